@@ -12,7 +12,7 @@ builds:
     env: [CGO_ENABLED=0]
     targets: [linux_amd64]
     ldflags:
-      - -s -w -X github.com/patchbay/patchbay/internal/version.release={{ .Version }}
+      - -s -w -X github.com/patchbay/patchbay/internal/base/version.release={{ .Version }}
   - <<: *build
     id: compiled
     targets: [linux_arm64, darwin_amd64, darwin_arm64, windows_amd64]

@@ -53,14 +53,14 @@ bench:
 	go run ./bench
 	go test -tags e2e ./e2e -run - -bench Workspaces -benchtime 1x
 	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -p 1 ./internal/search ./internal/review -run - -bench .
-	go test -p 1 ./internal/wire ./internal/sources -run - -bench .
+	go test -p 1 ./internal/base/wire ./internal/sources -run - -bench .
 	go test ./internal/daemon -run - -bench 'Chats|Growth' -benchtime 1x
 
 FUZZTIME ?= 30s
 fuzz:
-	go test ./internal/wire -run - -fuzz FuzzCheck -fuzztime $(FUZZTIME)
-	go test ./internal/wire -run - -fuzz FuzzFraming -fuzztime $(FUZZTIME)
-	go test ./internal/wire -run - -fuzz FuzzEventReader -fuzztime $(FUZZTIME)
+	go test ./internal/base/wire -run - -fuzz FuzzCheck -fuzztime $(FUZZTIME)
+	go test ./internal/base/wire -run - -fuzz FuzzFraming -fuzztime $(FUZZTIME)
+	go test ./internal/base/wire -run - -fuzz FuzzEventReader -fuzztime $(FUZZTIME)
 	go test ./internal/config -run - -fuzz FuzzParse -fuzztime $(FUZZTIME)
 
 clean:

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // A load is callers that each repeat one request on a connection of their own.

@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // A rig starts and stops the processes under measurement.

@@ -9,7 +9,7 @@ COPY proto proto
 ARG TARGETARCH
 ARG VERSION
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o /patchbay \
-    -ldflags="-s -X github.com/patchbay/patchbay/internal/version.release=$VERSION" ./cmd/patchbay
+    -ldflags="-s -X github.com/patchbay/patchbay/internal/base/version.release=$VERSION" ./cmd/patchbay
 
 # Node is for stdio servers that start with npx, git for workspaces' clones, and
 # tini reaps what servers leave behind. Add what your other servers need on top.

@@ -18,8 +18,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of each page of the dashboard in this `directory`")

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/kube"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/kube"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 	"github.com/patchbay/patchbay/internal/vault"

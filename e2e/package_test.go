@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // TestInstalling installs the committed tree in both ways that the docs give,

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
@@ -29,7 +30,6 @@ import (
 	"github.com/patchbay/patchbay/internal/store/storetest"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 	"github.com/patchbay/patchbay/internal/upstream/oauth/oauthtest"
-	"github.com/patchbay/patchbay/internal/wire"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )

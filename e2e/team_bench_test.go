@@ -17,10 +17,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/store/storetest"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // metric reads one of a daemon's own metrics.

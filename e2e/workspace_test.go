@@ -18,8 +18,8 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/wire"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/daemon"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // A scenario is what the suite tells a client beyond the URL.

@@ -20,15 +20,15 @@ import (
 
 	"github.com/patchbay/patchbay/internal/activity"
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/chat"
-	"github.com/patchbay/patchbay/internal/fault"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/project"
 	"github.com/patchbay/patchbay/internal/replica"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream/oauth"
 	"github.com/patchbay/patchbay/internal/vault"
-	"github.com/patchbay/patchbay/internal/version"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/fault"
 	"github.com/patchbay/patchbay/internal/gateway"
 )
 

@@ -3,7 +3,7 @@ package api
 import (
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 )
 
 // Paging are the parameters of a list that is held in memory.

@@ -9,8 +9,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 // AdminTokenVariable names the environment variable that sets the admin's token.

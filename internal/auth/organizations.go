@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

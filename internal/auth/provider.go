@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

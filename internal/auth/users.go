@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

@@ -9,11 +9,11 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/fault"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/search"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 const maxHits = 50

@@ -4,9 +4,9 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/upstream"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // A Kind is one of the four things that a server lists.

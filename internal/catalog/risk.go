@@ -3,7 +3,7 @@ package catalog
 import (
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // A Risk is how much harm a tool says that it can do.

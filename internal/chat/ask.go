@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/llm"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 const (

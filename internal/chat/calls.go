@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/llm"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 const (

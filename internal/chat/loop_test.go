@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/fault"
 	"github.com/patchbay/patchbay/internal/llm"
 	"github.com/patchbay/patchbay/internal/llm/llmtest"
 	"github.com/patchbay/patchbay/internal/store"

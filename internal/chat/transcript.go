@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/llm"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 // The roles of messages. The model never reads a notice, and people are never

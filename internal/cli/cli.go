@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/version"
+	"github.com/patchbay/patchbay/internal/base/version"
 )
 
 // An app is what every command shares.

@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
 

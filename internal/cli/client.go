@@ -13,8 +13,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/endpoint"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // maxEvent bounds one event of a stream.

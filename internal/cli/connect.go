@@ -13,9 +13,9 @@ import (
 
 	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/endpoint"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 const (

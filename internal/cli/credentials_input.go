@@ -15,10 +15,10 @@ import (
 	"github.com/tailscale/hujson"
 	"golang.org/x/term"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/preset"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 const maxCredentialInput = 1 << 20

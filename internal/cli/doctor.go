@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/mod/semver"
 
+	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/daemon"
-	"github.com/patchbay/patchbay/internal/version"
 )
 
 // A finding is one thing that doctor checked.

@@ -16,10 +16,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/clients"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/review"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // An importRow is one entry of a client's file, and what became of it.

@@ -20,10 +20,10 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/endpoint"
 	"github.com/patchbay/patchbay/internal/sso"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 const (

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/daemon"
@@ -20,7 +21,6 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 	"github.com/patchbay/patchbay/internal/vault"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // Each folder here is a home as the version with that schema left it, and what

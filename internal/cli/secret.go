@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 // readSecret asks for a value without showing it, or reads it from a pipe.

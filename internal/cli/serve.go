@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/redact"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 func (a *app) serveCommand() *cobra.Command {

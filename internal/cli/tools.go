@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/patchbay/patchbay/internal/api"
-	"github.com/patchbay/patchbay/internal/textfile"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 func (a *app) toolsCommand() *cobra.Command {

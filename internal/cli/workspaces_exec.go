@@ -18,7 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/patchbay/patchbay/internal/api"
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 

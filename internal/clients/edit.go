@@ -13,8 +13,8 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/go-json-experiment/json"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 // A Launch is how a client starts Patchbay.

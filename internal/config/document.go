@@ -14,8 +14,8 @@ import (
 	"github.com/tailscale/hujson"
 	"golang.org/x/text/encoding/charmap"
 
-	"github.com/patchbay/patchbay/internal/spell"
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/spell"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 // maxBrackets keeps the recursive parser's stack small, whatever the file has.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/patchbay/patchbay/internal/spell"
+	"github.com/patchbay/patchbay/internal/base/spell"
 )
 
 // maxFileSize is the most that limits.configSize can allow: a file has to be

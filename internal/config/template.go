@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/spell"
+	"github.com/patchbay/patchbay/internal/base/spell"
 )
 
 // A Template says how to make a workspace.

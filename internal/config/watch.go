@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
 // The file is polled because that also sees what change events miss: a renamed

@@ -12,11 +12,11 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/textfile"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 func numbered(prefix string, n int) []string {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 // settleWait is how long chats wait at a start for servers to list their tools.

@@ -18,11 +18,11 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/redact"
 	"github.com/patchbay/patchbay/internal/sso"
 	"github.com/patchbay/patchbay/internal/telemetry"
-	"github.com/patchbay/patchbay/internal/version"
 )
 
 // DefaultListen is where a daemon listens unless told otherwise.

@@ -11,12 +11,12 @@ import (
 	"unicode/utf8"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 var notebook = fake.Script{Tools: []json.RawMessage{

@@ -14,8 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 // A Home is the directory in which a daemon keeps everything.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/patchbay/patchbay/internal/kube"
+	"github.com/patchbay/patchbay/internal/base/kube"
 	"github.com/patchbay/patchbay/internal/vault"
 	secrets "github.com/patchbay/patchbay/internal/vault/kubernetes"
 	"github.com/patchbay/patchbay/internal/workspace"

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 func TestEachLimitIsNamedAndLeavesTheConnectionUsable(t *testing.T) {

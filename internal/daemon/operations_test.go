@@ -17,12 +17,12 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/sso"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 func TestTeamOptionsAreChecked(t *testing.T) {

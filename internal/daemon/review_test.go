@@ -10,14 +10,14 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/textfile"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // describedTools writes the tools file of a fake server: "do", and pairs of a

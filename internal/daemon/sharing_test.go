@@ -12,11 +12,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 func awaitExit(t testing.TB, pid int) {

@@ -12,9 +12,9 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/wire"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )

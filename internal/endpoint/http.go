@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // maxBatch bounds the messages of one batch, which revision 2025-03-26 allows.

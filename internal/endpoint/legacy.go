@@ -3,9 +3,9 @@ package endpoint
 import (
 	"context"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // maxSubscriptions bounds the resources that one session or listen follows.

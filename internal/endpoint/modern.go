@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 func versionOf(m *wire.Message) string { return wire.String(m.Params.Get("_meta", wire.MetaVersion)) }

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // replayID is the id of the requests that a bridge repeats.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"net/http"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // sessionHandle returns the id of the session that a request belongs to, if any.

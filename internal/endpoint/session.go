@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 var (

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 // evictableAfter is how long a session must have been unused for a new one to

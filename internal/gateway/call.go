@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/fault"
 	"github.com/patchbay/patchbay/internal/telemetry"
 	"github.com/patchbay/patchbay/internal/upstream"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // maxSends bounds how often a request that never left is sent again.

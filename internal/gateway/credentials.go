@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/fault"
 	"github.com/patchbay/patchbay/internal/preset"
 	"github.com/patchbay/patchbay/internal/vault"
 )

@@ -14,16 +14,16 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/activity"
+	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/policy"
-	"github.com/patchbay/patchbay/internal/redact"
 	"github.com/patchbay/patchbay/internal/review"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/telemetry"
 	"github.com/patchbay/patchbay/internal/upstream"
 	"github.com/patchbay/patchbay/internal/upstream/oauth"
 	"github.com/patchbay/patchbay/internal/vault"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 // A Gateway runs the upstream servers and routes calls to them.

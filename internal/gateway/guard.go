@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // Guard runs f in place of a built-in tool, for a REST route that does the

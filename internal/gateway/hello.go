@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/upstream"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 var (

@@ -4,8 +4,8 @@ import (
 	"hash/maphash"
 	"sync"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // maxKeptLists bounds the encoded lists that are kept between two changes.

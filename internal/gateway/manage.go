@@ -5,9 +5,9 @@ import (
 	"maps"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/spell"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/spell"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream"
 )

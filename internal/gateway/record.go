@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/textfile"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // maxRecordedName keeps a caller from filling the log through a name.

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/spell"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/spell"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // A target is what a request turned out to be about.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // maxLinkLen bounds the URIs that are remembered. Longer ones carry their data.

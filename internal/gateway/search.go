@@ -6,10 +6,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/search"
-	"github.com/patchbay/patchbay/internal/textfile"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // Finders are the built-in tools through which all others are found and called.

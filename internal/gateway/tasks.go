@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // A task is one that a server handed to a caller. A shared server cannot tell

@@ -1,9 +1,9 @@
 package gateway
 
 import (
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/telemetry"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // Traceparent is the member of _meta, and the HTTP header, that carries a trace.

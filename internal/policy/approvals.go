@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
 // progressEvery keeps a parked call inside clients' timeouts.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/vault"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 // storeTimeout bounds the statements that have no caller's context.

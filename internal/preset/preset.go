@@ -9,8 +9,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/fault"
 )
 
 //go:embed presets.json

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/patchbay/patchbay/internal/agent"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/sources"
 	"github.com/patchbay/patchbay/internal/workspace"

@@ -7,9 +7,9 @@ import (
 	"net"
 	"net/http"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/upstream"
-	"github.com/patchbay/patchbay/internal/wire"
 	"github.com/patchbay/patchbay/internal/workspace"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )

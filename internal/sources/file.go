@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 var (

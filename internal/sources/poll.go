@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 
 	"github.com/tailscale/hujson"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // A Tool is one tool of a running server.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 // The files that follow [Options.State].

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
 // A Source is a file or folder in which to look for resources.

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

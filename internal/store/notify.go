@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
 // A Topic names a part of the database that can change.

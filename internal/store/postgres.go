@@ -19,7 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 )
 
 const (

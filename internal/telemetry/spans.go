@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/version"
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/version"
+	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
 // Spans are sent as OTLP over HTTP in JSON. The official exporter would link

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // maxRounds bounds how often a modern server may ask for input in one call.

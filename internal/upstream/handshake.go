@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/version"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/version"
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // A Hello is what a server says about itself.

@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/textfile"
-	"github.com/patchbay/patchbay/internal/version"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/base/version"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // NewTransport returns an HTTP transport fit for many calls at once.

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // A hostedServer has no sessions and no standing stream, and runs on synctest's

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // A Listing is all that a server offers. It never changes; a nil one means

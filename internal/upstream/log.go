@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/redact"
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 const (

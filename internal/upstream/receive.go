@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // maxQuestions bounds the requests that one server has open towards clients.

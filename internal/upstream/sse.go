@@ -5,7 +5,7 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // sse is the HTTP+SSE transport of revision 2024-11-05: one stream from the

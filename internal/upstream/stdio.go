@@ -9,7 +9,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 var errExited = errors.New("the process exited")

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // The two eras' tasks differ too much to be mapped one to one. For a client of

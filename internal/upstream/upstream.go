@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/redact"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // The failures that callers tell apart.

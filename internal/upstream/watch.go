@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 // A watch is the one subscription to a resource that its subscribers share.

@@ -9,9 +9,9 @@ import (
 	"os"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/textfile"
 )
 
 // The variables from which a daemon takes Options.Key and Options.OldKey.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 const exportBatch = 500

@@ -11,7 +11,7 @@ import templruntime "github.com/a-h/templ/runtime"
 
 import (
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/version"
+	"github.com/patchbay/patchbay/internal/base/version"
 )
 
 var sections = []struct{ path, label, icon string }{

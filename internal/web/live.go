@@ -11,8 +11,8 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"unicode"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 )
 
 func (d *dashboard) signInRoutes() {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/auth"
 	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
 func toolsPage(list toolList, servers []option) templ.Component {

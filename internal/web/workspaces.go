@@ -11,12 +11,12 @@ import (
 	"github.com/a-h/templ"
 
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/project"
 	"github.com/patchbay/patchbay/internal/sources"
-	"github.com/patchbay/patchbay/internal/wake"
-	"github.com/patchbay/patchbay/internal/wire"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )

@@ -5,7 +5,7 @@ import (
 	"encoding/base64"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

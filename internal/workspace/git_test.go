@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )

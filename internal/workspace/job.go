@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/agent"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/wake"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )

@@ -10,8 +10,8 @@ import (
 	"unicode"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 // protocol returns the transport by which git would reach repo.

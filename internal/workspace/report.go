@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

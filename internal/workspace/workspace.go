@@ -17,13 +17,13 @@ import (
 
 	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/spell"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/fault"
 	"github.com/patchbay/patchbay/internal/replica"
-	"github.com/patchbay/patchbay/internal/spell"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/vault"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 // The states of a workspace. Starting, Stopping and Deleting say what is wanted,

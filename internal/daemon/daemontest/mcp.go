@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
-	"github.com/patchbay/patchbay/internal/wire"
 )
 
 // An MCP is a bare client over HTTP, which shows exactly what is on the wire.

@@ -14,10 +14,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/kube"
+	"github.com/patchbay/patchbay/internal/base/kube"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/vault"
-	"github.com/patchbay/patchbay/internal/wake"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/agent"
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
 // A Dir is the path of one workspace's directory. The workspace may write to

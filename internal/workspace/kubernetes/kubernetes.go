@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/kube"
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/kube"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 

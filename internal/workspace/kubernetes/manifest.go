@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/patchbay/patchbay/internal/kube"
-	"github.com/patchbay/patchbay/internal/wire"
+	"github.com/patchbay/patchbay/internal/base/kube"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/agent"
-	"github.com/patchbay/patchbay/internal/wake"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/hostdir"
 )

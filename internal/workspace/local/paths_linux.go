@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 var systemPaths = []string{

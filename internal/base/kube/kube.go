@@ -16,7 +16,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/fault"
+	"github.com/patchbay/patchbay/internal/base/fault"
 )
 
 const requestTimeout = 30 * time.Second

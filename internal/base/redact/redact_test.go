@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/patchbay/patchbay/internal/redact"
+	"github.com/patchbay/patchbay/internal/base/redact"
 )
 
 func TestText(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/patchbay/patchbay/internal/textfile"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
