@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 )
 
 // A Daemon is the process that serves the API.

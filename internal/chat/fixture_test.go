@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/llm"
@@ -17,7 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/sources"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/storetest"
-	"github.com/patchbay/patchbay/internal/vault/vaulttest"
+	"github.com/patchbay/patchbay/internal/store/vault/vaulttest"
 )
 
 // A fixture is a service on a real database and a scripted provider. Its tools

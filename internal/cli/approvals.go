@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/api"
-	"github.com/patchbay/patchbay/internal/review"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/preset"
+	"github.com/patchbay/patchbay/internal/config/preset"
 )
 
 func (a *app) presetsCommand() *cobra.Command {

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/access/sso"
+	"github.com/patchbay/patchbay/internal/access/sso/ssotest"
 	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/sso"
-	"github.com/patchbay/patchbay/internal/sso/ssotest"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/patchbay/patchbay/internal/base/kube"
-	"github.com/patchbay/patchbay/internal/vault"
-	secrets "github.com/patchbay/patchbay/internal/vault/kubernetes"
+	"github.com/patchbay/patchbay/internal/store/vault"
+	secrets "github.com/patchbay/patchbay/internal/store/vault/kubernetes"
 	"github.com/patchbay/patchbay/internal/workspace"
 	pods "github.com/patchbay/patchbay/internal/workspace/kubernetes"
 )

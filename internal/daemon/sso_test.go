@@ -13,12 +13,12 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/sso"
+	"github.com/patchbay/patchbay/internal/access/sso/ssotest"
 	"github.com/patchbay/patchbay/internal/api"
-	"github.com/patchbay/patchbay/internal/auth"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/sso"
-	"github.com/patchbay/patchbay/internal/sso/ssotest"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

@@ -9,11 +9,11 @@ import (
 	"os"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/replica"
-	"github.com/patchbay/patchbay/internal/sso"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/sso"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/vault"
+	"github.com/patchbay/patchbay/internal/store/replica"
+	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
 // Team has the options of a daemon that serves more than one machine. None is

@@ -13,17 +13,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access/policy"
+	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/activity"
 	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/policy"
-	"github.com/patchbay/patchbay/internal/review"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/store/vault"
 	"github.com/patchbay/patchbay/internal/telemetry"
 	"github.com/patchbay/patchbay/internal/upstream"
 	"github.com/patchbay/patchbay/internal/upstream/oauth"
-	"github.com/patchbay/patchbay/internal/vault"
 )
 
 // A Gateway runs the upstream servers and routes calls to them.

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/clients"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/config/clients"
 )
 
 // An Incoming is a server from a client's configuration.

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/store/vault"
 	"github.com/patchbay/patchbay/internal/upstream"
 	"github.com/patchbay/patchbay/internal/upstream/oauth"
-	"github.com/patchbay/patchbay/internal/vault"
 )
 
 // OAuth returns the service whose callback ends a sign-in.

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/review"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 

@@ -3,11 +3,11 @@ package gateway
 import (
 	"maps"
 
+	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/spell"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/policy"
 )
 
 // inProfiles reports whether each of the caller's profiles passes a test. One

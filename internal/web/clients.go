@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/clients"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/config/clients"
 )
 
 var clientTitles = map[string]string{

@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/config/preset"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/preset"
 )
 
 // An integration is a server that takes credentials, or a preset that would.

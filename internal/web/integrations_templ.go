@@ -13,7 +13,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 )
 
 func integrationsPage(all []integration) templ.Component {

@@ -1,11 +1,11 @@
 package web
 
 import (
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/policy"
+	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/policy"
-	"github.com/patchbay/patchbay/internal/review"
 )
 
 // A queue is all that waits for approval.

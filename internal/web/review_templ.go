@@ -12,9 +12,9 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/auth"
-	"github.com/patchbay/patchbay/internal/policy"
-	"github.com/patchbay/patchbay/internal/review"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/policy"
+	"github.com/patchbay/patchbay/internal/access/review"
 )
 
 func reviewPage(q queue) templ.Component {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 )
 

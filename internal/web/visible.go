@@ -3,7 +3,7 @@ package web
 import (
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/review"
+	"github.com/patchbay/patchbay/internal/access/review"
 )
 
 // exposed is indented for a text that someone is about to approve.

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/vault"
+	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
 // credentialKey names a user's credential for the origin of an HTTP URL, so one

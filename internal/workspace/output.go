@@ -7,7 +7,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/patchbay/patchbay/internal/auth"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/patchbay/patchbay/internal/preset"
+	"github.com/patchbay/patchbay/internal/config/preset"
 )
 
 func TestEachPresetDescribesItsFieldsUnderAnyName(t *testing.T) {

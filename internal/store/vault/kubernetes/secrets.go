@@ -17,7 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/kube"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/vault"
+	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/vault"
+	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
 // storeTimeout bounds the statements that have no caller's context.

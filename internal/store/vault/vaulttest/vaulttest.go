@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/store"
-	"github.com/patchbay/patchbay/internal/vault"
+	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
 // Open returns an empty vault in db, under a new master key.

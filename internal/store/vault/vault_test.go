@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/store/storetest"
-	"github.com/patchbay/patchbay/internal/vault"
+	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
 var alice = vault.Key{Subject: "srv_1", UserID: "usr_alice"}
