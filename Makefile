@@ -52,8 +52,8 @@ check-generated:
 bench:
 	go run ./bench
 	go test -tags e2e ./e2e -run - -bench Workspaces -benchtime 1x
-	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -p 1 ./internal/search ./internal/access/review -run - -bench .
-	go test -p 1 ./internal/base/wire ./internal/sources -run - -bench .
+	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -p 1 ./internal/gateway/search ./internal/access/review -run - -bench .
+	go test -p 1 ./internal/base/wire ./internal/workspace/sources -run - -bench .
 	go test ./internal/daemon -run - -bench 'Chats|Growth' -benchtime 1x
 
 FUZZTIME ?= 30s

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // conformance runs the official suite, which fails if a required scenario does.

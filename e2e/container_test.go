@@ -13,7 +13,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/workspace"
-	"github.com/patchbay/patchbay/internal/workspace/container"
+	"github.com/patchbay/patchbay/internal/workspace/drivers/container"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
 

@@ -23,7 +23,7 @@ import (
 	secrets "github.com/patchbay/patchbay/internal/store/vault/kubernetes"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 	"github.com/patchbay/patchbay/internal/workspace"
-	pods "github.com/patchbay/patchbay/internal/workspace/kubernetes"
+	pods "github.com/patchbay/patchbay/internal/workspace/drivers/kubernetes"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
 

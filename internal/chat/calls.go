@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/wake"
-	"github.com/patchbay/patchbay/internal/llm"
+	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

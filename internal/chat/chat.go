@@ -17,9 +17,9 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/llm"
-	"github.com/patchbay/patchbay/internal/sources"
+	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
 // Tools lists and calls tools with the rights of a chat.

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/llm"
+	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

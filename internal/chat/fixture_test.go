@@ -11,13 +11,13 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/chat/llm"
+	"github.com/patchbay/patchbay/internal/chat/llm/llmtest"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/llm"
-	"github.com/patchbay/patchbay/internal/llm/llmtest"
-	"github.com/patchbay/patchbay/internal/sources"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/storetest"
 	"github.com/patchbay/patchbay/internal/store/vault/vaulttest"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
 // A fixture is a service on a real database and a scripted provider. Its tools

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/chat/llm"
+	"github.com/patchbay/patchbay/internal/chat/llm/llmtest"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/llm"
-	"github.com/patchbay/patchbay/internal/llm/llmtest"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/llm"
-	"github.com/patchbay/patchbay/internal/sources"
+	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
 // Nothing in a prompt depends on the time or the step, so that providers can

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/agent"
-	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/sources"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

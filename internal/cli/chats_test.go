@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/patchbay/patchbay/internal/llm/llmtest"
+	"github.com/patchbay/patchbay/internal/chat/llm/llmtest"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
 

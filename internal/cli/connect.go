@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/endpoint"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 )
 
 const (

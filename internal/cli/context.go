@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/project"
-	"github.com/patchbay/patchbay/internal/sources"
 	"github.com/patchbay/patchbay/internal/workspace"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
 func (a *app) contextCommand() *cobra.Command {

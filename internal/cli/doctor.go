@@ -14,9 +14,9 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/patchbay/patchbay/internal/base/version"
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/daemon"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // A finding is one thing that doctor checked.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/chat"
+	"github.com/patchbay/patchbay/internal/chat/llm/llmtest"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/llm/llmtest"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 )
 

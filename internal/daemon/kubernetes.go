@@ -8,7 +8,7 @@ import (
 	"github.com/patchbay/patchbay/internal/store/vault"
 	secrets "github.com/patchbay/patchbay/internal/store/vault/kubernetes"
 	"github.com/patchbay/patchbay/internal/workspace"
-	pods "github.com/patchbay/patchbay/internal/workspace/kubernetes"
+	pods "github.com/patchbay/patchbay/internal/workspace/drivers/kubernetes"
 )
 
 // Kubernetes says what a daemon keeps in a cluster.

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 )

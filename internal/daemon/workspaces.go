@@ -8,11 +8,11 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/workspace"
-	"github.com/patchbay/patchbay/internal/workspace/container"
-	"github.com/patchbay/patchbay/internal/workspace/local"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
+	"github.com/patchbay/patchbay/internal/workspace/drivers/container"
+	"github.com/patchbay/patchbay/internal/workspace/drivers/local"
 )
 
 // gatewaySocket is where workspaces reach the daemon. Unlike its TCP address,

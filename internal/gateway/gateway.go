@@ -15,10 +15,10 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/access/review"
-	"github.com/patchbay/patchbay/internal/activity"
 	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/vault"
 	"github.com/patchbay/patchbay/internal/telemetry"

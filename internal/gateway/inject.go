@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/store/vault"
 	"github.com/patchbay/patchbay/internal/upstream"
 )

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // maxKeptLists bounds the encoded lists that are kept between two changes.

@@ -6,8 +6,8 @@ import (
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/spell"
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // inProfiles reports whether each of the caller's profiles passes a test. One

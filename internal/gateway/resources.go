@@ -10,7 +10,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // maxLinkLen bounds the URIs that are remembered. Longer ones carry their data.

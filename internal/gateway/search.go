@@ -8,8 +8,8 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/catalog"
-	"github.com/patchbay/patchbay/internal/search"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/search"
 )
 
 // Finders are the built-in tools through which all others are found and called.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // A Status is a server in a list. It has nothing of the server's entry, which

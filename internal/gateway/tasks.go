@@ -7,7 +7,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // A task is one that a server handed to a caller. A shared server cannot tell

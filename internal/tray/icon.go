@@ -9,7 +9,7 @@ import (
 	"math"
 	"runtime"
 
-	"github.com/patchbay/patchbay/internal/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 const iconSize = 64

@@ -10,8 +10,8 @@ import (
 	"fyne.io/systray"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // Run shows the tray until ctx ends or the user quits it. It must be called on

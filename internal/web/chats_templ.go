@@ -17,7 +17,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/chat"
-	"github.com/patchbay/patchbay/internal/llm"
+	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
 )
 

@@ -14,7 +14,7 @@ import (
 	"fmt"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 func overviewPage(o overview) templ.Component {

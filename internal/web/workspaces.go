@@ -16,8 +16,8 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/project"
-	"github.com/patchbay/patchbay/internal/sources"
 	"github.com/patchbay/patchbay/internal/workspace"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
 // A workspaceTab is one view of a workspace, which shows what a tool would.

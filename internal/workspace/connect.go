@@ -8,9 +8,9 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 )
 
 // Agent returns the client for the agent of one of the caller's running

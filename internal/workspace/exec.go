@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

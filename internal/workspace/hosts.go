@@ -7,9 +7,9 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 )
 
 // A Host is a running workspace, as the daemon's own services use it.

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

@@ -16,7 +16,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/spell"
 	"github.com/patchbay/patchbay/internal/base/wake"
@@ -24,6 +23,7 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/replica"
 	"github.com/patchbay/patchbay/internal/store/vault"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 )
 
 // The states of a workspace. Starting, Stopping and Deleting say what is wanted,

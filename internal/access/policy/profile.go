@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/catalog"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // CheckProfiles refuses a profile with a mode or a pattern that means nothing.

@@ -11,10 +11,10 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

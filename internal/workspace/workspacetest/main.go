@@ -13,13 +13,13 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/sources"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/vault/vaulttest"
 	"github.com/patchbay/patchbay/internal/workspace"
-	"github.com/patchbay/patchbay/internal/workspace/local"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
+	"github.com/patchbay/patchbay/internal/workspace/drivers/local"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
 // Main is a TestMain that lets the test binary stand in for `patchbay agent`,

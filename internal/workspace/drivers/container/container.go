@@ -18,10 +18,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/workspace"
-	"github.com/patchbay/patchbay/internal/workspace/hostdir"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
+	"github.com/patchbay/patchbay/internal/workspace/drivers/hostdir"
 )
 
 // Where things are inside the container.

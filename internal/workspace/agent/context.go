@@ -6,7 +6,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/sources"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

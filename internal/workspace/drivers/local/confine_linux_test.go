@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )

@@ -13,7 +13,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/sources"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

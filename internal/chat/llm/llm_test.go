@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/patchbay/patchbay/internal/llm"
-	"github.com/patchbay/patchbay/internal/llm/llmtest"
+	"github.com/patchbay/patchbay/internal/chat/llm"
+	"github.com/patchbay/patchbay/internal/chat/llm/llmtest"
 )
 
 func eachType(t *testing.T, test func(t *testing.T, kind string)) {

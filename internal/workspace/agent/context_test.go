@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/patchbay/patchbay/internal/sources"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 

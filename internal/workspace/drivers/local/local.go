@@ -14,10 +14,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/agent"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/workspace"
-	"github.com/patchbay/patchbay/internal/workspace/hostdir"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
+	"github.com/patchbay/patchbay/internal/workspace/drivers/hostdir"
 )
 
 // stopGrace is how long an agent has to end its processes and exit.
