@@ -30,7 +30,7 @@ lint:
 typecheck: e2e/peers/node_modules/.package-lock.json
 	go vet -tags e2e ./...
 	e2e/peers/node_modules/.bin/tsc -p e2e/peers
-	e2e/peers/node_modules/.bin/tsc -p internal/web
+	e2e/peers/node_modules/.bin/tsc -p internal/surface/web
 
 soak:
 	SOAK=10m go test -tags e2e -timeout 20m ./e2e -run 'Soak|FullDisk|KilledDuringWrites' -count 1 -v

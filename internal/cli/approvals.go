@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/patchbay/patchbay/internal/access/review"
-	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {

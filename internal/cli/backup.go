@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 func (a *app) backupCommand() *cobra.Command {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/endpoint"
+	"github.com/patchbay/patchbay/internal/surface/api"
+	"github.com/patchbay/patchbay/internal/surface/endpoint"
 )
 
 // maxEvent bounds one event of a stream.

@@ -14,7 +14,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/daemon"
-	"github.com/patchbay/patchbay/internal/endpoint"
+	"github.com/patchbay/patchbay/internal/surface/endpoint"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
 )
 

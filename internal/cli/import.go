@@ -16,10 +16,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/patchbay/patchbay/internal/access/review"
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 // An importRow is one entry of a client's file, and what became of it.

@@ -23,7 +23,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/sso"
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/daemon"
-	"github.com/patchbay/patchbay/internal/endpoint"
+	"github.com/patchbay/patchbay/internal/surface/endpoint"
 )
 
 const (

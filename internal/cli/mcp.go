@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/endpoint"
+	"github.com/patchbay/patchbay/internal/surface/endpoint"
 )
 
 func (a *app) mcpCommand() *cobra.Command {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/preset"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 func (a *app) presetsCommand() *cobra.Command {

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
+	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 	"github.com/patchbay/patchbay/internal/upstream/oauth/oauthtest"
 )

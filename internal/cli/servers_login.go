@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/api"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 func (a *app) serversLoginCommand() *cobra.Command {

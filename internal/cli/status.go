@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/daemon"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 type fullStatus struct {

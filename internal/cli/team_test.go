@@ -13,9 +13,9 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/sso"
 	"github.com/patchbay/patchbay/internal/access/sso/ssotest"
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
+	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 )
 

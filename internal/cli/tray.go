@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/tray"
+	"github.com/patchbay/patchbay/internal/cli/tray"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 const trayRetry = time.Second

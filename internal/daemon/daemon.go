@@ -18,10 +18,10 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access/sso"
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/telemetry"
 )
 

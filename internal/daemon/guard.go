@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 // guard keeps web pages out. A page of another origin names itself in Origin,

@@ -4,9 +4,9 @@ import (
 	"net/http"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 // mountMetrics serves /metrics to admins and auditors.

@@ -17,11 +17,11 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/access/sso"
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 )
 

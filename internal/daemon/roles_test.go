@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 // admitted says whom each route lets in beside an admin. The first line that

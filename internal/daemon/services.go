@@ -10,16 +10,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/api"
-	"github.com/patchbay/patchbay/internal/builtin"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/endpoint"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/project"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/surface/api"
+	"github.com/patchbay/patchbay/internal/surface/builtin"
+	"github.com/patchbay/patchbay/internal/surface/endpoint"
+	"github.com/patchbay/patchbay/internal/surface/web"
 	"github.com/patchbay/patchbay/internal/telemetry"
-	"github.com/patchbay/patchbay/internal/web"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 

@@ -16,10 +16,10 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/access/sso"
 	"github.com/patchbay/patchbay/internal/access/sso/ssotest"
-	"github.com/patchbay/patchbay/internal/api"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 func startWithProvider(t *testing.T) (*daemontest.Daemon, *ssotest.Provider) {
