@@ -7,12 +7,15 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 build:
 	CGO_ENABLED=0 go build -o bin/patchbay ./cmd/patchbay
 
+# The layering test and the end-to-end tests read the code through other programs,
+# which the test cache cannot see, so they run with -count=1.
 test:
-	go test -race -timeout 15m ./...
+	go test -count=1 ./internal
+	go test -race -timeout 15m $$(go list ./... | grep -v '/internal$$')
 
 e2e: peers
 	@scripts/tools postgresql kubernetes helm
-	go test -tags e2e -timeout 15m -p 1 ./e2e/...
+	go test -tags e2e -count=1 -timeout 20m -p 1 ./e2e/...
 
 peers: e2e/peers/node_modules/.package-lock.json
 	@scripts/tools node python goreleaser

@@ -87,7 +87,7 @@ func (p *postgres) crash() {
 func TestStoreContractOnPostgreSQL(t *testing.T) {
 	// Replicas rotate the master key only through their environment.
 	suite := exec.Command("go", "test", "-vet=off", "-count=1", "-skip=^TestRotateFile$",
-		"./store", "./auth", "./vault", "./review", "./chat", "./workspace")
+		"./store", "./store/vault", "./access/auth", "./access/review", "./chat", "./workspace")
 	suite.Dir, suite.Env = "../internal", append(os.Environ(), storetest.ServerVariable+"="+startPostgres(t).URL)
 	if output, err := suite.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)

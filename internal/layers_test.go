@@ -8,32 +8,56 @@ import (
 	"testing"
 )
 
-// layers are the packages from the top down. Each may import only later ones,
-// and its own subpackages.
+// layers are the packages from the top down. A package may import only those
+// that come after it. One that is not named here, such as a driver or a
+// package of test fixtures, stands in the layer of the nearest folder that is.
 var layers = strings.Fields(`
-	cli tray daemon web api endpoint sso builtin chat llm project workspace agent sources
-	gateway policy review catalog search upstream
-	replica telemetry activity clients preset auth vault config store kube redact wire
-	fault wake spell textfile version`)
+	cli cli/tray
+	daemon
+	surface/web surface/api surface/endpoint surface/builtin
+	project
+	chat chat/llm
+	gateway gateway/catalog gateway/search gateway/activity
+	workspace workspace/agent workspace/sources
+	upstream
+	access/sso access/policy access/review access/auth
+	telemetry
+	config/clients config/preset config
+	store/replica store/vault store
+	base/kube base/redact base/wire base/fault base/wake base/spell base/wildcard base/textfile base/version`)
 
+const internalPrefix = "github.com/patchbay/patchbay/internal/"
+
+// layerOf returns a package's position in layers, or -1 if it has none.
+func layerOf(importPath string) int {
+	folders := strings.Split(strings.TrimPrefix(importPath, internalPrefix), "/")
+	for depth := len(folders); depth > 0; depth-- {
+		if layer := slices.Index(layers, strings.Join(folders[:depth], "/")); layer >= 0 {
+			return layer
+		}
+	}
+	return -1
+}
+
+// TestImportsPointDown reads the packages through `go list`, which the test
+// cache cannot see, so `make test` runs it with -count=1.
 func TestImportsPointDown(t *testing.T) {
-	const root = "github.com/patchbay/patchbay/internal/"
 	listed, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	layerOf := func(path string) int {
-		name, _, _ := strings.Cut(strings.TrimPrefix(path, root), "/")
-		return slices.Index(layers, name)
-	}
 	for line := range strings.Lines(string(listed)) {
-		paths := slices.DeleteFunc(strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, root) })
-		if len(paths) > 0 && layerOf(paths[0]) < 0 {
-			t.Errorf("%s has no place in the layers", paths[0])
+		paths := strings.Fields(line)
+		importer, imports := paths[0], paths[1:]
+		if !strings.HasPrefix(importer, internalPrefix) {
+			continue
 		}
-		for _, imported := range paths {
-			if layerOf(imported) < layerOf(paths[0]) {
-				t.Errorf("%s imports %s, which is above it", paths[0], imported)
+		if layerOf(importer) < 0 {
+			t.Errorf("%s has no place in the layers", importer)
+		}
+		for _, imported := range imports {
+			if strings.HasPrefix(imported, internalPrefix) && layerOf(imported) < layerOf(importer) {
+				t.Errorf("%s imports %s, which is above it", importer, imported)
 			}
 		}
 	}

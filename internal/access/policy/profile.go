@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/base/wildcard"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
 // CheckProfiles refuses a profile with a mode or a pattern that means nothing.
@@ -36,13 +36,13 @@ func CheckProfiles(profiles map[string]config.Profile) error {
 func HasServer(p config.Profile, server string) bool {
 	if p.Servers != nil && !slices.ContainsFunc(p.Servers, func(s string) bool {
 		slug, _ := config.Slug(s)
-		return catalog.Match(s, server) || slug == server && !strings.Contains(s, "*")
+		return wildcard.Match(s, server) || slug == server && !strings.Contains(s, "*")
 	}) {
 		return false
 	}
 	return p.Tools == nil || slices.ContainsFunc(p.Tools, func(pattern string) bool {
 		servers, _, _ := strings.Cut(pattern, "/")
-		return catalog.Match(servers, server)
+		return wildcard.Match(servers, server)
 	})
 }
 
@@ -56,5 +56,5 @@ func HasTool(p config.Profile, server, tool string) bool {
 // a tool's name cannot pass for the separator. "*" alone matches every tool.
 func matchTool(pattern, server, tool string) bool {
 	servers, tools, _ := strings.Cut(pattern, "/")
-	return pattern == "*" || catalog.Match(servers, server) && catalog.Match(tools, tool)
+	return pattern == "*" || wildcard.Match(servers, server) && wildcard.Match(tools, tool)
 }

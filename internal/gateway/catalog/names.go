@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
+
+	"github.com/patchbay/patchbay/internal/base/wildcard"
 )
 
 const (
@@ -36,26 +38,8 @@ func ExposedName(server, name string) string {
 	return server + separator + safe[:min(len(safe), room-len(server))] + suffix
 }
 
-// Match reports whether name fits a pattern in which * stands for any text.
-func Match(pattern, name string) bool {
-	first, rest, starred := strings.Cut(pattern, "*")
-	name, ok := strings.CutPrefix(name, first)
-	if !ok || !starred {
-		return ok && name == ""
-	}
-	for {
-		var part string
-		if part, rest, starred = strings.Cut(rest, "*"); !starred {
-			return strings.HasSuffix(name, part)
-		}
-		if _, name, ok = strings.Cut(name, part); !ok {
-			return false
-		}
-	}
-}
-
 // Matches reports whether a pattern names the entry, as it is exposed or as
 // server/name.
 func (e *Entry) Matches(pattern string) bool {
-	return Match(pattern, e.Exposed) || Match(pattern, e.Path)
+	return wildcard.Match(pattern, e.Exposed) || wildcard.Match(pattern, e.Path)
 }

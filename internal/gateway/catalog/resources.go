@@ -3,6 +3,8 @@ package catalog
 import (
 	"slices"
 	"strings"
+
+	"github.com/patchbay/patchbay/internal/base/wildcard"
 )
 
 const qualifier = "patchbay://"
@@ -88,7 +90,7 @@ func (s *Snapshot) Claimants(uri string) []*Server {
 	var claimants []*Server
 	longest := 0
 	for _, t := range index.templates {
-		if len(t.pattern) >= longest && Match(t.pattern, uri) {
+		if len(t.pattern) >= longest && wildcard.Match(t.pattern, uri) {
 			if len(t.pattern) > longest {
 				claimants, longest = nil, len(t.pattern)
 			}

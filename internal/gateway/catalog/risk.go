@@ -3,6 +3,7 @@ package catalog
 import (
 	"slices"
 
+	"github.com/patchbay/patchbay/internal/base/wildcard"
 	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
@@ -28,7 +29,7 @@ func (s *Server) Risk(tool *Entry) Risk {
 	readOnly, destructive := hints.Get("readOnlyHint"), hints.Get("destructiveHint")
 	silent := !wire.Present(readOnly) && !wire.IsTrue(destructive)
 	switch {
-	case wire.IsTrue(readOnly), silent && slices.ContainsFunc(s.Entry.ReadOnly, func(p string) bool { return Match(p, tool.Name) || tool.Matches(p) }):
+	case wire.IsTrue(readOnly), silent && slices.ContainsFunc(s.Entry.ReadOnly, func(p string) bool { return wildcard.Match(p, tool.Name) || tool.Matches(p) }):
 		return Reads
 	case string(destructive) == "false":
 		return Writes

@@ -15,9 +15,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/workspace/sources"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
 func workspacesPage(all []workspace.Workspace, templates []workspace.Template) templ.Component {
