@@ -27,7 +27,7 @@ type GatewayWorkspaces struct {
 
 // Find implements [Workspaces].
 func (g GatewayWorkspaces) Find(ctx context.Context, who *auth.Identity, nameOrID string) (string, error) {
-	ws, err := g.Service.Get(ctx, who, nameOrID)
+	ws, err := g.Service.Records.Get(ctx, who, nameOrID)
 	return ws.ID, err
 }
 
@@ -37,14 +37,14 @@ func (g GatewayWorkspaces) Context(ctx context.Context, c store.Chat) (*sources.
 	if err != nil {
 		return nil, err
 	}
-	ws, err := g.Service.Get(ctx, caller.Identity, c.WorkspaceID)
+	ws, err := g.Service.Records.Get(ctx, caller.Identity, c.WorkspaceID)
 	if err == nil && ws.State != workspace.Running {
 		err = g.call(ctx, c, "start_workspace", struct{}{}, &ws)
 	}
 	if err != nil {
 		return nil, err
 	}
-	client, err := g.Service.Agent(ctx, caller.Identity, c.WorkspaceID)
+	client, err := g.Service.Agents.Client(ctx, caller.Identity, c.WorkspaceID)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (g GatewayWorkspaces) Context(ctx context.Context, c store.Chat) (*sources.
 	if slices.ContainsFunc(snapshot.Resources, func(r sources.Resource) bool { return r.Kind == sources.MCPServer && r.Status == sources.OK }) {
 		g.Tools.awaitServers(ctx, c, time.Until(ws.UpdatedAt.Add(connectWait)), func(known []*catalog.Server) bool { return len(known) > 0 })
 	}
-	return snapshot, g.Service.AgentError(err)
+	return snapshot, g.Service.Agents.Error(err)
 }
 
 // ReadFile implements [Workspaces].

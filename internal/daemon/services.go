@@ -144,7 +144,7 @@ func (d *Daemon) mount(mux *http.ServeMux) *endpoint.Endpoint {
 	mcp.Mount(mux)
 	d.mountMetrics(mux, mcp.Sessions)
 	if d.Peers != nil {
-		mux.HandleFunc("GET "+workspace.ReplicaPath, d.Workspaces.ServeReplica)
+		mux.HandleFunc("GET "+workspace.ReplicaPath, d.Workspaces.Drivers.ServeReplica)
 	}
 	if d.sso != nil {
 		d.sso.Mount(mux)

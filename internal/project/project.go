@@ -46,14 +46,14 @@ func (s *Service) Open(ctx context.Context, c *gateway.Caller, name string) (Con
 		tracker, err := OpenTracker(c.Project, s.Home)
 		return Local{tracker}, err
 	}
-	client, err := s.Workspaces.Agent(ctx, c.Identity, name)
-	return Remote{client, s.Workspaces.AgentError}, err
+	client, err := s.Workspaces.Agents.Client(ctx, c.Identity, name)
+	return Remote{client, s.Workspaces.Agents.Error}, err
 }
 
 // Servers describes every server that a caller inside a workspace has: the
 // configured ones, and the project's own.
 func (s *Service) Servers(ctx context.Context, c *gateway.Caller, name string) ([]gateway.Status, error) {
-	w, err := s.Workspaces.Get(ctx, c.Identity, name)
+	w, err := s.Workspaces.Records.Get(ctx, c.Identity, name)
 	if err != nil {
 		return nil, err
 	}

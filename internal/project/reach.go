@@ -19,12 +19,12 @@ import (
 func (s *Service) transport(h workspace.Host) *http.Transport {
 	t := upstream.NewTransport()
 	t.DialContext = func(ctx context.Context, network, address string) (conn net.Conn, err error) {
-		client, err := s.Workspaces.AgentOf(ctx, h)
+		client, err := s.Workspaces.Hosts.Agent(ctx, h)
 		if err == nil {
 			conn, err = client.DialTCP(ctx, address)
 		}
 		if err != nil { // This type tells upstream that nothing was sent.
-			return nil, &net.OpError{Op: "dial", Net: network, Err: s.Workspaces.AgentError(err)}
+			return nil, &net.OpError{Op: "dial", Net: network, Err: s.Workspaces.Agents.Error(err)}
 		}
 		return conn, nil
 	}
@@ -34,7 +34,7 @@ func (s *Service) transport(h workspace.Host) *http.Transport {
 // spawner starts servers through a workspace's agent.
 func (s *Service) spawner(h workspace.Host) func(context.Context, string, config.Server, io.Writer) (upstream.Process, error) {
 	return func(ctx context.Context, name string, entry config.Server, stderr io.Writer) (upstream.Process, error) {
-		client, err := s.Workspaces.AgentOf(ctx, h)
+		client, err := s.Workspaces.Hosts.Agent(ctx, h)
 		if err != nil {
 			return upstream.Process{}, err
 		}
@@ -45,7 +45,7 @@ func (s *Service) spawner(h workspace.Host) func(context.Context, string, config
 			CredentialsPath: "/api/v1/workspaces/" + h.ID + "/credentials/mcp/" + name}}, nil)
 		if err != nil {
 			kill()
-			return upstream.Process{}, s.Workspaces.AgentError(err)
+			return upstream.Process{}, s.Workspaces.Agents.Error(err)
 		}
 		stdout, output := io.Pipe()
 		ended := make(chan string, 1)

@@ -35,13 +35,13 @@ func (s *Service) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	following := map[workspace.Host]func(){}
-	for range s.Workspaces.Changed().Changes(ctx, settleTime) {
-		hosts, err := s.Workspaces.Hosts(ctx)
+	for range s.Workspaces.Records.Changed().Changes(ctx, settleTime) {
+		hosts, err := s.Workspaces.Hosts.List(ctx)
 		for err != nil {
 			if !wake.Sleep(ctx, retryEvery) {
 				return
 			}
-			hosts, err = s.Workspaces.Hosts(ctx)
+			hosts, err = s.Workspaces.Hosts.List(ctx)
 		}
 		for h, stop := range following {
 			if !slices.Contains(hosts, h) {
@@ -57,7 +57,7 @@ func (s *Service) Run(ctx context.Context) {
 				wg.Go(func() { defer close(done); s.follow(ctx, h) })
 			}
 		}
-		if err := s.Gateway.PruneProjects(ctx, s.Workspaces.Repositories, workspace.IsCloned); err != nil && ctx.Err() == nil {
+		if err := s.Gateway.PruneProjects(ctx, s.Workspaces.Hosts.Repositories, workspace.IsCloned); err != nil && ctx.Err() == nil {
 			slog.Warn("cannot forget the servers of past workspaces", "error", err)
 		}
 	}
@@ -88,7 +88,7 @@ func (s *Service) mirror(ctx context.Context, h workspace.Host, transport http.R
 	var reporter sync.WaitGroup
 	stopReporting := func() {}
 	defer func() { cancel(); reporter.Wait() }()
-	client, err := s.Workspaces.AgentOf(ctx, h)
+	client, err := s.Workspaces.Hosts.Agent(ctx, h)
 	if err != nil {
 		return err
 	}

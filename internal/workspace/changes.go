@@ -32,17 +32,17 @@ commits=$(git rev-list --count --ignore-missing HEAD --branches --not --remotes 
 [ ! -f .gitmodules ] || [ -z "$(git submodule --quiet foreach --recursive 'git rev-list -1 HEAD --branches --not --remotes')" ] || echo "commits in a submodule"
 [ -z "$(git stash list)" ] || echo "a stash"`
 
-// inside runs a script in a workspace, and fails with its standard error.
-func (s *Service) inside(ctx context.Context, w store.Workspace, stdout io.Writer, script string, args ...string) error {
-	stream, err := s.client(w).Run(ctx, &agentv1.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, args...), KeepAwake: true}, nil)
+// runInside runs a script in a workspace, and fails with its standard error.
+func (g *Git) runInside(ctx context.Context, w store.Workspace, stdout io.Writer, script string, args ...string) error {
+	stream, err := g.agents.of(w).Run(ctx, &agentv1.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, args...), KeepAwake: true}, nil)
 	if err != nil {
-		return s.AgentError(err)
+		return g.agents.Error(err)
 	}
 	_ = stream.Close() // Wait reports a broken stream
 	stderr := capped{limit: 1 << 20}
 	switch code, err := stream.Wait(stdout, &stderr); {
 	case err != nil:
-		return s.AgentError(err)
+		return g.agents.Error(err)
 	case code == 127:
 		return fault.Conflict.Errorf("this needs git inside the workspace, so add it to the image: %.500s", strings.TrimSpace(stderr.String()))
 	case code != 0:
@@ -75,13 +75,13 @@ type Diff struct {
 
 // Diff returns all changes since a workspace was created, committed or not, with
 // the new files that git does not ignore. Paths, if any, narrow it.
-func (s *Service) Diff(ctx context.Context, c *auth.Identity, name string, paths ...string) (Diff, error) {
-	w, err := s.running(ctx, c, name)
+func (g *Git) Diff(ctx context.Context, c *auth.Identity, name string, paths ...string) (Diff, error) {
+	w, err := g.records.findRunning(ctx, c, name)
 	if err != nil {
 		return Diff{}, err
 	}
 	patch := capped{limit: maxDiff}
-	if err := s.inside(ctx, w, &patch, diffScript, append([]string{w.Status.Base}, paths...)...); err != nil {
+	if err := g.runInside(ctx, w, &patch, diffScript, append([]string{w.Status.Base}, paths...)...); err != nil {
 		return Diff{}, err
 	}
 	d := Diff{patch.String(), encodingText, w.Status.Base}
@@ -91,12 +91,12 @@ func (s *Service) Diff(ctx context.Context, c *auth.Identity, name string, paths
 	return d, nil
 }
 
-// unpushed describes the work that deleting a running workspace would lose.
-func (s *Service) unpushed(ctx context.Context, w store.Workspace) string {
+// describeUnpushed describes the work that deleting a running workspace would lose.
+func (g *Git) describeUnpushed(ctx context.Context, w store.Workspace) string {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	out := capped{limit: 1 << 10}
-	if err := s.inside(ctx, w, &out, unpushedScript, w.Status.Base); err != nil {
+	if err := g.runInside(ctx, w, &out, unpushedScript, w.Status.Base); err != nil {
 		return unchecked
 	}
 	return printable(strings.ReplaceAll(strings.TrimSpace(out.String()), "\n", ", "))

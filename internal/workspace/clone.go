@@ -18,52 +18,52 @@ const maxSubmoduleDepth = 5
 
 // clone fills a workspace with a clone on its own branch, and returns the commit
 // that the branch starts from: none, if the repository is empty.
-func (s *Service) clone(ctx context.Context, w store.Workspace) (base string, err error) {
-	s.log(ctx, w.ID, "Cloning "+w.Plan.Repo)
-	g, err := s.stage(ctx, w)
+func (g *Git) clone(ctx context.Context, w store.Workspace) (base string, err error) {
+	g.records.appendLog(ctx, w.ID, "Cloning "+w.Plan.Repo)
+	st, err := g.newStage(ctx, w)
 	if err != nil {
 		return "", err
 	}
-	defer g.remove()
+	defer st.remove()
 	// --no-local keeps git from linking to the source's files.
-	if _, err := g.git(ctx, "clone", "--quiet", "--no-local", "--no-checkout", "--origin=origin", "--template=", "--", w.Plan.Repo, "."); err != nil {
+	if _, err := st.git(ctx, "clone", "--quiet", "--no-local", "--no-checkout", "--origin=origin", "--template=", "--", w.Plan.Repo, "."); err != nil {
 		if _, absent := os.Stat(w.Plan.Repo); absent == nil && strings.Contains(err.Error(), "does not exist") {
 			err = fmt.Errorf("%s is not the top of a git repository: give one, or run `git init` and commit there", w.Plan.Repo)
 		}
 		return "", err
 	}
-	if base, err = g.commit(ctx, w.Plan.Ref); err != nil {
+	if base, err = st.commit(ctx, w.Plan.Ref); err != nil {
 		return "", err
 	}
 	checkout := []string{"checkout", "--quiet", "-b", branchOf(w), base}
 	if base == "" {
 		checkout = []string{"symbolic-ref", "HEAD", "refs/heads/" + branchOf(w)}
 	}
-	name, _ := g.git(ctx, "config", "user.name") // either may be unset
-	email, _ := g.git(ctx, "config", "user.email")
-	if err := g.script(ctx, checkout,
-		[]string{"config", "--", "user.name", cmp.Or(name, g.owner.Name)},
-		[]string{"config", "--", "user.email", cmp.Or(email, g.owner.Name+"@patchbay.invalid")},
+	name, _ := st.git(ctx, "config", "user.name") // either may be unset
+	email, _ := st.git(ctx, "config", "user.email")
+	if err := st.script(ctx, checkout,
+		[]string{"config", "--", "user.name", cmp.Or(name, st.owner.Name)},
+		[]string{"config", "--", "user.email", cmp.Or(email, st.owner.Name+"@patchbay.invalid")},
 		[]string{"config", "remote.origin.pushurl", "the owner pushes with `patchbay workspaces push`"},
 	); err != nil {
 		return "", err
 	}
-	s.cloneSubmodules(ctx, w.ID, g, w.Plan.Repo, 0)
-	s.log(ctx, w.ID, fmt.Sprintf("On the branch %s, from %.12s", branchOf(w), cmp.Or(base, "nothing")))
-	return base, s.client(w).Import(ctx, os.DirFS(g.dir))
+	g.cloneSubmodules(ctx, w.ID, st, w.Plan.Repo, 0)
+	g.records.appendLog(ctx, w.ID, fmt.Sprintf("On the branch %s, from %.12s", branchOf(w), cmp.Or(base, "nothing")))
+	return base, g.agents.of(w).Import(ctx, os.DirFS(st.dir))
 }
 
 // commit finds the commit that ref names in a fresh clone.
-func (g *stage) commit(ctx context.Context, ref string) (string, error) {
+func (st *stage) commit(ctx context.Context, ref string) (string, error) {
 	find := func(name string) string {
-		id, _ := g.git(ctx, "rev-parse", "--quiet", "--verify", name+"^{commit}")
+		id, _ := st.git(ctx, "rev-parse", "--quiet", "--verify", name+"^{commit}")
 		return id
 	}
 	if ref == "" {
 		if id := find("HEAD"); id != "" {
 			return id, nil
 		}
-		branches, err := g.git(ctx, "for-each-ref", "--count=10", "--format=%(refname:lstrip=3)", "refs/remotes")
+		branches, err := st.git(ctx, "for-each-ref", "--count=10", "--format=%(refname:lstrip=3)", "refs/remotes")
 		if branches != "" {
 			err = fmt.Errorf("the repository has no default branch: give a ref, such as one of %q", strings.Fields(branches))
 		}
@@ -73,44 +73,44 @@ func (g *stage) commit(ctx context.Context, ref string) (string, error) {
 		return id, nil
 	}
 	// A clone lacks such refs as those of pull requests.
-	if _, err := g.git(ctx, "fetch", "--quiet", "--", "origin", ref); err != nil {
+	if _, err := st.git(ctx, "fetch", "--quiet", "--", "origin", ref); err != nil {
 		return "", fmt.Errorf("the repository has no branch, tag or commit %q", ref)
 	}
 	return find("FETCH_HEAD"), nil
 }
 
-// cloneSubmodules checks out the submodules of g, a clone of source. One that
+// cloneSubmodules checks out the submodules of st, a clone of source. One that
 // fails is only logged, since most work can do without it.
-func (s *Service) cloneSubmodules(ctx context.Context, id string, g *stage, source string, depth int) {
-	if _, err := os.Lstat(filepath.Join(g.dir, ".gitmodules")); err != nil || depth == maxSubmoduleDepth {
+func (g *Git) cloneSubmodules(ctx context.Context, id string, st *stage, source string, depth int) {
+	if _, err := os.Lstat(filepath.Join(st.dir, ".gitmodules")); err != nil || depth == maxSubmoduleDepth {
 		return
 	}
-	listed, _ := g.git(ctx, "config", "--null", "--file=.gitmodules", "--get-regexp", `^submodule\..*\.path$`) // it fails if there are none
+	listed, _ := st.git(ctx, "config", "--null", "--file=.gitmodules", "--get-regexp", `^submodule\..*\.path$`) // it fails if there are none
 	for entry := range strings.SplitSeq(listed, "\x00") {
 		key, path, ok := strings.Cut(entry, "\n")
 		if !ok || !filepath.IsLocal(path) || filepath.Clean(path) == "." {
 			continue
 		}
-		s.log(ctx, id, "Cloning the submodule "+path)
-		if inner, from, err := s.cloneSubmodule(ctx, g, source, strings.TrimSuffix(key, "path")+"url", path); err != nil {
-			s.log(ctx, id, fmt.Sprintf("The submodule %s is left empty: %v", path, err))
+		g.records.appendLog(ctx, id, "Cloning the submodule "+path)
+		if inner, from, err := g.cloneSubmodule(ctx, st, source, strings.TrimSuffix(key, "path")+"url", path); err != nil {
+			g.records.appendLog(ctx, id, fmt.Sprintf("The submodule %s is left empty: %v", path, err))
 		} else {
-			s.cloneSubmodules(ctx, id, inner, from, depth+1)
+			g.cloneSubmodules(ctx, id, inner, from, depth+1)
 		}
 	}
 }
 
 // cloneSubmodule returns a submodule's stage, and where it was cloned from.
-func (s *Service) cloneSubmodule(ctx context.Context, g *stage, source, urlKey, path string) (inner *stage, from string, err error) {
+func (g *Git) cloneSubmodule(ctx context.Context, st *stage, source, urlKey, path string) (inner *stage, from string, err error) {
 	// A path that is a folder of other submodules would clone them unchecked.
 	pathspec := ":(literal)" + path
-	if listed, _ := g.git(ctx, "ls-files", "-z", "--stage", "--", pathspec); !strings.HasPrefix(listed, "160000 ") || !strings.HasSuffix(listed, "\t"+path+"\x00") {
+	if listed, _ := st.git(ctx, "ls-files", "-z", "--stage", "--", pathspec); !strings.HasPrefix(listed, "160000 ") || !strings.HasSuffix(listed, "\t"+path+"\x00") {
 		return nil, "", errors.New("the commit has no submodule there")
 	}
-	if _, err := g.git(ctx, "submodule", "--quiet", "init", "--", pathspec); err != nil {
+	if _, err := st.git(ctx, "submodule", "--quiet", "init", "--", pathspec); err != nil {
 		return nil, "", err
 	}
-	address, err := g.git(ctx, "config", "--", urlKey)
+	address, err := st.git(ctx, "config", "--", urlKey)
 	if err != nil {
 		return nil, "", err
 	}
@@ -123,17 +123,17 @@ func (s *Service) cloneSubmodule(ctx context.Context, g *stage, source, urlKey, 
 	} else if from, err = locate(address, ""); err != nil {
 		return nil, "", err
 	}
-	outer := *g
-	if outer.env, err = s.gitEnvironment(ctx, g.owner, from); err != nil {
+	outer := *st
+	if outer.env, err = g.environment(ctx, st.owner, from); err != nil {
 		return nil, "", err
 	}
 	if err := outer.script(ctx, []string{"config", "--", urlKey, address}, []string{"submodule", "--quiet", "update", "--", pathspec}); err != nil {
 		return nil, "", err
 	}
-	if checkoutIn(g.dir, path) == "" {
+	if checkoutIn(st.dir, path) == "" {
 		return nil, "", errors.New(".gitmodules says not to update it")
 	}
-	inner = &stage{dir: filepath.Join(g.dir, path), owner: g.owner, env: outer.env}
+	inner = &stage{dir: filepath.Join(st.dir, path), owner: st.owner, env: outer.env}
 	// Its commit may be on no branch, and is still no unpushed work.
 	return inner, from, inner.script(ctx, []string{"update-ref", "refs/remotes/patchbay/base", "HEAD"},
 		[]string{"config", "remote.origin.pushurl", "submodules are not pushed from a workspace"})

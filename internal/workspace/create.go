@@ -34,26 +34,22 @@ type Progress func(text string)
 
 // Create makes a workspace and waits until it is running. If ctx ends first, the
 // workspace goes on starting. One that fails is kept, for its log.
-func (s *Service) Create(ctx context.Context, c *auth.Identity, req Request, progress Progress) (Workspace, error) {
-	w, err := s.plan(ctx, c, req)
+func (l *Lifecycle) Create(ctx context.Context, c *auth.Identity, req Request, progress Progress) (Workspace, error) {
+	w, err := l.plan(ctx, c, req)
 	if err != nil {
 		return Workspace{}, err
 	}
-	s.mu.Lock()
-	if err = s.db.CreateWorkspace(context.WithoutCancel(ctx), &w); err == nil {
-		s.launch(w)
-	}
-	s.mu.Unlock()
+	err = l.jobs.create(ctx, &w)
 	if errors.Is(err, store.ErrExists) {
 		return Workspace{}, fault.Conflict.Errorf("you already have a workspace named %q: use it, delete it or choose another name", w.Name)
 	} else if err != nil {
 		return Workspace{}, err
 	}
-	return s.await(ctx, w, Running, 0, progress)
+	return l.await(ctx, w, Running, 0, progress)
 }
 
 // plan checks a request, and turns it into a record.
-func (s *Service) plan(ctx context.Context, c *auth.Identity, req Request) (store.Workspace, error) {
+func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (store.Workspace, error) {
 	w := store.Workspace{ID: store.NewID("ws"), OwnerID: c.UserID, State: Starting}
 	if err := c.Require(auth.Use); err != nil {
 		return w, err
@@ -64,26 +60,26 @@ func (s *Service) plan(ctx context.Context, c *auth.Identity, req Request) (stor
 	if req.Template == "" && req.Parameters["repo"] != "" {
 		req.Template = "git"
 	}
-	t, err := s.template(ctx, c, cmp.Or(req.Template, "scratch"))
+	t, err := l.templates.find(ctx, c, cmp.Or(req.Template, "scratch"))
 	if err != nil {
 		return w, err
 	}
 	if t.held {
 		return w, fault.Forbidden.Errorf("the template %q is new or changed in %s: an admin must check it there and run `patchbay templates approve %[1]s`",
-			t.name, s.opts.Config().Path)
+			t.name, l.config().Path)
 	}
 	w.Name = cmp.Or(req.Name, strings.TrimRight(t.name[:min(len(t.name), 50)], "-")+"-"+w.ID[len(w.ID)-4:])
 	if slug, err := config.Slug(w.Name); err != nil || slug != w.Name {
 		return w, fault.Invalid.Errorf("the name %q must be 1 to 63 of a-z, 0-9 and inner hyphens, such as %q", w.Name, cmp.Or(slug, "fix-login"))
 	}
-	if w.Status.Unconfined, err = s.admit(ctx, t.Driver); err != nil {
+	if w.Status.Unconfined, err = l.drivers.checkConfinement(ctx, t.Driver); err != nil {
 		return w, err
 	}
 
 	w.Plan = store.WorkspacePlan{Organization: t.Organization, Template: t.name, Secret: rand.Text(), Scope: c.Scope}
 	w.Plan.Scope.Agent, w.Plan.Scope.Workspace = true, w.ID
 	if t.Driver != "kubernetes" {
-		w.Plan.Home = s.opts.Home
+		w.Plan.Home = l.home
 	}
 	if w.Plan.Definition, err = json.Marshal(t.Template); err != nil {
 		return w, err
@@ -128,31 +124,4 @@ func (t template) bind(given map[string]config.Text) (map[string]string, error) 
 		values[name] = string(value)
 	}
 	return values, nil
-}
-
-// admit returns why a driver's workspaces are unconfined, and refuses them
-// unless an admin has allowed it.
-func (s *Service) admit(ctx context.Context, driver string) (unconfined string, err error) {
-	d, err := s.driver(driver)
-	if err != nil {
-		return "", err
-	}
-	if unconfined = d.Unconfined(); unconfined == "" {
-		return "", nil
-	}
-	allowed, err := s.db.UnconfinedAllowed(ctx, driver)
-	if err == nil && !allowed {
-		err = fault.Forbidden.Errorf("the workspace would be unconfined: %s. Use a template with the container driver, "+
-			"or have an admin accept this once with `patchbay workspaces allow-unconfined`", unconfined)
-	}
-	return unconfined, err
-}
-
-// AllowUnconfined gives or withdraws permission to run local workspaces where
-// they cannot be confined.
-func (s *Service) AllowUnconfined(ctx context.Context, c *auth.Identity, allow bool) error {
-	if err := c.Require(auth.Administer); err != nil {
-		return err
-	}
-	return s.db.AllowUnconfined(ctx, "local", c.UserID, allow)
 }

@@ -21,9 +21,9 @@ func credentialKey(userID, address string) (vault.Key, bool) {
 	return vault.Key{Subject: "git", UserID: userID, Kind: u.Scheme + "://" + strings.ToLower(u.Host)}, true
 }
 
-// SetGitCredential stores the token, or "user:password", with which the daemon
+// SetCredential stores the token, or "user:password", with which the daemon
 // clones and pushes for the caller at a host. An empty one removes it.
-func (s *Service) SetGitCredential(ctx context.Context, c *auth.Identity, host, credential string) error {
+func (g *Git) SetCredential(ctx context.Context, c *auth.Identity, host, credential string) error {
 	if err := c.Require(auth.Own); err != nil {
 		return err
 	}
@@ -37,24 +37,24 @@ func (s *Service) SetGitCredential(ctx context.Context, c *auth.Identity, host, 
 	case strings.ContainsFunc(credential, unicode.IsControl):
 		return fault.Invalid.Errorf("the credential must be one line: a token, or USER:PASSWORD")
 	case credential == "":
-		return s.opts.Vault.Delete(ctx, key)
+		return g.vault.Delete(ctx, key)
 	}
 	user, password, found := strings.Cut(credential, ":")
 	if !found {
 		user, password = "x-access-token", credential
 	}
 	// The user is no secret, and as a field it would be redacted wherever it appeared.
-	return s.opts.Vault.Put(ctx, key, vault.Record{Fields: map[string]string{user: password}, Audience: key.Kind})
+	return g.vault.Put(ctx, key, vault.Record{Fields: map[string]string{user: password}, Audience: key.Kind})
 }
 
 // credentialVariables offer the owner's credential to the repository's origin alone, so
 // that a redirect does not get it. Other helpers are turned off: they would store it.
-func (s *Service) credentialVariables(ctx context.Context, ownerID, repo string) (env []string, err error) {
+func (g *Git) credentialVariables(ctx context.Context, ownerID, repo string) (env []string, err error) {
 	key, ok := credentialKey(ownerID, repo)
 	if !ok {
 		return nil, nil
 	}
-	record, err := s.opts.Vault.Get(ctx, key)
+	record, err := g.vault.Get(ctx, key)
 	for user, password := range record.Fields {
 		// Unlike arguments, a process's environment is private.
 		const helper = `!f() { printf 'username=%s\npassword=%s\n' "$PATCHBAY_GIT_USER" "$PATCHBAY_GIT_PASSWORD"; }; f`

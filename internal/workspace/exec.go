@@ -15,6 +15,12 @@ import (
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
+// Commands runs processes inside workspaces, reads their output and signals them.
+type Commands struct {
+	records *Records
+	agents  *Agents
+}
+
 const (
 	// maxOutput is the most output in one result; half is what is kept of each end.
 	maxOutput = 32_000
@@ -57,28 +63,28 @@ func resultOf(p *agentv1.Process) Result {
 
 // Exec runs a command. Its output goes to progress as it comes, and the end of
 // ctx ends its whole process group.
-func (s *Service) Exec(ctx context.Context, c *auth.Identity, name string, cmd Command, progress Progress) (Result, error) {
+func (cs *Commands) Exec(ctx context.Context, c *auth.Identity, name string, cmd Command, progress Progress) (Result, error) {
 	if cmd.TimeoutMS < 0 || cmd.TimeoutMS > maxTimeout.Milliseconds() {
 		return Result{}, fault.Invalid.Errorf("timeout_ms must be between 1 and %d", maxTimeout.Milliseconds())
 	}
-	w, err := s.running(ctx, c, name)
+	w, err := cs.records.findRunning(ctx, c, name)
 	if err != nil {
 		return Result{}, err
 	}
 	command := &agentv1.Command{Script: cmd.Command, Env: envFor(c, w)}
 	if cmd.Background {
-		started, err := s.client(w).StartProcess(ctx, &agentv1.StartProcessRequest{Command: command, TimeoutMs: cmd.TimeoutMS})
-		return resultOf(started.GetProcess()), s.AgentError(err)
+		started, err := cs.agents.of(w).StartProcess(ctx, &agentv1.StartProcessRequest{Command: command, TimeoutMs: cmd.TimeoutMS})
+		return resultOf(started.GetProcess()), cs.agents.Error(err)
 	}
 	report, stop := pace(progress)
 	defer stop()
-	result, err := execute(ctx, s.client(w), command, cmp.Or(time.Duration(cmd.TimeoutMS)*time.Millisecond, defaultTimeout), report)
-	return result, s.AgentError(err)
+	result, err := execute(ctx, cs.agents.of(w), command, cmp.Or(time.Duration(cmd.TimeoutMS)*time.Millisecond, defaultTimeout), report)
+	return result, cs.agents.Error(err)
 }
 
 // Attach runs a program, or a shell if argv is empty, for as long as ctx lasts.
-func (s *Service) Attach(ctx context.Context, c *auth.Identity, name string, cmd *agentv1.Command, terminal *agentv1.TerminalSize) (*agent.Stream, error) {
-	w, err := s.running(ctx, c, name)
+func (cs *Commands) Attach(ctx context.Context, c *auth.Identity, name string, cmd *agentv1.Command, terminal *agentv1.TerminalSize) (*agent.Stream, error) {
+	w, err := cs.records.findRunning(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
@@ -86,8 +92,8 @@ func (s *Service) Attach(ctx context.Context, c *auth.Identity, name string, cmd
 	if term := cmd.GetEnv()["TERM"]; term != "" {
 		env["TERM"] = term
 	}
-	stream, err := s.client(w).Run(ctx, &agentv1.Command{Script: cmd.GetScript(), Argv: cmd.GetArgv(), Env: env, KeepAwake: true}, terminal)
-	return stream, s.AgentError(err)
+	stream, err := cs.agents.of(w).Run(ctx, &agentv1.Command{Script: cmd.GetScript(), Argv: cmd.GetArgv(), Env: env, KeepAwake: true}, terminal)
+	return stream, cs.agents.Error(err)
 }
 
 // envFor withholds the workspace's token from a caller who has limits that it lacks.
@@ -159,11 +165,11 @@ func follow(ctx context.Context, client *agent.Client, id string, each func(stri
 
 // Signal signals the group of a process that Exec started. Without a signal it
 // ends the group, and waits for that.
-func (s *Service) Signal(ctx context.Context, c *auth.Identity, name, processID, signal string) (Result, error) {
-	client, err := s.Agent(ctx, c, name)
+func (cs *Commands) Signal(ctx context.Context, c *auth.Identity, name, processID, signal string) (Result, error) {
+	client, err := cs.agents.Client(ctx, c, name)
 	if err != nil {
 		return Result{}, err
 	}
 	resp, err := client.SignalProcess(ctx, &agentv1.SignalProcessRequest{Id: processID, Signal: signal})
-	return resultOf(resp.GetProcess()), s.AgentError(err)
+	return resultOf(resp.GetProcess()), cs.agents.Error(err)
 }

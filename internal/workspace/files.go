@@ -9,6 +9,11 @@ import (
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
+// Files lists, reads, writes and edits the files of running workspaces.
+type Files struct {
+	agents *Agents
+}
+
 // The encodings of a file's content.
 const (
 	encodingText   = "text"
@@ -34,9 +39,9 @@ type Entry struct {
 	Size int64  `json:"size"`
 }
 
-// ListFiles lists a directory of a workspace.
-func (s *Service) ListFiles(ctx context.Context, c *auth.Identity, name string, q ListQuery) (Listing, error) {
-	client, err := s.Agent(ctx, c, name)
+// List lists a directory of a workspace.
+func (fs *Files) List(ctx context.Context, c *auth.Identity, name string, q ListQuery) (Listing, error) {
+	client, err := fs.agents.Client(ctx, c, name)
 	if err != nil {
 		return Listing{}, err
 	}
@@ -45,7 +50,7 @@ func (s *Service) ListFiles(ctx context.Context, c *auth.Identity, name string, 
 	for _, e := range resp.GetEntries() {
 		listing.Entries = append(listing.Entries, Entry{e.Name, e.Type, e.Size})
 	}
-	return listing, s.AgentError(err)
+	return listing, fs.agents.Error(err)
 }
 
 // A ReadQuery asks for a page of a file.
@@ -66,15 +71,15 @@ type File struct {
 	NextOffset int64  `json:"next_offset,omitempty"`
 }
 
-// ReadFile reads a file of a workspace.
-func (s *Service) ReadFile(ctx context.Context, c *auth.Identity, name string, q ReadQuery) (File, error) {
-	client, err := s.Agent(ctx, c, name)
+// Read reads a file of a workspace.
+func (fs *Files) Read(ctx context.Context, c *auth.Identity, name string, q ReadQuery) (File, error) {
+	client, err := fs.agents.Client(ctx, c, name)
 	if err != nil {
 		return File{}, err
 	}
 	resp, err := client.ReadFile(ctx, &agentv1.ReadFileRequest{Path: q.Path, StartLine: q.StartLine, EndLine: q.EndLine, Offset: q.Offset})
 	if err != nil {
-		return File{}, s.AgentError(err)
+		return File{}, fs.agents.Error(err)
 	}
 	f := File{resp.GetText(), encodingText, resp.Size, resp.TotalLines, resp.NextOffset > 0, resp.NextOffset}
 	if binary := resp.GetBinary(); binary != nil {
@@ -96,8 +101,8 @@ type Written struct {
 	Size int64  `json:"size"`
 }
 
-// WriteFile writes a file of a workspace atomically.
-func (s *Service) WriteFile(ctx context.Context, c *auth.Identity, name string, w Write) (Written, error) {
+// Write writes a file of a workspace atomically.
+func (fs *Files) Write(ctx context.Context, c *auth.Identity, name string, w Write) (Written, error) {
 	req := &agentv1.WriteFileRequest{Path: w.Path}
 	switch w.Encoding {
 	case "", encodingText:
@@ -111,12 +116,12 @@ func (s *Service) WriteFile(ctx context.Context, c *auth.Identity, name string, 
 	default:
 		return Written{}, fault.Invalid.Errorf("encoding %q is not text or base64", w.Encoding)
 	}
-	client, err := s.Agent(ctx, c, name)
+	client, err := fs.agents.Client(ctx, c, name)
 	if err != nil {
 		return Written{}, err
 	}
 	resp, err := client.WriteFile(ctx, req)
-	return Written{w.Path, resp.GetSize()}, s.AgentError(err)
+	return Written{w.Path, resp.GetSize()}, fs.agents.Error(err)
 }
 
 // An Edit replaces text in a file.
@@ -133,12 +138,12 @@ type Edited struct {
 	Replacements int32  `json:"replacements"`
 }
 
-// EditFile edits a file of a workspace atomically.
-func (s *Service) EditFile(ctx context.Context, c *auth.Identity, name string, e Edit) (Edited, error) {
-	client, err := s.Agent(ctx, c, name)
+// Edit edits a file of a workspace atomically.
+func (fs *Files) Edit(ctx context.Context, c *auth.Identity, name string, e Edit) (Edited, error) {
+	client, err := fs.agents.Client(ctx, c, name)
 	if err != nil {
 		return Edited{}, err
 	}
 	resp, err := client.EditFile(ctx, &agentv1.EditFileRequest{Path: e.Path, OldText: e.OldText, NewText: e.NewText, ReplaceAll: e.ReplaceAll})
-	return Edited{e.Path, resp.GetReplacements()}, s.AgentError(err)
+	return Edited{e.Path, resp.GetReplacements()}, fs.agents.Error(err)
 }

@@ -12,7 +12,19 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/store/vault"
 )
+
+// Git moves code between workspaces and repositories: it clones, makes diffs and
+// pushes. It holds the owners' credentials, which never enter a workspace.
+type Git struct {
+	db    *store.DB
+	vault *vault.Vault
+	// staging is the directory in which stages are made.
+	staging string
+	records *Records
+	agents  *Agents
+}
 
 // A stage is a directory on the daemon's machine where git runs with the rights
 // of a workspace's owner. The daemon never runs git in a workspace's own
@@ -23,26 +35,26 @@ type stage struct {
 	env   []string
 }
 
-// stage makes a stage for a workspace's repository, which the caller removes.
-func (s *Service) stage(ctx context.Context, w store.Workspace) (*stage, error) {
-	owner, err := s.db.User(ctx, w.OwnerID)
+// newStage makes a stage for a workspace's repository, which the caller removes.
+func (g *Git) newStage(ctx context.Context, w store.Workspace) (*stage, error) {
+	owner, err := g.db.User(ctx, w.OwnerID)
 	if err != nil {
 		return nil, err
 	}
-	g := &stage{owner: owner}
-	if g.env, err = s.gitEnvironment(ctx, owner, w.Plan.Repo); err != nil {
+	st := &stage{owner: owner}
+	if st.env, err = g.environment(ctx, owner, w.Plan.Repo); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(s.opts.Staging, 0o700); err != nil {
+	if err := os.MkdirAll(g.staging, 0o700); err != nil {
 		return nil, err
 	}
-	g.dir, err = os.MkdirTemp(s.opts.Staging, "")
-	return g, err
+	st.dir, err = os.MkdirTemp(g.staging, "")
+	return st, err
 }
 
-// gitEnvironment lets git reach one repository. An admin gets the machine's git
+// environment lets git reach one repository. An admin gets the machine's git
 // configuration and keys; anyone else only a credential of their own.
-func (s *Service) gitEnvironment(ctx context.Context, owner store.User, repo string) ([]string, error) {
+func (g *Git) environment(ctx context.Context, owner store.User, repo string) ([]string, error) {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return strings.HasPrefix(name, "GIT_") && !strings.HasPrefix(name, "GIT_SS")
@@ -57,18 +69,18 @@ func (s *Service) gitEnvironment(ctx context.Context, owner store.User, repo str
 		if protocol(repo) == "ssh" {
 			return nil, fault.Forbidden.Errorf("ssh would use the keys of the daemon's machine, which are for admins: use the repository's https URL")
 		}
-		env = append(env, "HOME="+s.opts.Staging, "XDG_CONFIG_HOME="+s.opts.Staging, "GIT_CONFIG_NOSYSTEM=1")
+		env = append(env, "HOME="+g.staging, "XDG_CONFIG_HOME="+g.staging, "GIT_CONFIG_NOSYSTEM=1")
 	}
-	credential, err := s.credentialVariables(ctx, owner.ID, repo)
+	credential, err := g.credentialVariables(ctx, owner.ID, repo)
 	return append(append(env, "GIT_ALLOW_PROTOCOL="+allowed), credential...), err
 }
 
-func (g *stage) remove() { os.RemoveAll(g.dir) }
+func (st *stage) remove() { os.RemoveAll(st.dir) }
 
-func (g *stage) git(ctx context.Context, args ...string) (string, error) {
+func (st *stage) git(ctx context.Context, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = g.dir, g.env, &stderr, time.Second
+	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = st.dir, st.env, &stderr, time.Second
 	out, err := cmd.Output()
 	if err == nil {
 		return strings.TrimSpace(string(out)), nil
@@ -81,9 +93,9 @@ func (g *stage) git(ctx context.Context, args ...string) (string, error) {
 }
 
 // script runs git once for each list of arguments, until one fails.
-func (g *stage) script(ctx context.Context, steps ...[]string) error {
+func (st *stage) script(ctx context.Context, steps ...[]string) error {
 	for _, args := range steps {
-		if _, err := g.git(ctx, args...); err != nil {
+		if _, err := st.git(ctx, args...); err != nil {
 			return err
 		}
 	}

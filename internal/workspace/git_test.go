@@ -44,7 +44,7 @@ func TestDiffApplies(t *testing.T) {
 		echo 2 >>a; git commit -qam committed; rm gone; printf 'c\r\n' >>crlf; echo ignored >x.log
 		mkdir d; printf 'no newline' >'d/new é'; printf '\0\1\2' >binary; printf 'caf\351\n' >latin1; ln -s a link; chmod +x a`)
 	before := f.sh(f.admin, "w", "git status --porcelain")
-	d := must(f.Diff(t.Context(), f.admin, "w"))(t)
+	d := must(f.Git.Diff(t.Context(), f.admin, "w"))(t)
 	if after := f.sh(f.admin, "w", "git status --porcelain"); after != before {
 		t.Errorf("the diff changed the index:\n%s", after)
 	}
@@ -54,14 +54,14 @@ func TestDiffApplies(t *testing.T) {
 	if got, want := apply(t, repo, d), f.sh(f.admin, "w", "git add -A; git write-tree"); got != want {
 		t.Errorf("the patch gives the tree %s, want %s", got, want)
 	}
-	if d := must(f.Diff(t.Context(), f.admin, "w", "gone"))(t); strings.Count(d.Diff, "diff --git") != 1 {
+	if d := must(f.Git.Diff(t.Context(), f.admin, "w", "gone"))(t); strings.Count(d.Diff, "diff --git") != 1 {
 		t.Errorf("one path: %s", d.Diff)
 	}
 
 	must(f.create(f.admin, "scratch", "", nil))(t)
 	f.sh(f.admin, "scratch", "echo hi >new; git init -q app; cd app; echo in >app; git add app; git -c user.name=x commit -qm App")
 	empty := workspacetest.Repository(t, nil)
-	apply(t, empty, must(f.Diff(t.Context(), f.admin, "scratch"))(t))
+	apply(t, empty, must(f.Git.Diff(t.Context(), f.admin, "scratch"))(t))
 	if got := git(t, empty, "show", ":new", ":app/app"); got != "hi\nin" || f.sh(f.admin, "scratch", "ls -A") != "app\nnew" {
 		t.Errorf("new = %q", got)
 	}
@@ -84,18 +84,18 @@ func TestSubmodules(t *testing.T) {
 	if got := f.sh(f.admin, "w", "cat third*/lib/lib.txt third*/lib/deep/deep.txt; ls -A elsewhere; git status --short"); got != "lib\ndeep" {
 		t.Errorf("the workspace has %q", got)
 	}
-	if log := fmt.Sprint(must(f.Logs(t.Context(), f.admin, "w", 0, 0))(t)); !strings.Contains(log, "elsewhere is left empty") {
+	if log := fmt.Sprint(must(f.Records.Logs(t.Context(), f.admin, "w", 0, 0))(t)); !strings.Contains(log, "elsewhere is left empty") {
 		t.Errorf("log = %s", log)
 	}
-	if d := must(f.Diff(t.Context(), f.admin, "w"))(t); d.Diff != "" {
+	if d := must(f.Git.Diff(t.Context(), f.admin, "w"))(t); d.Diff != "" {
 		t.Errorf("a new workspace has the diff %s", d.Diff)
 	}
 
 	f.sh(f.admin, "w", `git init -q new; echo new >new/new.txt; cd third*/lib; echo edited >deep/deep.txt
 		echo committed >lib.txt; git -c user.name=x commit -qm Edit lib.txt`)
-	f.refused(f.Delete(t.Context(), f.admin, "w", false), fault.Conflict, "commits in a submodule")
+	f.refused(f.Lifecycle.Delete(t.Context(), f.admin, "w", false), fault.Conflict, "commits in a submodule")
 	patch := filepath.Join(t.TempDir(), "patch")
-	must(0, os.WriteFile(patch, []byte(must(f.Diff(t.Context(), f.admin, "w"))(t).Diff), 0o644))(t)
+	must(0, os.WriteFile(patch, []byte(must(f.Git.Diff(t.Context(), f.admin, "w"))(t).Diff), 0o644))(t)
 	git(t, repo, "apply", patch)
 	for name, want := range map[string]string{"new/new.txt": "new\n", "third party/lib/lib.txt": "committed\n", "third party/lib/deep/deep.txt": "edited\n"} {
 		if got := string(must(os.ReadFile(filepath.Join(repo, name)))(t)); got != want {
@@ -114,7 +114,7 @@ func TestPushToUncommonRepositories(t *testing.T) {
 	for _, repo := range []string{shallow, sha256} {
 		w := must(f.create(f.admin, "", "git", params{"repo": text(repo)}))(t)
 		f.sh(f.admin, w.Name, "echo new >a")
-		must(f.Push(t.Context(), f.admin, w.Name, workspace.Push{Message: "Add a"}))(t)
+		must(f.Git.Push(t.Context(), f.admin, w.Name, workspace.Push{Message: "Add a"}))(t)
 		if got := git(t, repo, "show", w.Branch+":a"); got != "new" {
 			t.Errorf("a = %q", got)
 		}
@@ -136,13 +136,13 @@ func TestRefs(t *testing.T) {
 		if got := f.sh(f.admin, w.Name, "git rev-parse HEAD"); got != want {
 			t.Errorf("%s is %s, want %s", ref, got, want)
 		}
-		must(0, f.Delete(t.Context(), f.admin, w.Name, false))(t)
+		must(0, f.Lifecycle.Delete(t.Context(), f.admin, w.Name, false))(t)
 	}
 	f.refused(errorOf(f.create(f.admin, "", "git", params{"repo": text(repo), "ref": "nope"})), fault.Conflict, `no branch, tag or commit "nope"`)
 
 	empty := t.TempDir()
 	git(t, empty, "init")
-	must(0, f.Delete(t.Context(), f.admin, must(f.create(f.admin, "", "git", params{"repo": text(empty)}))(t).ID, false))(t)
+	must(0, f.Lifecycle.Delete(t.Context(), f.admin, must(f.create(f.admin, "", "git", params{"repo": text(empty)}))(t).ID, false))(t)
 }
 
 func TestWhoMayNameWhat(t *testing.T) {
@@ -162,7 +162,7 @@ func TestWhoMayNameWhat(t *testing.T) {
 	must(f.create(f.alice, "", "app", nil))(t)
 
 	fromProject := func(path string) (workspace.Workspace, error) {
-		return f.Create(t.Context(), f.admin.AsAgent(), workspace.Request{Parameters: params{"repo": text(path)}, Project: filepath.Join(repo, "sub")}, nil)
+		return f.Lifecycle.Create(t.Context(), f.admin.AsAgent(), workspace.Request{Parameters: params{"repo": text(path)}, Project: filepath.Join(repo, "sub")}, nil)
 	}
 	if w := must(fromProject("."))(t); w.Repo != repo {
 		t.Errorf("repo = %s", w.Repo)
@@ -187,10 +187,10 @@ func TestPrivateRepository(t *testing.T) {
 		backend.ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	f.refused(f.SetGitCredential(ctx, f.alice.AsAgent(), server.URL, "x"), fault.Forbidden, "ask a person")
-	must(0, f.SetGitCredential(ctx, f.alice, server.URL, "alices-token\n"))(t)
+	f.refused(f.Git.SetCredential(ctx, f.alice.AsAgent(), server.URL, "x"), fault.Forbidden, "ask a person")
+	must(0, f.Git.SetCredential(ctx, f.alice, server.URL, "alices-token\n"))(t)
 	// The admin's is for https, so it must not be sent.
-	must(0, f.SetGitCredential(ctx, f.admin, server.Listener.Addr().String(), "alices-token"))(t)
+	must(0, f.Git.SetCredential(ctx, f.admin, server.Listener.Addr().String(), "alices-token"))(t)
 	remote := params{"repo": text(server.URL + "/.git")}
 	f.refused(errorOf(f.create(f.admin, "w", "git", remote)), fault.Conflict, "workspaces credential")
 
@@ -205,21 +205,21 @@ func TestPrivateRepository(t *testing.T) {
 		t.Errorf("the credential is in %s", found)
 	}
 	f.sh(f.alice, "w", "echo 2 >a")
-	f.refused(f.Delete(ctx, f.alice, "w", false), fault.Conflict, "uncommitted changes")
+	f.refused(f.Lifecycle.Delete(ctx, f.alice, "w", false), fault.Conflict, "uncommitted changes")
 	head := f.sh(f.alice, "w", "git commit -qam Two; git rev-parse HEAD")
-	f.refused(f.Delete(ctx, f.alice, "w", false), fault.Conflict, "commits: 1")
-	f.refused(errorOf(f.Push(ctx, f.alice.AsAgent(), "w", workspace.Push{})), fault.Forbidden, "agent may not")
+	f.refused(f.Lifecycle.Delete(ctx, f.alice, "w", false), fault.Conflict, "commits: 1")
+	f.refused(errorOf(f.Git.Push(ctx, f.alice.AsAgent(), "w", workspace.Push{})), fault.Forbidden, "agent may not")
 
 	f.sh(f.alice, "w", "echo new >b")
-	if p := must(f.Push(ctx, f.alice, "w", workspace.Push{}))(t); p.Commit != head || p.Unpushed != "uncommitted changes" || git(t, repo, "rev-parse", w.Branch) != head {
+	if p := must(f.Git.Push(ctx, f.alice, "w", workspace.Push{}))(t); p.Commit != head || p.Unpushed != "uncommitted changes" || git(t, repo, "rev-parse", w.Branch) != head {
 		t.Errorf("pushed %+v, want %s", p, head)
 	}
 	f.sh(f.alice, "w", "git commit -q --amend -m Reworded")
-	f.refused(errorOf(f.Push(ctx, f.alice, "w", workspace.Push{Message: "Add b"})), fault.Conflict, "rejected")
-	must(f.Push(ctx, f.alice, "w", workspace.Push{Force: true}))(t)
+	f.refused(errorOf(f.Git.Push(ctx, f.alice, "w", workspace.Push{Message: "Add b"})), fault.Conflict, "rejected")
+	must(f.Git.Push(ctx, f.alice, "w", workspace.Push{Force: true}))(t)
 	if got := git(t, repo, "show", w.Branch+":b", "main:a"); got != "new\n1" {
 		t.Errorf("the repository has %q", got)
 	}
-	must(f.Stop(ctx, f.alice, "w"))(t)
-	must(0, f.Delete(ctx, f.alice, "w", false))(t)
+	must(f.Lifecycle.Stop(ctx, f.alice, "w"))(t)
+	must(0, f.Lifecycle.Delete(ctx, f.alice, "w", false))(t)
 }

@@ -12,6 +12,13 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace/agent"
 )
 
+// Hosts gives the daemon's own services every user's workspaces, so that they
+// can run a project's servers there. It checks no caller's rights.
+type Hosts struct {
+	db     *store.DB
+	agents *Agents
+}
+
 // A Host is a running workspace, as the daemon's own services use it.
 type Host struct {
 	ID, OwnerID string
@@ -20,9 +27,9 @@ type Host struct {
 	Directory  string
 }
 
-// Hosts returns every user's running workspaces.
-func (s *Service) Hosts(ctx context.Context) ([]Host, error) {
-	records, err := s.db.Workspaces(ctx, "")
+// List returns every user's running workspaces.
+func (hs *Hosts) List(ctx context.Context) ([]Host, error) {
+	records, err := hs.db.Workspaces(ctx, "")
 	var hosts []Host
 	for _, w := range records {
 		if w.State == Running {
@@ -41,8 +48,8 @@ func repositoryOf(w store.Workspace) string { return cmp.Or(w.Plan.Repo, ownRepo
 func IsCloned(repository string) bool { return !strings.HasPrefix(repository, ownRepository) }
 
 // Repositories returns the Repository of every workspace, running or not.
-func (s *Service) Repositories(ctx context.Context) (map[string]bool, error) {
-	records, err := s.db.Workspaces(ctx, "")
+func (hs *Hosts) Repositories(ctx context.Context) (map[string]bool, error) {
+	records, err := hs.db.Workspaces(ctx, "")
 	repositories := map[string]bool{}
 	for _, w := range records {
 		repositories[repositoryOf(w)] = true
@@ -50,21 +57,21 @@ func (s *Service) Repositories(ctx context.Context) (map[string]bool, error) {
 	return repositories, err
 }
 
-// AgentOf returns the client for a host's agent, which the Service owns.
-func (s *Service) AgentOf(ctx context.Context, h Host) (*agent.Client, error) {
-	w, err := s.db.WorkspaceOf(ctx, h.OwnerID, h.ID)
+// Agent returns the client for a host's agent, which the Service owns.
+func (hs *Hosts) Agent(ctx context.Context, h Host) (*agent.Client, error) {
+	w, err := hs.db.WorkspaceOf(ctx, h.OwnerID, h.ID)
 	if err != nil {
 		return nil, err
 	} else if w.State != Running {
 		return nil, notRunning(w)
 	}
-	return s.client(w), nil
+	return hs.agents.of(w), nil
 }
 
 // AuthenticateAgent returns a workspace's owner to whoever has the secret that
 // only the daemon and that workspace's agent know.
-func (s *Service) AuthenticateAgent(ctx context.Context, id, secret string) (ownerID string, err error) {
-	w, err := s.db.Workspace(ctx, id)
+func (hs *Hosts) AuthenticateAgent(ctx context.Context, id, secret string) (ownerID string, err error) {
+	w, err := hs.db.Workspace(ctx, id)
 	if errors.Is(err, store.ErrNotFound) || err == nil && subtle.ConstantTimeCompare([]byte(secret), []byte(w.Plan.Secret)) != 1 {
 		return "", fault.Forbidden.Errorf("only the workspace's own agent is given this")
 	}

@@ -98,8 +98,8 @@ type Output struct {
 }
 
 // Output reads a page of the output of a process that Exec started.
-func (s *Service) Output(ctx context.Context, c *auth.Identity, name string, q OutputQuery) (Output, error) {
-	client, err := s.Agent(ctx, c, name)
+func (cs *Commands) Output(ctx context.Context, c *auth.Identity, name string, q OutputQuery) (Output, error) {
+	client, err := cs.agents.Client(ctx, c, name)
 	if err != nil {
 		return Output{}, err
 	}
@@ -107,7 +107,7 @@ func (s *Service) Output(ctx context.Context, c *auth.Identity, name string, q O
 		Id: q.ProcessID, Offset: q.Offset, Limit: maxOutput, WaitMs: min(q.WaitMS, maxWait.Milliseconds()),
 	})
 	if err != nil {
-		return Output{}, s.AgentError(err)
+		return Output{}, cs.agents.Error(err)
 	}
 	out := Output{Result: resultOf(page.Process), Offset: page.Offset, TotalBytes: page.Process.GetOutputBytes()}
 	if out.Truncated = page.Offset+int64(len(page.Output)) < out.TotalBytes; out.Running || len(page.Output) == maxOutput {

@@ -12,16 +12,16 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 )
 
-// FileTemplates returns the configuration file's templates as it has them now.
+// FromFile returns the configuration file's templates as it has them now.
 // They are reviewed because a template can name paths on the host.
-func (s *Service) FileTemplates() review.Settings[config.Template] {
-	cfg := s.opts.Config()
+func (ts *Templates) FromFile() review.Settings[config.Template] {
+	cfg := ts.config()
 	encode := func(t config.Template) []byte {
 		data, _ := json.Marshal(t, json.Deterministic(true)) // It was read from JSON.
 		return data
 	}
 	return review.Settings[config.Template]{
-		DB: s.db, Kind: store.TemplateSettings, File: cfg.Path, Editable: s.opts.ReviewTemplates, Entries: cfg.Templates,
+		DB: ts.db, Kind: store.TemplateSettings, File: cfg.Path, Editable: ts.review, Entries: cfg.Templates,
 		Digest: func(t config.Template) string { return fmt.Sprintf("%x", sha256.Sum256(encode(t))) },
 		Define: func(t config.Template) string {
 			t.Repo, t.Env = withoutPassword(t.Repo), clients.Mask(config.Server{Env: t.Env}).Env

@@ -33,8 +33,8 @@ type Push struct {
 
 // Push sends a workspace's HEAD to its branch in the repository that it was
 // cloned from. Only the owner in person may, because it uses their credential.
-func (s *Service) Push(ctx context.Context, c *auth.Identity, name string, push Push) (Pushed, error) {
-	w, err := s.running(ctx, c, name)
+func (g *Git) Push(ctx context.Context, c *auth.Identity, name string, push Push) (Pushed, error) {
+	w, err := g.records.findRunning(ctx, c, name)
 	switch {
 	case err != nil:
 		return Pushed{}, err
@@ -43,12 +43,12 @@ func (s *Service) Push(ctx context.Context, c *auth.Identity, name string, push 
 	case w.Plan.Repo == "":
 		return Pushed{}, fault.Conflict.Errorf("workspace %q has no repository to push to: save its diff instead", w.Name)
 	}
-	g, err := s.stage(ctx, w)
+	st, err := g.newStage(ctx, w)
 	if err != nil {
 		return Pushed{}, err
 	}
-	defer g.remove()
-	if err := s.export(ctx, w, g, push.Message); err != nil {
+	defer st.remove()
+	if err := g.fetchHead(ctx, w, st, push.Message); err != nil {
 		return Pushed{}, err
 	}
 	pushed := Pushed{Repo: w.Plan.Repo, Branch: branchOf(w)}
@@ -56,16 +56,16 @@ func (s *Service) Push(ctx context.Context, c *auth.Identity, name string, push 
 	if push.Force {
 		refspec = "+" + refspec
 	}
-	if _, err := g.git(ctx, "push", "--quiet", "--no-follow-tags", "--", w.Plan.Repo, refspec); err != nil {
+	if _, err := st.git(ctx, "push", "--quiet", "--no-follow-tags", "--", w.Plan.Repo, refspec); err != nil {
 		return Pushed{}, err
 	}
-	if pushed.Commit, err = g.git(ctx, "rev-parse", "FETCH_HEAD"); err != nil {
+	if pushed.Commit, err = st.git(ctx, "rev-parse", "FETCH_HEAD"); err != nil {
 		return Pushed{}, err
 	}
-	s.log(ctx, w.ID, fmt.Sprintf("Pushed %.12s to %s", pushed.Commit, pushed.Branch))
+	g.records.appendLog(ctx, w.ID, fmt.Sprintf("Pushed %.12s to %s", pushed.Commit, pushed.Branch))
 	// If this fails, the commits merely go on counting as unpushed.
-	_ = s.inside(ctx, w, &bytes.Buffer{}, `git update-ref "refs/remotes/origin/$1" "$2"`, pushed.Branch, pushed.Commit)
-	pushed.Unpushed = s.unpushed(ctx, w)
+	_ = g.runInside(ctx, w, &bytes.Buffer{}, `git update-ref "refs/remotes/origin/$1" "$2"`, pushed.Branch, pushed.Commit)
+	pushed.Unpushed = g.describeUnpushed(ctx, w)
 	return pushed, nil
 }
 
@@ -74,26 +74,26 @@ const bundleScript = `
 if [ -n "$1" ]; then git add --all; git diff --cached --quiet || git commit --quiet --message="$1" >&2; fi
 git bundle create --quiet - HEAD`
 
-// export gives a stage a repository whose FETCH_HEAD is the workspace's HEAD.
-func (s *Service) export(ctx context.Context, w store.Workspace, g *stage, message string) error {
-	g.env = append(g.env, "GIT_ALLOW_PROTOCOL=https:http:git:ssh:file", "GIT_DIR=repository")
+// fetchHead gives a stage a repository whose FETCH_HEAD is the workspace's HEAD.
+func (g *Git) fetchHead(ctx context.Context, w store.Workspace, st *stage, message string) error {
+	st.env = append(st.env, "GIT_ALLOW_PROTOCOL=https:http:git:ssh:file", "GIT_DIR=repository")
 	if len(w.Status.Base) == 2*sha256.Size {
-		g.env = append(g.env, "GIT_DEFAULT_HASH=sha256")
+		st.env = append(st.env, "GIT_DEFAULT_HASH=sha256")
 	}
-	if _, err := g.git(ctx, "init", "--quiet", "--bare", "--template="); err != nil {
+	if _, err := st.git(ctx, "init", "--quiet", "--bare", "--template="); err != nil {
 		return err
 	}
 	save := func(name, script string) error {
-		f, err := os.Create(filepath.Join(g.dir, name))
+		f, err := os.Create(filepath.Join(st.dir, name))
 		if err != nil {
 			return err
 		}
-		return cmp.Or(s.inside(ctx, w, f, script, message), f.Close())
+		return cmp.Or(g.runInside(ctx, w, f, script, message), f.Close())
 	}
 	// A bundle does not say where the history of a shallow clone ends.
 	if err := cmp.Or(save("bundle", bundleScript), save("repository/shallow", `[ ! -f .git/shallow ] || cat .git/shallow`)); err != nil {
 		return err
 	}
-	_, err := g.git(ctx, "fetch", "--quiet", "--", filepath.Join(g.dir, "bundle"), "HEAD")
+	_, err := st.git(ctx, "fetch", "--quiet", "--", filepath.Join(st.dir, "bundle"), "HEAD")
 	return err
 }

@@ -12,15 +12,15 @@ import (
 // errOvertaken says that another replica has given the workspace a new state.
 var errOvertaken = errors.New("the workspace has another state now")
 
-// runAlone runs a job while no other replica runs one for the workspace, and
+// runExclusively runs a job while no other replica runs one for the workspace, and
 // only for as long as the workspace is in the state that asked for it.
-func (s *Service) runAlone(ctx context.Context, w store.Workspace) {
-	if !s.db.Shared() {
-		s.run(ctx, w)
+func (js *jobs) runExclusively(ctx context.Context, w store.Workspace) {
+	if !js.db.Shared() {
+		js.run(ctx, w)
 		return
 	}
-	s.warn(ctx, "take up a workspace", s.db.Alone(ctx, "workspace "+w.ID, func() error {
-		current, err := s.db.Workspace(ctx, w.ID)
+	warnUnlessCanceled(ctx, "take up a workspace", js.db.Alone(ctx, "workspace "+w.ID, func() error {
+		current, err := js.db.Workspace(ctx, w.ID)
 		if errors.Is(err, store.ErrNotFound) || err == nil && current.State != w.State {
 			return nil
 		} else if err != nil {
@@ -31,33 +31,28 @@ func (s *Service) runAlone(ctx context.Context, w store.Workspace) {
 		defer watcher.Wait()
 		defer cancel()
 		watcher.Go(func() {
-			for range s.Changed().Changes(ctx, 100*time.Millisecond) {
-				if now, err := s.db.Workspace(ctx, w.ID); errors.Is(err, store.ErrNotFound) || err == nil && now.State != w.State {
+			for range js.records.Changed().Changes(ctx, 100*time.Millisecond) {
+				if now, err := js.db.Workspace(ctx, w.ID); errors.Is(err, store.ErrNotFound) || err == nil && now.State != w.State {
 					cancel()
 				}
 			}
 		})
-		s.run(ctx, current)
+		js.run(ctx, current)
 		return nil
 	}))
 }
 
-// standBy queues for the transitions that other replicas are making, so as to
+// followReplicas queues for the transitions that other replicas are making, so as to
 // finish those of one that dies, and lets go of agents that they have stopped.
-func (s *Service) standBy(records []store.Workspace) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (js *jobs) followReplicas(records []store.Workspace) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
 	live := map[string]bool{}
 	for _, w := range records {
-		if inTransition(w.State) && s.jobs[w.ID] == nil {
-			s.launch(w)
+		if inTransition(w.State) && js.latest[w.ID] == nil {
+			js.launch(w)
 		}
 		live[w.ID] = w.State == Running
 	}
-	s.clients.Range(func(key, _ any) bool {
-		if id := key.(string); !live[id] && s.jobs[id] == nil {
-			s.disconnect(id)
-		}
-		return true
-	})
+	js.agents.disconnectUnless(func(id string) bool { return live[id] || js.latest[id] != nil })
 }

@@ -19,8 +19,8 @@ func TestReplicasTakeTurnsAtAWorkspace(t *testing.T) {
 	ctx, opts := t.Context(), f.opts
 	opts.Staging = t.TempDir()
 	began := func(run string) {
-		for range f.Logged().Changes(ctx, 0) {
-			w, _ := f.Get(ctx, f.alice, "w") // It may not exist yet.
+		for range f.Records.Logged().Changes(ctx, 0) {
+			w, _ := f.Records.Get(ctx, f.alice, "w") // It may not exist yet.
 			for _, line := range must(opts.DB.WorkspaceLog(ctx, w.ID, 0, 100))(t) {
 				if strings.Contains(line.Text, "began "+run) {
 					return
@@ -36,10 +36,10 @@ func TestReplicasTakeTurnsAtAWorkspace(t *testing.T) {
 	began("1")
 	other := must(workspace.Open(ctx, opts))(t)
 	defer other.Close()
-	must(other.Stop(ctx, f.alice, "w"))(t)
+	must(other.Lifecycle.Stop(ctx, f.alice, "w"))(t)
 
 	// One finishes a start that the other leaves, and not before.
-	callers.Go(func() { _, _ = other.Start(ctx, f.alice, "w", nil) })
+	callers.Go(func() { _, _ = other.Lifecycle.Start(ctx, f.alice, "w", nil) })
 	began("2")
 	other.Close()
 	f.reach("w", workspace.Running)

@@ -25,7 +25,7 @@ const (
 var TaskStates = []string{"working", "idle", "complete", "failure"}
 
 // Report stores how the work in a workspace is going.
-func (s *Service) Report(ctx context.Context, c *auth.Identity, name string, task store.Task) (Workspace, error) {
+func (r *Records) Report(ctx context.Context, c *auth.Identity, name string, task store.Task) (Workspace, error) {
 	task.Summary, task.ReportedAt = printable(strings.Join(strings.Fields(task.Summary), " ")), time.Now().UTC()
 	if n := utf8.RuneCountInString(task.Summary); n == 0 || n > maxSummary {
 		return Workspace{}, fault.Invalid.Errorf("summary must have 1 to %d characters, and has %d", maxSummary, n)
@@ -36,11 +36,11 @@ func (s *Service) Report(ctx context.Context, c *auth.Identity, name string, tas
 	if u, err := url.Parse(task.Link); task.Link != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || len(task.Link) > maxLink) {
 		return Workspace{}, fault.Invalid.Errorf("link must be an http or https URL of at most %d characters", maxLink)
 	}
-	w, err := s.find(ctx, c, name)
+	w, err := r.find(ctx, c, name)
 	if err != nil {
 		return Workspace{}, err
 	}
-	w, err = s.db.UpdateWorkspace(ctx, w.ID, func(w *store.Workspace) error {
+	w, err = r.db.UpdateWorkspace(ctx, w.ID, func(w *store.Workspace) error {
 		if task.State == "working" && w.State != Running && w.State != Starting {
 			return notRunning(*w)
 		}
@@ -52,22 +52,22 @@ func (s *Service) Report(ctx context.Context, c *auth.Identity, name string, tas
 
 // Logs returns the last lines of a workspace's log that come after the line with
 // the id after: up to limit, or 200.
-func (s *Service) Logs(ctx context.Context, c *auth.Identity, name string, after int64, limit int) ([]store.LogLine, error) {
-	w, err := s.find(ctx, c, name)
+func (r *Records) Logs(ctx context.Context, c *auth.Identity, name string, after int64, limit int) ([]store.LogLine, error) {
+	w, err := r.find(ctx, c, name)
 	if err != nil {
 		return nil, err
 	}
-	return s.db.WorkspaceLog(ctx, w.ID, after, cmp.Or(max(limit, 0), 200))
+	return r.db.WorkspaceLog(ctx, w.ID, after, cmp.Or(max(limit, 0), 200))
 }
 
-// log adds the lines of text to a workspace's log.
-func (s *Service) log(ctx context.Context, id, text string) {
+// appendLog adds the lines of text to a workspace's log.
+func (r *Records) appendLog(ctx context.Context, id, text string) {
 	var lines []string
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		lines = append(lines, printable(strings.ToValidUTF8(line[:min(len(line), maxLogLine)], "")))
 	}
 	if len(lines) > 0 {
-		s.warn(ctx, "write a workspace's log", s.db.AppendWorkspaceLog(ctx, id, lines...))
+		warnUnlessCanceled(ctx, "write a workspace's log", r.db.AppendWorkspaceLog(ctx, id, lines...))
 	}
 }
 

@@ -17,6 +17,15 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 )
 
+// Templates joins the built-in templates with those of the configuration file
+// and of the database. It reads all three afresh each time.
+type Templates struct {
+	db     *store.DB
+	config func() *config.Config
+	// review says that a template which changes in the file waits for approval.
+	review bool
+}
+
 // A Template is what a user sees of one. The values of its environment are left out.
 type Template struct {
 	Name         string `json:"name"`
@@ -56,13 +65,13 @@ type template struct {
 	held         bool
 }
 
-// templates returns those of the caller's organizations, or all for an admin.
-func (s *Service) templates(ctx context.Context, c *auth.Identity) ([]template, error) {
-	orgs, err := s.db.OrganizationsOf(ctx, c.UserID)
+// visibleTo returns those of the caller's organizations, or all for an admin.
+func (ts *Templates) visibleTo(ctx context.Context, c *auth.Identity) ([]template, error) {
+	orgs, err := ts.db.OrganizationsOf(ctx, c.UserID)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.db.Templates(ctx)
+	stored, err := ts.db.Templates(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +82,7 @@ func (s *Service) templates(ctx context.Context, c *auth.Identity) ([]template, 
 			all = append(all, template{Template: t, name: name, source: "builtin"})
 		}
 	}
-	file := s.FileTemplates()
+	file := ts.FromFile()
 	held, err := file.HeldNames(ctx)
 	if err != nil {
 		return nil, err
@@ -100,23 +109,23 @@ func (s *Service) templates(ctx context.Context, c *auth.Identity) ([]template, 
 	return all, nil
 }
 
-// template finds NAME or ORGANIZATION/NAME.
-func (s *Service) template(ctx context.Context, c *auth.Identity, name string) (template, error) {
-	found, err := s.matching(ctx, c, name)
+// find finds NAME or ORGANIZATION/NAME.
+func (ts *Templates) find(ctx context.Context, c *auth.Identity, name string) (template, error) {
+	found, err := ts.matching(ctx, c, name)
 	switch {
 	case err != nil:
 		return template{}, err
 	case len(found) == 1:
 		return found[0], nil
 	case found[0].Organization == found[1].Organization:
-		return template{}, fault.Conflict.Errorf("the template %q is both in %s and in the database: an admin must remove one", name, s.opts.Config().Path)
+		return template{}, fault.Conflict.Errorf("the template %q is both in %s and in the database: an admin must remove one", name, ts.config().Path)
 	}
 	return template{}, fault.Invalid.Errorf("several organizations have a template %q: name one, as in %q", name, found[0].Organization+"/"+name)
 }
 
 // matching returns at least one template, or an error.
-func (s *Service) matching(ctx context.Context, c *auth.Identity, name string) ([]template, error) {
-	all, err := s.templates(ctx, c)
+func (ts *Templates) matching(ctx context.Context, c *auth.Identity, name string) ([]template, error) {
+	all, err := ts.visibleTo(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -136,9 +145,9 @@ func (s *Service) matching(ctx context.Context, c *auth.Identity, name string) (
 	return found, nil
 }
 
-// Templates lists the templates that the caller may use, by name.
-func (s *Service) Templates(ctx context.Context, c *auth.Identity) ([]Template, error) {
-	all, err := s.templates(ctx, c)
+// List lists the templates that the caller may use, by name.
+func (ts *Templates) List(ctx context.Context, c *auth.Identity) ([]Template, error) {
+	all, err := ts.visibleTo(ctx, c)
 	list := []Template{}
 	for _, t := range all {
 		list = append(list, t.view())
@@ -146,14 +155,14 @@ func (s *Service) Templates(ctx context.Context, c *auth.Identity) ([]Template, 
 	return list, err
 }
 
-// Template returns the template NAME or ORGANIZATION/NAME.
-func (s *Service) Template(ctx context.Context, c *auth.Identity, name string) (Template, error) {
-	t, err := s.template(ctx, c, name)
+// Get returns the template NAME or ORGANIZATION/NAME.
+func (ts *Templates) Get(ctx context.Context, c *auth.Identity, name string) (Template, error) {
+	t, err := ts.find(ctx, c, name)
 	return t.view(), err
 }
 
-// PutTemplate adds or replaces a template. Existing workspaces keep the old one.
-func (s *Service) PutTemplate(ctx context.Context, c *auth.Identity, name string, t config.Template) (Template, error) {
+// Put adds or replaces a template. Existing workspaces keep the old one.
+func (ts *Templates) Put(ctx context.Context, c *auth.Identity, name string, t config.Template) (Template, error) {
 	if err := c.Require(auth.Administer); err != nil {
 		return Template{}, err
 	}
@@ -164,7 +173,7 @@ func (s *Service) PutTemplate(ctx context.Context, c *auth.Identity, name string
 	if _, err := locate(t.Repo, ""); err != nil {
 		return Template{}, err
 	}
-	cfg := s.opts.Config()
+	cfg := ts.config()
 	if other, ok := cfg.Templates[name]; ok && cmp.Or(other.Organization, auth.DefaultOrganization) == t.Organization {
 		return Template{}, fault.Conflict.Errorf("the template %q is defined in %s: change it there", name, cfg.Path)
 	}
@@ -172,21 +181,21 @@ func (s *Service) PutTemplate(ctx context.Context, c *auth.Identity, name string
 	if err != nil {
 		return Template{}, err
 	}
-	err = s.db.PutTemplate(ctx, store.Template{Organization: t.Organization, Name: name, Definition: definition})
+	err = ts.db.PutTemplate(ctx, store.Template{Organization: t.Organization, Name: name, Definition: definition})
 	if errors.Is(err, store.ErrNotFound) {
 		return Template{}, fault.Invalid.Errorf("there is no organization %q: see `patchbay orgs list`", t.Organization)
 	} else if err != nil {
 		return Template{}, err
 	}
-	return s.Template(ctx, c, t.Organization+"/"+name)
+	return ts.Get(ctx, c, t.Organization+"/"+name)
 }
 
-// DeleteTemplate removes a template that PutTemplate added.
-func (s *Service) DeleteTemplate(ctx context.Context, c *auth.Identity, name string) error {
+// Delete removes a template that PutTemplate added.
+func (ts *Templates) Delete(ctx context.Context, c *auth.Identity, name string) error {
 	if err := c.Require(auth.Administer); err != nil {
 		return err
 	}
-	found, err := s.matching(ctx, c, name)
+	found, err := ts.matching(ctx, c, name)
 	if err != nil {
 		return err
 	}
@@ -195,9 +204,9 @@ func (s *Service) DeleteTemplate(ctx context.Context, c *auth.Identity, name str
 	}
 	switch found = slices.DeleteFunc(found, func(t template) bool { return t.source != "api" }); len(found) {
 	case 0:
-		return fault.Conflict.Errorf("the template %q is defined in %s: remove it there", name, s.opts.Config().Path)
+		return fault.Conflict.Errorf("the template %q is defined in %s: remove it there", name, ts.config().Path)
 	case 1:
-		return s.db.DeleteTemplate(ctx, found[0].Organization, found[0].name)
+		return ts.db.DeleteTemplate(ctx, found[0].Organization, found[0].name)
 	}
 	return fault.Invalid.Errorf("several organizations have a template %q: name one, as in %q", name, found[0].Organization+"/"+name)
 }

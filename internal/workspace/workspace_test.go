@@ -89,13 +89,13 @@ func (f *fixture) refused(err error, kind fault.Kind, text string) {
 }
 
 func (f *fixture) create(c *auth.Identity, name, template string, p params) (workspace.Workspace, error) {
-	return f.Create(f.t.Context(), c, workspace.Request{Name: name, Template: template, Parameters: p}, nil)
+	return f.Lifecycle.Create(f.t.Context(), c, workspace.Request{Name: name, Template: template, Parameters: p}, nil)
 }
 
 // sh runs a command that must succeed, and returns its trimmed output.
 func (f *fixture) sh(c *auth.Identity, name, command string) string {
 	f.t.Helper()
-	r := must(f.Exec(f.t.Context(), c, name, workspace.Command{Command: command}, nil))(f.t)
+	r := must(f.Commands.Exec(f.t.Context(), c, name, workspace.Command{Command: command}, nil))(f.t)
 	if *r.ExitCode != 0 {
 		f.t.Fatalf("%s: exit %d: %s", command, *r.ExitCode, r.Output)
 	}
@@ -107,8 +107,8 @@ func (f *fixture) reach(name, state string) workspace.Workspace {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(f.t.Context(), time.Minute)
 	defer cancel()
-	for range f.Changed().Changes(ctx, 0) {
-		if w, _ := f.Get(ctx, f.alice, name); w.State == state {
+	for range f.Records.Changed().Changes(ctx, 0) {
+		if w, _ := f.Records.Get(ctx, f.alice, name); w.State == state {
 			return w
 		}
 	}
@@ -121,48 +121,48 @@ func TestLifecycle(t *testing.T) {
 		"parameters": {"who": {}, "n": {"type": "number", "default": 2}}}`)
 	ctx := t.Context()
 	var progress []string
-	w := must(f.Create(ctx, f.alice, workspace.Request{Name: "w", Template: "app", Parameters: params{"who": `$(touch x)"; id`}},
+	w := must(f.Lifecycle.Create(ctx, f.alice, workspace.Request{Name: "w", Template: "app", Parameters: params{"who": `$(touch x)"; id`}},
 		func(text string) { progress = append(progress, text) }))(t)
 	if got := strings.Join(progress, "\n"); w.State != workspace.Running || !strings.Contains(got, `hello $(touch x)"; id dev 2`) {
 		t.Errorf("state %s after progress:\n%s", w.State, got)
 	}
 	f.refused(errorOf(f.create(f.alice, "w", "", nil)), fault.Conflict, "already have")
 
-	background := must(f.Exec(ctx, f.alice, w.ID, workspace.Command{Command: "sleep 600", Background: true}, nil))(t)
+	background := must(f.Commands.Exec(ctx, f.alice, w.ID, workspace.Command{Command: "sleep 600", Background: true}, nil))(t)
 	f.restart(nil)
-	if out := must(f.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: background.ProcessID}))(t); !out.Running {
+	if out := must(f.Commands.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: background.ProcessID}))(t); !out.Running {
 		t.Errorf("after a restart: %+v", out)
 	}
 
-	must(f.Report(ctx, f.alice, "w", store.Task{Summary: "Fixing\nit", State: "working"}))(t)
-	if w := must(f.Stop(ctx, f.alice, "w"))(t); w.State != workspace.Stopped || w.Task.State != "idle" || w.Task.Summary != "Fixing it" {
+	must(f.Records.Report(ctx, f.alice, "w", store.Task{Summary: "Fixing\nit", State: "working"}))(t)
+	if w := must(f.Lifecycle.Stop(ctx, f.alice, "w"))(t); w.State != workspace.Stopped || w.Task.State != "idle" || w.Task.Summary != "Fixing it" {
 		t.Errorf("stopped: %+v, %+v", w, w.Task)
 	}
 	if tokens := must(f.opts.DB.Tokens(ctx, ""))(t); len(tokens) != 0 {
 		t.Errorf("tokens of a stopped workspace: %v", tokens)
 	}
-	f.refused(errorOf(f.Report(ctx, f.alice, "w", store.Task{Summary: "x", State: "working"})), fault.Conflict, "is stopped")
-	f.refused(errorOf(f.Exec(ctx, f.alice, "w", workspace.Command{Command: "true"}, nil)), fault.Conflict, "start_workspace")
-	f.refused(f.Delete(ctx, f.alice, "w", false), fault.Conflict, "files outside")
+	f.refused(errorOf(f.Records.Report(ctx, f.alice, "w", store.Task{Summary: "x", State: "working"})), fault.Conflict, "is stopped")
+	f.refused(errorOf(f.Commands.Exec(ctx, f.alice, "w", workspace.Command{Command: "true"}, nil)), fault.Conflict, "start_workspace")
+	f.refused(f.Lifecycle.Delete(ctx, f.alice, "w", false), fault.Conflict, "files outside")
 
-	must(f.Start(ctx, f.alice, "w", nil))(t)
+	must(f.Lifecycle.Start(ctx, f.alice, "w", nil))(t)
 	if got := f.sh(f.alice, "w", "ls; cat count; rm count; echo $MODE"); got != "count\nonce\ndev" {
 		t.Errorf("after a start: %q", got)
 	}
-	must(0, f.Delete(ctx, f.alice, "w", false))(t)
+	must(0, f.Lifecycle.Delete(ctx, f.alice, "w", false))(t)
 	if _, err := os.Stat(w.Directory); err == nil {
 		t.Error("the directory is still there")
 	}
-	f.refused(errorOf(f.Get(ctx, f.alice, "w")), fault.NotFound, "not found")
+	f.refused(errorOf(f.Records.Get(ctx, f.alice, "w")), fault.NotFound, "not found")
 }
 
 func TestFailedSetupIsKeptAndRetried(t *testing.T) {
 	f := setup(t, `"app": {"setup": "test -e tried || { touch tried; echo no luck; exit 9; }"}`)
 	f.refused(errorOf(f.create(f.alice, "w", "app", nil)), fault.Conflict, "exited with code 9\nno luck")
-	if lines := must(f.Logs(t.Context(), f.alice, "w", 0, 3))(t); len(lines) != 3 || lines[0].Text != "no luck" {
+	if lines := must(f.Records.Logs(t.Context(), f.alice, "w", 0, 3))(t); len(lines) != 3 || lines[0].Text != "no luck" {
 		t.Errorf("log: %v", lines)
 	}
-	if w := must(f.Start(t.Context(), f.alice, "w", nil))(t); w.Error != "" {
+	if w := must(f.Lifecycle.Start(t.Context(), f.alice, "w", nil))(t); w.Error != "" {
 		t.Errorf("after a retry: %+v", w)
 	}
 }
@@ -171,7 +171,7 @@ func TestUnfinishedTransitionsAreReconciled(t *testing.T) {
 	f := setup(t, `"slow": {"setup": "test -e tried || { touch tried; echo waiting; sleep 600; }"}`)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, _ = f.Create(ctx, f.alice, workspace.Request{Name: "w", Template: "slow"}, func(text string) {
+	_, _ = f.Lifecycle.Create(ctx, f.alice, workspace.Request{Name: "w", Template: "slow"}, func(text string) {
 		if text == "waiting" {
 			cancel()
 		}
@@ -188,9 +188,9 @@ func TestUnfinishedTransitionsAreReconciled(t *testing.T) {
 
 func TestDeleteInterruptsSetup(t *testing.T) {
 	f := setup(t, `"slow": {"setup": "echo waiting; sleep 600"}`)
-	_, err := f.Create(t.Context(), f.alice, workspace.Request{Name: "w", Template: "slow"}, func(text string) {
+	_, err := f.Lifecycle.Create(t.Context(), f.alice, workspace.Request{Name: "w", Template: "slow"}, func(text string) {
 		if text == "waiting" {
-			must(0, f.Delete(t.Context(), f.alice, "w", false))(t)
+			must(0, f.Lifecycle.Delete(t.Context(), f.alice, "w", false))(t)
 		}
 	})
 	f.refused(err, fault.Conflict, "deleted meanwhile")
@@ -199,10 +199,10 @@ func TestDeleteInterruptsSetup(t *testing.T) {
 func TestDeadAgentAndIdleStop(t *testing.T) {
 	f := setup(t, `"brief": {"idleStop": "100ms"}`)
 	must(f.create(f.alice, "dead", "", nil))(t)
-	f.refused(errorOf(f.Exec(t.Context(), f.alice, "dead", workspace.Command{Command: "kill -9 $PPID"}, nil)), fault.Unavailable, "may or may not")
+	f.refused(errorOf(f.Commands.Exec(t.Context(), f.alice, "dead", workspace.Command{Command: "kill -9 $PPID"}, nil)), fault.Unavailable, "may or may not")
 	f.reach("dead", workspace.Failed)
-	f.refused(f.Delete(t.Context(), f.alice, "dead", false), fault.Conflict, "could not be checked")
-	must(f.Start(t.Context(), f.alice, "dead", nil))(t)
+	f.refused(f.Lifecycle.Delete(t.Context(), f.alice, "dead", false), fault.Conflict, "could not be checked")
+	must(f.Lifecycle.Start(t.Context(), f.alice, "dead", nil))(t)
 
 	_, _ = f.create(f.alice, "idle", "brief", nil) // it may have stopped already
 	f.reach("idle", workspace.Stopped)
@@ -218,23 +218,23 @@ func TestOnlyTheOwner(t *testing.T) {
 	for _, c := range []*auth.Identity{callerOf(storetest.User(t, f.opts.DB, "bob", store.RoleMember)), f.admin, bound, auth.Anonymous()} {
 		for _, name := range []string{w.ID, w.Name} {
 			for _, err := range []error{
-				errorOf(f.Get(ctx, c, name)), errorOf(f.Start(ctx, c, name, nil)), errorOf(f.Stop(ctx, c, name)),
-				f.Delete(ctx, c, name, true), errorOf(f.Logs(ctx, c, name, 0, 0)), errorOf(f.Agent(ctx, c, name)),
-				errorOf(f.Exec(ctx, c, name, workspace.Command{Command: "true"}, nil)), errorOf(f.Attach(ctx, c, name, nil, nil)),
-				errorOf(f.Diff(ctx, c, name)), errorOf(f.Push(ctx, c, name, workspace.Push{})),
-				errorOf(f.ReadFile(ctx, c, name, workspace.ReadQuery{Path: "x"})),
-				errorOf(f.Report(ctx, c, name, store.Task{Summary: "x", State: "idle"})),
+				errorOf(f.Records.Get(ctx, c, name)), errorOf(f.Lifecycle.Start(ctx, c, name, nil)), errorOf(f.Lifecycle.Stop(ctx, c, name)),
+				f.Lifecycle.Delete(ctx, c, name, true), errorOf(f.Records.Logs(ctx, c, name, 0, 0)), errorOf(f.Agents.Client(ctx, c, name)),
+				errorOf(f.Commands.Exec(ctx, c, name, workspace.Command{Command: "true"}, nil)), errorOf(f.Commands.Attach(ctx, c, name, nil, nil)),
+				errorOf(f.Git.Diff(ctx, c, name)), errorOf(f.Git.Push(ctx, c, name, workspace.Push{})),
+				errorOf(f.Files.Read(ctx, c, name, workspace.ReadQuery{Path: "x"})),
+				errorOf(f.Records.Report(ctx, c, name, store.Task{Summary: "x", State: "idle"})),
 			} {
 				f.refused(err, fault.NotFound, "not found")
 			}
 		}
-		for _, listed := range must(f.List(ctx, c))(t) {
+		for _, listed := range must(f.Records.List(ctx, c))(t) {
 			if listed.ID == w.ID {
 				t.Errorf("%+v lists the workspace", c)
 			}
 		}
 	}
-	if own := must(f.Get(ctx, bound, ""))(t); own.Name != "other" {
+	if own := must(f.Records.Get(ctx, bound, ""))(t); own.Name != "other" {
 		t.Errorf("the bound token's own workspace is %q", own.Name)
 	}
 	f.refused(errorOf(f.create(bound, "more", "", nil)), fault.Forbidden, "limited to one workspace")
@@ -263,10 +263,10 @@ func TestUnconfinedNeedsAnAdmin(t *testing.T) {
 	f.restart(func(o *workspace.Options) {
 		o.Drivers = map[string]workspace.Driver{"local": unconfined{o.Drivers["local"]}}
 	})
-	must(0, f.AllowUnconfined(t.Context(), f.admin, false))(t)
+	must(0, f.Drivers.AllowUnconfined(t.Context(), f.admin, false))(t)
 	f.refused(errorOf(f.create(f.admin, "w", "", nil)), fault.Forbidden, "allow-unconfined")
-	f.refused(f.AllowUnconfined(t.Context(), f.admin.AsAgent(), true), fault.Forbidden, "ask a person")
-	must(0, f.AllowUnconfined(t.Context(), f.admin, true))(t)
+	f.refused(f.Drivers.AllowUnconfined(t.Context(), f.admin.AsAgent(), true), fault.Forbidden, "ask a person")
+	must(0, f.Drivers.AllowUnconfined(t.Context(), f.admin, true))(t)
 	if w := must(f.create(f.alice, "w", "", nil))(t); w.Unconfined != "there is no sandbox" {
 		t.Errorf("got %+v", w)
 	}
@@ -284,25 +284,25 @@ func TestTemplates(t *testing.T) {
 	f.refused(errorOf(f.create(f.alice, "../My Fix", "", nil)), fault.Invalid, `"my-fix"`)
 
 	added := config.Template{Env: params{"KEY": "hidden"}}
-	f.refused(errorOf(f.PutTemplate(ctx, f.alice, "new", added)), fault.Forbidden, "admin")
-	f.refused(errorOf(f.PutTemplate(ctx, f.admin, "app", added)), fault.Conflict, "/project/config.json")
-	f.refused(errorOf(f.PutTemplate(ctx, f.admin, "new", config.Template{Driver: "container"})), fault.Invalid, "image")
-	must(f.PutTemplate(ctx, f.admin, "new", added))(t)
-	if got := must(f.Template(ctx, f.alice, "default/new"))(t); got.Source != "api" || strings.Join(got.Env, "") != "KEY" {
+	f.refused(errorOf(f.Templates.Put(ctx, f.alice, "new", added)), fault.Forbidden, "admin")
+	f.refused(errorOf(f.Templates.Put(ctx, f.admin, "app", added)), fault.Conflict, "/project/config.json")
+	f.refused(errorOf(f.Templates.Put(ctx, f.admin, "new", config.Template{Driver: "container"})), fault.Invalid, "image")
+	must(f.Templates.Put(ctx, f.admin, "new", added))(t)
+	if got := must(f.Templates.Get(ctx, f.alice, "default/new"))(t); got.Source != "api" || strings.Join(got.Env, "") != "KEY" {
 		t.Errorf("got %+v", got)
 	}
-	f.refused(f.DeleteTemplate(ctx, f.admin, "app"), fault.Conflict, "/project/config.json")
-	must(0, f.DeleteTemplate(ctx, f.admin, "new"))(t)
-	f.refused(errorOf(f.Template(ctx, f.alice, "new")), fault.NotFound, "not found")
+	f.refused(f.Templates.Delete(ctx, f.admin, "app"), fault.Conflict, "/project/config.json")
+	must(0, f.Templates.Delete(ctx, f.admin, "new"))(t)
+	f.refused(errorOf(f.Templates.Get(ctx, f.alice, "new")), fault.NotFound, "not found")
 
 	f.restart(func(o *workspace.Options) { o.ReviewTemplates = true })
 	f.restart(func(o *workspace.Options) { o.Config = configWith(t, app+`, "added": {"read": ["/srv"]}`) })
-	if must(f.Template(ctx, f.alice, "app"))(t).Held {
+	if must(f.Templates.Get(ctx, f.alice, "app"))(t).Held {
 		t.Error("an unchanged template is held")
 	}
 	f.refused(errorOf(f.create(f.alice, "w", "added", nil)), fault.Forbidden, "templates approve added")
-	f.refused(f.FileTemplates().Approve(ctx, f.admin.AsAgent(), "added", ""), fault.Forbidden, "ask a person")
-	must(0, f.FileTemplates().Approve(ctx, f.admin, "added", ""))(t)
+	f.refused(f.Templates.FromFile().Approve(ctx, f.admin.AsAgent(), "added", ""), fault.Forbidden, "ask a person")
+	must(0, f.Templates.FromFile().Approve(ctx, f.admin, "added", ""))(t)
 	must(f.create(f.alice, "w", "added", nil))(t)
 }
 
@@ -314,9 +314,9 @@ func TestReportChecksItsInput(t *testing.T) {
 		"failure": {Summary: "x", State: "done"},
 		"https":   {Summary: "x", State: "idle", Link: "javascript:alert(1)"},
 	} {
-		f.refused(errorOf(f.Report(t.Context(), f.alice, "w", task)), fault.Invalid, text)
+		f.refused(errorOf(f.Records.Report(t.Context(), f.alice, "w", task)), fault.Invalid, text)
 	}
-	must(f.Report(t.Context(), f.alice, "w", store.Task{Summary: strings.Repeat("é", 160), State: "complete"}))(t)
+	must(f.Records.Report(t.Context(), f.alice, "w", store.Task{Summary: strings.Repeat("é", 160), State: "complete"}))(t)
 }
 
 func TestExec(t *testing.T) {
@@ -326,34 +326,34 @@ func TestExec(t *testing.T) {
 
 	all := "start" + strings.Repeat("€", 100_000) + "end"
 	must(0, os.WriteFile(filepath.Join(w.Directory, "big"), []byte(all), 0o644))(t)
-	r := must(f.Exec(ctx, f.alice, "w", workspace.Command{Command: "cat big; exit 4"}, nil))(t)
+	r := must(f.Commands.Exec(ctx, f.alice, "w", workspace.Command{Command: "cat big; exit 4"}, nil))(t)
 	if *r.ExitCode != 4 || !r.Truncated || len(r.Output) > 32_000 || strings.Contains(r.Output, "?") ||
 		!strings.HasPrefix(r.Output, "start€") || !strings.HasSuffix(r.Output, "€end") {
 		t.Errorf("exit %d, truncated %v, %d bytes", *r.ExitCode, r.Truncated, len(r.Output))
 	}
 	var paged string
 	for page := (workspace.Output{Result: r}); page.Truncated; paged += page.Output {
-		page = must(f.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: r.ProcessID, Offset: page.NextOffset}))(t)
+		page = must(f.Commands.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: r.ProcessID, Offset: page.NextOffset}))(t)
 	}
 	if paged != all {
 		t.Errorf("pages hold %d bytes, want %d", len(paged), len(all))
 	}
 
-	if r := must(f.Exec(ctx, f.alice, "w", workspace.Command{Command: "sleep 600", TimeoutMS: 20}, nil))(t); !r.TimedOut || *r.ExitCode == 0 {
+	if r := must(f.Commands.Exec(ctx, f.alice, "w", workspace.Command{Command: "sleep 600", TimeoutMS: 20}, nil))(t); !r.TimedOut || *r.ExitCode == 0 {
 		t.Errorf("timeout: %+v", r)
 	}
 
 	// Progress arrives while the command runs, and cancelling then ends it.
 	cancelled, cancel := context.WithCancel(ctx)
 	defer cancel()
-	_, err := f.Exec(cancelled, f.alice, "w", workspace.Command{Command: "echo $$ >pid; echo up; exec sleep 600"}, func(string) { cancel() })
+	_, err := f.Commands.Exec(cancelled, f.alice, "w", workspace.Command{Command: "echo $$ >pid; echo up; exec sleep 600"}, func(string) { cancel() })
 	if err == nil || f.sh(f.alice, "w", "kill -0 $(cat pid) 2>/dev/null || echo gone") != "gone" {
 		t.Errorf("the command outlived its call (%v)", err)
 	}
 
-	r = must(f.Exec(ctx, f.alice, "w", workspace.Command{Command: "exec sleep 600", Background: true}, nil))(t)
-	must(f.Signal(ctx, f.alice, "w", r.ProcessID, "sigkill"))(t)
-	if out := must(f.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: r.ProcessID, WaitMS: 60_000}))(t); out.Running || *out.ExitCode != 137 {
+	r = must(f.Commands.Exec(ctx, f.alice, "w", workspace.Command{Command: "exec sleep 600", Background: true}, nil))(t)
+	must(f.Commands.Signal(ctx, f.alice, "w", r.ProcessID, "sigkill"))(t)
+	if out := must(f.Commands.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: r.ProcessID, WaitMS: 60_000}))(t); out.Running || *out.ExitCode != 137 {
 		t.Errorf("after KILL: %+v", out)
 	}
 }

@@ -99,7 +99,7 @@ func (a *API) agentCredentials(ctx context.Context, in *struct {
 }) (*body[agent.Credentials], error) {
 	secret := strings.TrimPrefix(in.Authorization, "Bearer ")
 	var out body[agent.Credentials]
-	owner, err := a.Workspaces.AuthenticateAgent(ctx, in.Workspace, secret)
+	owner, err := a.Workspaces.Hosts.AuthenticateAgent(ctx, in.Workspace, secret)
 	if err == nil {
 		out.Body.Fields, err = a.Gateway.ProjectCredentials(ctx, owner, in.Workspace, in.Server)
 	} else if _, stranger := a.Auth.Authenticate(ctx, secret); stranger != nil {

@@ -49,7 +49,7 @@ type PendingReviews struct {
 
 // HeldSettings returns the templates and model providers that wait for approval.
 func (s Services) HeldSettings(ctx context.Context, by *auth.Identity) ([]review.Setting, error) {
-	templates, err := s.Workspaces.FileTemplates().Held(ctx, by)
+	templates, err := s.Workspaces.Templates.FromFile().Held(ctx, by)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ func (a *API) processRoutes() {
 	s := a.Workspaces
 	toolRoute(a, "workspace_exec", op{pattern: "POST /workspaces/{workspace}/exec", right: auth.Use, summary: "Run a shell command"},
 		func(ctx context.Context, by *auth.Identity, in *inWorkspace[workspace.Command]) (workspace.Result, error) {
-			return s.Exec(ctx, by, in.Workspace, in.Body, nil)
+			return s.Commands.Exec(ctx, by, in.Workspace, in.Body, nil)
 		})
 	toolRoute(a, "workspace_process_output", op{pattern: "GET /workspaces/{workspace}/processes/{process_id}", right: auth.Read, summary: "Read a page of a process's output"},
 		func(ctx context.Context, by *auth.Identity, in *struct {
@@ -65,14 +65,14 @@ func (a *API) processRoutes() {
 			Offset int64 `query:"offset" json:"offset,omitempty" doc:"A negative one counts from the end."`
 			WaitMS int64 `query:"wait_ms" json:"wait_ms,omitempty" doc:"How long to wait for the exit first."`
 		}) (workspace.Output, error) {
-			return s.Output(ctx, by, in.Workspace, workspace.OutputQuery{ProcessID: in.ProcessID, Offset: in.Offset, WaitMS: in.WaitMS})
+			return s.Commands.Output(ctx, by, in.Workspace, workspace.OutputQuery{ProcessID: in.ProcessID, Offset: in.Offset, WaitMS: in.WaitMS})
 		})
 	toolRoute(a, "workspace_process_signal", op{pattern: "POST /workspaces/{workspace}/processes/{process_id}/signal", right: auth.Use, summary: "Signal a process's group"},
 		func(ctx context.Context, by *auth.Identity, in *struct {
 			ProcessPath
 			Body *ProcessSignal
 		}) (workspace.Result, error) {
-			return s.Signal(ctx, by, in.Workspace, in.ProcessID, cmp.Or(in.Body, new(ProcessSignal)).Signal)
+			return s.Commands.Signal(ctx, by, in.Workspace, in.ProcessID, cmp.Or(in.Body, new(ProcessSignal)).Signal)
 		})
 	register(a, op{pattern: "GET /workspaces/{workspace}/attach", right: auth.Use, summary: "Run a command or a shell over a WebSocket"},
 		func(_ context.Context, by *auth.Identity, in *WorkspacePath) (*huma.StreamResponse, error) {
@@ -110,7 +110,7 @@ func (a *API) attach(hc huma.Context, by *auth.Identity, path WorkspacePath) {
 	call := inWorkspace[workspace.Command]{path, workspace.Command{Command: cmp.Or(first.Command, strings.Join(first.Argv, " "), "sh")}}
 	if err := a.guard(ctx, by, "workspace_exec", call, func(ctx context.Context) error {
 		cmd := &agentv1.Command{Script: first.Command, Argv: first.Argv, Env: map[string]string{"TERM": first.Term}}
-		process, err := a.Workspaces.Attach(ctx, by, path.Workspace, cmd, first.size())
+		process, err := a.Workspaces.Commands.Attach(ctx, by, path.Workspace, cmd, first.size())
 		if err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (a *API) attach(hc huma.Context, by *auth.Identity, path WorkspacePath) {
 			writerFunc(func(p []byte) error { return wsjson.Write(ctx, conn, AttachOutput{Stdout: p}) }),
 			writerFunc(func(p []byte) error { return wsjson.Write(ctx, conn, AttachOutput{Stderr: p}) }))
 		last.ExitCode = &code
-		return a.Workspaces.AgentError(err)
+		return a.Workspaces.Agents.Error(err)
 	}); err != nil {
 		last = AttachOutput{Error: problem(ctx, err).Error()}
 	}

@@ -95,23 +95,23 @@ func (a *API) guard(ctx context.Context, by *auth.Identity, tool string, in any,
 
 func (a *API) workspaceRoutes() {
 	s := a.Workspaces
-	publish(a, "workspaces.changed", s.Changed(), func(ctx context.Context, by *auth.Identity) (list WorkspaceList, err error) {
+	publish(a, "workspaces.changed", s.Records.Changed(), func(ctx context.Context, by *auth.Identity) (list WorkspaceList, err error) {
 		if by.Scope.Agent && !a.Gateway.View(&gateway.Caller{Identity: by}).Has("list_workspaces") {
 			return list, fault.Forbidden.Errorf("this token may not list workspaces")
 		}
-		list.Workspaces, err = s.List(ctx, by)
+		list.Workspaces, err = s.Records.List(ctx, by)
 		return list, err
 	})
 	toolRoute(a, "list_workspaces", op{pattern: "GET /workspaces", right: auth.Read, summary: "List your workspaces"},
 		func(ctx context.Context, by *auth.Identity, in *Paging) (list WorkspaceList, err error) {
-			if list.Workspaces, err = s.List(ctx, by); err == nil {
+			if list.Workspaces, err = s.Records.List(ctx, by); err == nil {
 				list.Workspaces, list.Page, err = page(list.Workspaces, *in, func(w workspace.Workspace) string { return w.ID })
 			}
 			return list, err
 		})
 	toolRoute(a, "get_workspace", op{pattern: "GET /workspaces/{workspace}", right: auth.Read, summary: "Describe a workspace"},
 		func(ctx context.Context, by *auth.Identity, in *WorkspacePath) (workspace.Workspace, error) {
-			return s.Get(ctx, by, in.Workspace)
+			return s.Records.Get(ctx, by, in.Workspace)
 		})
 	toolRoute(a, "create_workspace", op{pattern: "POST /workspaces", right: auth.Use, summary: "Create a workspace, and wait until it is ready", status: http.StatusCreated},
 		func(ctx context.Context, by *auth.Identity, in *body[NewWorkspace]) (workspace.Workspace, error) {
@@ -123,47 +123,47 @@ func (a *API) workspaceRoutes() {
 				}
 				req.Parameters[name] = value
 			}
-			return s.Create(ctx, by, req, nil)
+			return s.Lifecycle.Create(ctx, by, req, nil)
 		})
 	toolRoute(a, "start_workspace", op{pattern: "POST /workspaces/{workspace}/start", right: auth.Use, summary: "Start a workspace, and wait until it is ready"},
 		func(ctx context.Context, by *auth.Identity, in *WorkspacePath) (workspace.Workspace, error) {
-			return s.Start(ctx, by, in.Workspace, nil)
+			return s.Lifecycle.Start(ctx, by, in.Workspace, nil)
 		})
 	toolRoute(a, "stop_workspace", op{pattern: "POST /workspaces/{workspace}/stop", right: auth.Use, summary: "Stop a workspace, keeping its files"},
 		func(ctx context.Context, by *auth.Identity, in *WorkspacePath) (workspace.Workspace, error) {
-			return s.Stop(ctx, by, in.Workspace)
+			return s.Lifecycle.Stop(ctx, by, in.Workspace)
 		})
 	action(a, op{pattern: "DELETE /workspaces/{workspace}", right: auth.Use, summary: "Delete a workspace and its files"},
 		func(ctx context.Context, by *auth.Identity, in *struct {
 			WorkspacePath
 			Force bool `query:"force" json:"force" doc:"Delete even if that loses unpushed work."`
 		}) error {
-			return a.guard(ctx, by, "delete_workspace", in, func(ctx context.Context) error { return s.Delete(ctx, by, in.Workspace, in.Force) })
+			return a.guard(ctx, by, "delete_workspace", in, func(ctx context.Context) error { return s.Lifecycle.Delete(ctx, by, in.Workspace, in.Force) })
 		})
 	toolRoute(a, "workspace_logs", op{pattern: "GET /workspaces/{workspace}/logs", right: auth.Read, summary: "Read the end of a workspace's log"},
 		func(ctx context.Context, by *auth.Identity, in *logQuery) (WorkspaceLog, error) {
-			lines, err := s.Logs(ctx, by, in.Workspace, in.After, in.Limit)
+			lines, err := s.Records.Logs(ctx, by, in.Workspace, in.After, in.Limit)
 			return WorkspaceLog{lines}, err
 		})
 	register(a, op{pattern: "GET /workspaces/{workspace}/logs/stream", right: auth.Read, summary: "Follow a workspace's log as server-sent events"}, a.followLogs)
 	toolRoute(a, "report_task", op{pattern: "PUT /workspaces/{workspace}/task", right: auth.Use, summary: "Report on the task in a workspace"},
 		func(ctx context.Context, by *auth.Identity, in *inWorkspace[TaskReport]) (workspace.Workspace, error) {
-			return s.Report(ctx, by, in.Workspace, store.Task{Summary: in.Body.Summary, State: in.Body.State, Link: in.Body.Link})
+			return s.Records.Report(ctx, by, in.Workspace, store.Task{Summary: in.Body.Summary, State: in.Body.State, Link: in.Body.Link})
 		})
 	route(a, op{pattern: "POST /workspaces/{workspace}/push", right: auth.Own, summary: "Push a workspace's branch"},
 		func(ctx context.Context, by *auth.Identity, in *struct {
 			WorkspacePath
 			Body *workspace.Push
 		}) (workspace.Pushed, error) {
-			return s.Push(ctx, by, in.Workspace, *cmp.Or(in.Body, new(workspace.Push)))
+			return s.Git.Push(ctx, by, in.Workspace, *cmp.Or(in.Body, new(workspace.Push)))
 		})
 	action(a, op{pattern: "PUT /drivers/local/unconfined", right: auth.Administer, summary: "Allow or forbid local workspaces without a sandbox"},
 		func(ctx context.Context, by *auth.Identity, in *body[Unconfined]) error {
-			return s.AllowUnconfined(ctx, by, in.Body.Allowed)
+			return s.Drivers.AllowUnconfined(ctx, by, in.Body.Allowed)
 		})
 	action(a, op{pattern: "PUT /git/credentials", right: auth.Own, summary: "Store or remove your credential for a git host"},
 		func(ctx context.Context, by *auth.Identity, in *body[GitCredential]) error {
-			return s.SetGitCredential(ctx, by, in.Body.Host, in.Body.Credential)
+			return s.Git.SetCredential(ctx, by, in.Body.Host, in.Body.Credential)
 		})
 	a.templateRoutes()
 	a.processRoutes()
@@ -174,7 +174,7 @@ func (a *API) workspaceRoutes() {
 func (a *API) followLogs(ctx context.Context, by *auth.Identity, in *logQuery) (*huma.StreamResponse, error) {
 	var lines []store.LogLine
 	if err := a.guard(ctx, by, "workspace_logs", in, func(ctx context.Context) (err error) {
-		lines, err = a.Workspaces.Logs(ctx, by, in.Workspace, in.After, max(in.Limit, 1))
+		lines, err = a.Workspaces.Records.Logs(ctx, by, in.Workspace, in.After, max(in.Limit, 1))
 		return err
 	}); err != nil {
 		return nil, err
@@ -186,8 +186,8 @@ func (a *API) followLogs(ctx context.Context, by *auth.Identity, in *logQuery) (
 				send("line", line)
 			}
 		}
-		for range a.Workspaces.Logged().Changes(ctx, eventGap) {
-			lines, err := a.Workspaces.Logs(ctx, by, in.Workspace, after, math.MaxInt32)
+		for range a.Workspaces.Records.Logged().Changes(ctx, eventGap) {
+			lines, err := a.Workspaces.Records.Logs(ctx, by, in.Workspace, after, math.MaxInt32)
 			if err != nil {
 				return
 			}

@@ -72,27 +72,27 @@ func workspaceLifecycle(s *workspace.Service) gateway.Builtins {
 			group: "workspaces", name: "list_templates", title: "List workspace templates", hints: reads,
 			description: "List the templates that a workspace can be created from, with their parameters.",
 		}, func(ctx context.Context, call *gateway.Invocation, _ struct{}) (templateList, error) {
-			templates, err := s.Templates(ctx, call.Identity)
+			templates, err := s.Templates.List(ctx, call.Identity)
 			return templateList{templates}, err
 		}),
 		tool(spec{
 			group: "workspaces", name: "get_template", title: "Get a workspace template", hints: reads,
 			description: "Get one template's driver, repository, setup script and parameters.",
 		}, func(ctx context.Context, call *gateway.Invocation, in templateName) (workspace.Template, error) {
-			return s.Template(ctx, call.Identity, in.Template)
+			return s.Templates.Get(ctx, call.Identity, in.Template)
 		}),
 		tool(spec{
 			group: "workspaces", name: "list_workspaces", title: "List workspaces", hints: reads,
 			description: "List your workspaces, with the state and latest task report of each.",
 		}, func(ctx context.Context, call *gateway.Invocation, _ struct{}) (workspaceList, error) {
-			workspaces, err := s.List(ctx, call.Identity)
+			workspaces, err := s.Records.List(ctx, call.Identity)
 			return workspaceList{workspaces}, err
 		}),
 		tool(spec{
 			group: "workspaces", name: "get_workspace", title: "Get a workspace", hints: reads,
 			description: "Get a workspace's state, repository, branch and latest task report.",
 		}, func(ctx context.Context, call *gateway.Invocation, in inWorkspace) (workspace.Workspace, error) {
-			return s.Get(ctx, call.Identity, in.Workspace)
+			return s.Records.Get(ctx, call.Identity, in.Workspace)
 		}),
 		tool(spec{
 			group: "workspaces", name: "create_workspace", title: "Create a workspace", hints: annotations{OpenWorld: true},
@@ -102,7 +102,7 @@ func workspaceLifecycle(s *workspace.Service) gateway.Builtins {
 				input.Properties["parameters"].AdditionalProperties = &jsonschema.Schema{Types: []string{"string", "number", "boolean"}}
 			},
 		}, func(ctx context.Context, call *gateway.Invocation, in createWorkspace) (workspace.Workspace, error) {
-			return s.Create(ctx, call.Identity, workspace.Request{
+			return s.Lifecycle.Create(ctx, call.Identity, workspace.Request{
 				Name: in.Name, Template: in.Template, Parameters: in.Parameters, Project: call.OwnProject(),
 			}, call.Progress)
 		}),
@@ -110,25 +110,25 @@ func workspaceLifecycle(s *workspace.Service) gateway.Builtins {
 			group: "workspaces", name: "start_workspace", title: "Start a workspace", hints: annotations{Idempotent: true},
 			description: "Start a stopped or failed workspace, and wait until it is ready.",
 		}, func(ctx context.Context, call *gateway.Invocation, in inWorkspace) (workspace.Workspace, error) {
-			return s.Start(ctx, call.Identity, in.Workspace, call.Progress)
+			return s.Lifecycle.Start(ctx, call.Identity, in.Workspace, call.Progress)
 		}),
 		tool(spec{
 			group: "workspaces", name: "stop_workspace", title: "Stop a workspace", hints: annotations{Idempotent: true},
 			description: "End a workspace's processes, and wait until it has stopped. Its files are kept.",
 		}, func(ctx context.Context, call *gateway.Invocation, in inWorkspace) (workspace.Workspace, error) {
-			return s.Stop(ctx, call.Identity, in.Workspace)
+			return s.Lifecycle.Stop(ctx, call.Identity, in.Workspace)
 		}),
 		tool(spec{
 			group: "workspaces", name: "delete_workspace", title: "Delete a workspace", hints: annotations{Destructive: true, Idempotent: true},
 			description: "Delete a workspace and its files for good. One with unpushed work needs force.",
 		}, func(ctx context.Context, call *gateway.Invocation, in deleteWorkspace) (deletedWorkspace, error) {
-			return deletedWorkspace{true}, s.Delete(ctx, call.Identity, in.Workspace, in.Force)
+			return deletedWorkspace{true}, s.Lifecycle.Delete(ctx, call.Identity, in.Workspace, in.Force)
 		}),
 		tool(spec{
 			group: "workspaces", name: "workspace_logs", title: "Read a workspace's log", hints: reads,
 			description: "Read the log of a workspace's starts, stops, clone and setup script, for example to see why it failed.",
 		}, func(ctx context.Context, call *gateway.Invocation, in readLogs) (logLines, error) {
-			lines, err := s.Logs(ctx, call.Identity, in.Workspace, in.After, in.Limit)
+			lines, err := s.Records.Logs(ctx, call.Identity, in.Workspace, in.After, in.Limit)
 			return logLines{lines}, err
 		}),
 		tool(spec{
@@ -140,7 +140,7 @@ func workspaceLifecycle(s *workspace.Service) gateway.Builtins {
 				}
 			},
 		}, func(ctx context.Context, call *gateway.Invocation, in reportTask) (workspace.Workspace, error) {
-			return s.Report(ctx, call.Identity, in.Workspace, store.Task{Summary: in.Summary, State: in.State, Link: in.Link})
+			return s.Records.Report(ctx, call.Identity, in.Workspace, store.Task{Summary: in.Summary, State: in.State, Link: in.Link})
 		}),
 	}
 }

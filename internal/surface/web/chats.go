@@ -91,11 +91,11 @@ func (d *dashboard) chatsPage(r request) (_ page, err error) {
 		l.models.options = append(l.models.options, option{m.ID, cmp.Or(m.DisplayName, m.ID)})
 		l.models.value = pick(m.IsDefault, m.ID, l.models.value)
 	}
-	workspaces, workspacesErr := d.Workspaces.List(ctx, r.by)
+	workspaces, workspacesErr := d.Workspaces.Records.List(ctx, r.by)
 	for _, w := range workspaces {
 		l.workspaces.options = append(l.workspaces.options, option{w.Name, w.Name})
 	}
-	return page{title: "Chats", body: chatsPage(l), watch: []*wake.Signal{d.Chats.Changed(), d.Workspaces.Changed()}},
+	return page{title: "Chats", body: chatsPage(l), watch: []*wake.Signal{d.Chats.Changed(), d.Workspaces.Records.Changed()}},
 		cmp.Or(d.Gateway.Permit(r.by, "list_chats"), err, modelsErr, workspacesErr)
 }
 
@@ -125,7 +125,7 @@ func (d *dashboard) chatPage(r request) (_ page, err error) {
 		t.approval = &approvals[i]
 	}
 	if t.WorkspaceID != "" {
-		w, _ := d.Workspaces.Get(ctx, r.by, t.WorkspaceID) // It may have been deleted.
+		w, _ := d.Workspaces.Records.Get(ctx, r.by, t.WorkspaceID) // It may have been deleted.
 		t.workspace = w.Name
 	}
 	caller, err := d.Chats.Caller(ctx, r.by, id)

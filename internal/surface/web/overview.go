@@ -67,7 +67,7 @@ func (d *dashboard) overview(r request) (page, error) {
 	}
 	searching := d.Gateway.View(&gateway.Caller{Identity: r.by, Route: gateway.Route{Mode: gateway.ModeSearch}})
 	o.listed, o.searched = o.listed/bytesPerToken, len(searching.List(catalog.Tool))/bytesPerToken
-	return page{title: "Overview", body: overviewPage(o), watch: []*wake.Signal{d.Activity.Changed(), d.Workspaces.Changed(), d.Chats.Changed()}}, nil
+	return page{title: "Overview", body: overviewPage(o), watch: []*wake.Signal{d.Activity.Changed(), d.Workspaces.Records.Changed(), d.Chats.Changed()}}, nil
 }
 
 // firstSteps is how far a user has come, besides having servers.
@@ -119,7 +119,7 @@ func (d *dashboard) concerns(r request, servers []server) (all []concern, err er
 		all = append(all, concern{"warn", sentence(s.Kind) + " " + s.Name, "New or changed in " + s.File, "", cure{label: "Review", path: "/review#" + s.Kind + "-" + s.Name}})
 	}
 	if d.Gateway.Permit(r.by, "list_workspaces") == nil {
-		workspaces, err := d.Workspaces.List(r.Context(), r.by)
+		workspaces, err := d.Workspaces.Records.List(r.Context(), r.by)
 		if err != nil {
 			return nil, err
 		}

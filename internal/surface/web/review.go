@@ -30,7 +30,7 @@ func (d *dashboard) reviewRoutes() {
 	d.action("/review/{name}/approve/{digest}", auth.Administer, func(r request) (outcome, error) {
 		return outcome{Notice: "Approved " + r.PathValue("name")}, d.Gateway.Approve(r.Context(), r.by, r.PathValue("name"), r.PathValue("digest"))
 	})
-	approveSettings(d, d.Workspaces.FileTemplates)
+	approveSettings(d, d.Workspaces.Templates.FromFile)
 	approveSettings(d, d.Chats.Models.FileProviders)
 	for verb, approved := range map[string]bool{"approve": true, "deny": false} {
 		d.action("/approvals/{id}/"+verb, auth.Administer, func(r request) (outcome, error) {

@@ -41,9 +41,9 @@ type workspaceDetail struct {
 
 func (d *dashboard) workspaceRoutes() {
 	d.page("/workspaces", auth.Read, func(r request) (page, error) {
-		all, err := d.Workspaces.List(r.Context(), r.by)
-		templates, other := d.Workspaces.Templates(r.Context(), r.by)
-		return page{title: "Workspaces", body: workspacesPage(all, templates), watch: []*wake.Signal{d.Workspaces.Changed()}},
+		all, err := d.Workspaces.Records.List(r.Context(), r.by)
+		templates, other := d.Workspaces.Templates.List(r.Context(), r.by)
+		return page{title: "Workspaces", body: workspacesPage(all, templates), watch: []*wake.Signal{d.Workspaces.Records.Changed()}},
 			cmp.Or(d.Gateway.Permit(r.by, "list_workspaces"), err, other)
 	})
 	d.page("/workspaces/{name}", auth.Read, d.workspacePage)
@@ -63,14 +63,14 @@ func (d *dashboard) workspaceRoutes() {
 	}
 	change("start", "start_workspace", outcome{}, func(ctx context.Context, r request, name string) error {
 		return untilUnderWay(ctx, func(ctx context.Context, p workspace.Progress) error {
-			return errorOf(d.Workspaces.Start(ctx, r.by, name, p))
+			return errorOf(d.Workspaces.Lifecycle.Start(ctx, r.by, name, p))
 		})
 	})
 	change("stop", "stop_workspace", outcome{}, func(ctx context.Context, r request, name string) error {
-		return errorOf(d.Workspaces.Stop(ctx, r.by, name))
+		return errorOf(d.Workspaces.Lifecycle.Stop(ctx, r.by, name))
 	})
 	change("delete", "delete_workspace", outcome{Location: "/workspaces"}, func(ctx context.Context, r request, name string) error {
-		return d.Workspaces.Delete(ctx, r.by, name, r.field("force") != "")
+		return d.Workspaces.Lifecycle.Delete(ctx, r.by, name, r.field("force") != "")
 	})
 	source := func(verb string, do func(ctx context.Context, c project.Context, path string) error) {
 		change("sources/"+verb, "workspace_write_file", outcome{}, func(ctx context.Context, r request, name string) error {
@@ -106,13 +106,13 @@ func (d *dashboard) createWorkspace(r request) (outcome, error) {
 	arguments := wire.Object{argument("name", req.Name), argument("template", req.Template), argument("parameters", req.Parameters)}
 	return outcome{Location: pick(req.Name == "", "", at("workspaces", req.Name))}, d.guard(r, "create_workspace", arguments, func(ctx context.Context) error {
 		return untilUnderWay(ctx, func(ctx context.Context, p workspace.Progress) error {
-			return errorOf(d.Workspaces.Create(ctx, r.by, req, p))
+			return errorOf(d.Workspaces.Lifecycle.Create(ctx, r.by, req, p))
 		})
 	})
 }
 
 func (d *dashboard) workspacePage(r request) (page, error) {
-	w, err := d.Workspaces.Get(r.Context(), r.by, r.PathValue("name"))
+	w, err := d.Workspaces.Records.Get(r.Context(), r.by, r.PathValue("name"))
 	if err = cmp.Or(d.Gateway.Permit(r.by, "get_workspace"), err); err != nil {
 		return page{}, err
 	}
@@ -129,16 +129,16 @@ func (d *dashboard) workspacePage(r request) (page, error) {
 	}
 	detail.servers, err = d.Projects.Servers(r.Context(), r.caller(), w.ID)
 	return page{title: w.Name, body: workspacePage(detail), polls: tab.name != "log",
-		watch: []*wake.Signal{d.Workspaces.Changed(), d.Workspaces.Logged()}}, err
+		watch: []*wake.Signal{d.Workspaces.Records.Changed(), d.Workspaces.Records.Logged()}}, err
 }
 
 func (d *dashboard) workspaceLog(r request, w workspace.Workspace) (templ.Component, error) {
-	lines, err := d.Workspaces.Logs(r.Context(), r.by, w.ID, 0, logTail)
+	lines, err := d.Workspaces.Records.Logs(r.Context(), r.by, w.ID, 0, logTail)
 	return workspaceLog(lines), err
 }
 
 func (d *dashboard) workspaceDiff(r request, w workspace.Workspace) (templ.Component, error) {
-	changes, err := d.Workspaces.Diff(r.Context(), r.by, w.ID)
+	changes, err := d.Workspaces.Git.Diff(r.Context(), r.by, w.ID)
 	patch := changes.Diff
 	if changes.Encoding == "base64" {
 		decoded, _ := base64.StdEncoding.DecodeString(patch) // The service encoded it.

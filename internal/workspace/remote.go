@@ -43,52 +43,45 @@ type order struct {
 // An outcome answers an order. After that of Dial, the connection is the agent's.
 type outcome struct{ Error string }
 
-// driverOf returns the driver that reaches a workspace from this replica.
-func (s *Service) driverOf(spec Spec) (Driver, error) {
-	if s.opts.Peers != nil && spec.Home != "" && spec.Home != s.opts.Home {
-		return elsewhere{s}, nil
-	}
-	return s.driver(spec.Template.Driver)
+// remoteDriver is the Driver of the workspaces in other replicas' homes.
+type remoteDriver struct{ local *Drivers }
+
+func (rd remoteDriver) Start(ctx context.Context, spec Spec) error { return rd.do(ctx, "Start", spec) }
+func (rd remoteDriver) Stop(ctx context.Context, spec Spec) error  { return rd.do(ctx, "Stop", spec) }
+func (rd remoteDriver) Delete(ctx context.Context, spec Spec) error {
+	return rd.do(ctx, "Delete", spec)
 }
 
-// elsewhere is the Driver of the workspaces in other replicas' homes.
-type elsewhere struct{ service *Service }
-
-func (e elsewhere) Start(ctx context.Context, spec Spec) error  { return e.do(ctx, "Start", spec) }
-func (e elsewhere) Stop(ctx context.Context, spec Spec) error   { return e.do(ctx, "Stop", spec) }
-func (e elsewhere) Delete(ctx context.Context, spec Spec) error { return e.do(ctx, "Delete", spec) }
-
 // Unconfined is for the other replica to judge, as it starts a workspace.
-func (elsewhere) Unconfined() string { return "" }
+func (remoteDriver) Unconfined() string { return "" }
 
-func (e elsewhere) Dial(ctx context.Context, spec Spec) (net.Conn, error) {
-	conn, err := e.give(ctx, "Dial", spec)
+func (rd remoteDriver) Dial(ctx context.Context, spec Spec) (net.Conn, error) {
+	conn, err := rd.send(ctx, "Dial", spec)
 	if err != nil {
 		return nil, err
 	}
 	return websocket.NetConn(context.WithoutCancel(ctx), conn, websocket.MessageBinary), nil
 }
 
-func (e elsewhere) do(ctx context.Context, verb string, spec Spec) error {
-	conn, err := e.give(ctx, verb, spec)
+func (rd remoteDriver) do(ctx context.Context, verb string, spec Spec) error {
+	conn, err := rd.send(ctx, verb, spec)
 	if err == nil {
 		_ = conn.CloseNow() // The other end may have been first.
 	}
 	return err
 }
 
-// give sends an order, and returns its connection if it was carried out.
-func (e elsewhere) give(ctx context.Context, verb string, spec Spec) (*websocket.Conn, error) {
-	o := e.service.opts
-	address, err := o.Peers.Claimant(ctx, homeClaim(spec.Home))
+// send sends an order, and returns its connection if it was carried out.
+func (rd remoteDriver) send(ctx context.Context, verb string, spec Spec) (*websocket.Conn, error) {
+	address, err := rd.local.peers.Claimant(ctx, homeClaim(spec.Home))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrOutOfReach, err)
 	} else if address == "" {
 		return nil, errHomeAway
 	}
 	plain, _ := json.Marshal(order{verb, spec.ID, time.Now().Add(orderLifetime)}) // Every field encodes.
-	header := http.Header{"Authorization": {"Bearer " + base64.RawURLEncoding.EncodeToString(o.Vault.Seal(plain, orderLabel))}}
-	conn, _, err := websocket.Dial(ctx, address+ReplicaPath, &websocket.DialOptions{HTTPClient: o.Peers.Client(), HTTPHeader: header}) //nolint:bodyclose // Dial does.
+	header := http.Header{"Authorization": {"Bearer " + base64.RawURLEncoding.EncodeToString(rd.local.vault.Seal(plain, orderLabel))}}
+	conn, _, err := websocket.Dial(ctx, address+ReplicaPath, &websocket.DialOptions{HTTPClient: rd.local.peers.Client(), HTTPHeader: header}) //nolint:bodyclose // Dial does.
 	if err != nil {
 		return nil, fmt.Errorf("%w, because the replica that has its files does not answer: %w", ErrOutOfReach, err)
 	}
@@ -106,10 +99,10 @@ func (e elsewhere) give(ctx context.Context, verb string, spec Spec) (*websocket
 }
 
 // ServeReplica carries out another replica's order. It is for ReplicaPath.
-func (s *Service) ServeReplica(w http.ResponseWriter, r *http.Request) {
+func (ds *Drivers) ServeReplica(w http.ResponseWriter, r *http.Request) {
 	var o order
 	sealed, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")) // Then it does not unseal.
-	if plain, err := s.opts.Vault.Unseal(sealed, orderLabel); err != nil || json.Unmarshal(plain, &o) != nil || time.Now().After(o.Expires) {
+	if plain, err := ds.vault.Unseal(sealed, orderLabel); err != nil || json.Unmarshal(plain, &o) != nil || time.Now().After(o.Expires) {
 		http.Error(w, "This route is for replicas that share a master key.", http.StatusUnauthorized)
 		return
 	}
@@ -118,12 +111,12 @@ func (s *Service) ServeReplica(w http.ResponseWriter, r *http.Request) {
 		return // Accept has answered.
 	}
 	defer conn.CloseNow() //nolint:errcheck // The other end may have been first.
-	ctx, cancel := context.WithCancel(s.ctx)
+	ctx, cancel := context.WithCancel(ds.ctx)
 	defer cancel()
 	if o.Verb != "Dial" {
 		ctx = conn.CloseRead(ctx) // The work ends if the other replica gives up on it.
 	}
-	agent, err := s.obey(ctx, o)
+	agent, err := ds.runOrder(ctx, o)
 	var result outcome
 	if err != nil {
 		result.Error = err.Error()
@@ -134,20 +127,20 @@ func (s *Service) ServeReplica(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// obey returns a connection only for Dial.
-func (s *Service) obey(ctx context.Context, o order) (net.Conn, error) {
-	w, err := s.db.Workspace(ctx, o.Workspace)
+// runOrder returns a connection only for Dial.
+func (ds *Drivers) runOrder(ctx context.Context, o order) (net.Conn, error) {
+	w, err := ds.db.Workspace(ctx, o.Workspace)
 	if err != nil {
 		return nil, err
 	}
 	spec := specOf(w)
-	d, err := s.driver(spec.Template.Driver)
+	d, err := ds.named(spec.Template.Driver)
 	if err != nil {
 		return nil, err
 	}
 	switch o.Verb {
 	case "Start":
-		if _, err := s.admit(ctx, spec.Template.Driver); err != nil {
+		if _, err := ds.checkConfinement(ctx, spec.Template.Driver); err != nil {
 			return nil, err
 		}
 		return nil, d.Start(ctx, spec)

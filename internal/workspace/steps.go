@@ -1,0 +1,152 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
+
+	"github.com/patchbay/patchbay/internal/store"
+)
+
+func (js *jobs) start(ctx context.Context, w *store.Workspace) error {
+	spec := specOf(*w)
+	d, err := js.drivers.of(spec)
+	if err != nil {
+		return err
+	}
+	js.records.appendLog(ctx, w.ID, "Starting with the "+spec.Template.Driver+" driver")
+	if err := js.endProcesses(ctx, *w); err != nil {
+		return err
+	}
+	starting, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if err := d.Start(starting, spec); err != nil {
+		return err
+	}
+	if err := js.configure(ctx, w); err != nil {
+		return err
+	}
+	if w.Plan.Repo != "" && !w.Status.Cloned {
+		base, err := js.git.clone(ctx, *w)
+		if err != nil {
+			return err
+		}
+		if err := js.record(ctx, w, func(w *store.Workspace) { w.Status.Cloned, w.Status.Base = true, base }); err != nil {
+			return err
+		}
+	}
+	if strings.TrimSpace(spec.Template.Setup) != "" && !w.Status.SetUp {
+		if err := js.setUp(ctx, *w, spec.Template.Setup); err != nil {
+			return err
+		}
+		return js.record(ctx, w, func(w *store.Workspace) { w.Status.SetUp = true })
+	}
+	return nil
+}
+
+// configure gives a new agent the workspace's environment, with a new token.
+func (js *jobs) configure(ctx context.Context, w *store.Workspace) error {
+	client := js.agents.of(*w)
+	info, err := client.GetInfo(ctx, &agentv1.GetInfoRequest{})
+	if err != nil {
+		return err
+	}
+	secret, token, err := js.auth.Issue(ctx, store.Token{UserID: w.OwnerID, Name: "workspace " + w.Name, Scope: w.Plan.Scope})
+	if err != nil {
+		return err
+	}
+	// EMAIL lets git commit where no identity is configured.
+	env := map[string]string{"EMAIL": token.UserName + "@patchbay.invalid"}
+	for name, value := range specOf(*w).Template.Env {
+		env[name] = string(value)
+	}
+	for name, value := range w.Plan.Parameters {
+		env["PARAM_"+strings.ToUpper(name)] = value
+	}
+	env[tokenVariable] = secret
+	if _, err := client.SetEnvironment(ctx, &agentv1.SetEnvironmentRequest{Env: env}); err != nil {
+		return err
+	}
+	return js.record(ctx, w, func(w *store.Workspace) { w.Status.Directory = info.Directory })
+}
+
+func (js *jobs) setUp(ctx context.Context, w store.Workspace, script string) error {
+	js.records.appendLog(ctx, w.ID, "Running the setup script")
+	var partial string
+	command := &agentv1.Command{Argv: []string{"sh", "-ec", strings.ReplaceAll(script, "\r\n", "\n")}}
+	result, err := execute(ctx, js.agents.of(w), command, setupTimeout, func(text string) {
+		text = partial + text
+		end := strings.LastIndexAny(text, "\r\n") + 1
+		if len(text)-end > maxLogLine {
+			end = len(text)
+		}
+		js.records.appendLog(ctx, w.ID, text[:end])
+		partial = text[end:]
+	})
+	js.records.appendLog(ctx, w.ID, partial)
+	switch {
+	case err != nil:
+		return err
+	case result.TimedOut:
+		return fmt.Errorf("the setup script was still running after %s", setupTimeout)
+	case *result.ExitCode != 0:
+		tail := result.Output[max(0, len(result.Output)-1000):]
+		return fmt.Errorf("the setup script exited with code %d\n%s", *result.ExitCode, strings.ToValidUTF8(tail, ""))
+	}
+	return nil
+}
+
+func (js *jobs) stop(ctx context.Context, w *store.Workspace) error {
+	js.records.appendLog(ctx, w.ID, "Stopping")
+	unpushed := w.Status.Unpushed
+	if unpushed == unchecked {
+		unpushed = js.git.describeUnpushed(ctx, *w)
+	}
+	if err := js.endProcesses(ctx, *w); err != nil {
+		return err
+	}
+	return js.record(ctx, w, func(w *store.Workspace) { w.Status.Unpushed = unpushed })
+}
+
+// endProcesses revokes a workspace's token and ends its processes, if it has any.
+func (js *jobs) endProcesses(ctx context.Context, w store.Workspace) error {
+	defer js.agents.disconnect(w.ID)
+	spec := specOf(w)
+	d, err := js.drivers.of(spec)
+	if err != nil {
+		return err
+	}
+	return errors.Join(js.revokeTokens(ctx, w), d.Stop(ctx, spec))
+}
+
+// revokeTokens deletes every token that is bound to a workspace.
+func (js *jobs) revokeTokens(ctx context.Context, w store.Workspace) error {
+	tokens, err := js.db.Tokens(ctx, w.OwnerID)
+	for _, t := range tokens {
+		if t.Scope.Workspace == w.ID {
+			err = errors.Join(err, js.db.DeleteToken(ctx, t.ID, w.OwnerID))
+		}
+	}
+	return err
+}
+
+func (js *jobs) remove(ctx context.Context, w store.Workspace) error {
+	spec := specOf(w)
+	d, err := js.drivers.of(spec)
+	if err != nil {
+		return err
+	}
+	if err = js.endProcesses(ctx, w); err == nil {
+		err = d.Delete(ctx, spec)
+	}
+	if errors.Is(err, errHomeAway) { // It may never come back.
+		slog.Warn("a deleted workspace's files stay in the home of a replica that is not running", "workspace", w.ID, "home", spec.Home)
+	} else if err != nil {
+		return err
+	}
+	return js.db.DeleteWorkspace(ctx, w.ID)
+}
