@@ -49,7 +49,7 @@ func runRelay(address string, upstream []string) error {
 		}
 	}()
 	withID := func(message []byte, id wire.Raw) []byte {
-		before, after := wire.Around(message, "id")
+		before, after := wire.SplitAround(message, "id")
 		return bytes.Join([][]byte{before, id, after, []byte("\n")}, nil)
 	}
 	var lastID atomic.Int64

@@ -144,7 +144,7 @@ func (m *Models) PutProvider(ctx context.Context, who *auth.Identity, name strin
 	if err != nil || old.id == "" || old.id == id {
 		return err
 	}
-	return m.Vault.Forget(ctx, old.id)
+	return m.Vault.DeleteAllOf(ctx, old.id)
 }
 
 // DeleteProvider deletes a provider and its keys. Its models are no longer offered.
@@ -156,7 +156,7 @@ func (m *Models) DeleteProvider(ctx context.Context, who *auth.Identity, name st
 	if err := m.DB.DeleteProvider(ctx, name); err != nil {
 		return notFound(err, "provider", name)
 	}
-	return m.Vault.Forget(ctx, r.providers[name].id)
+	return m.Vault.DeleteAllOf(ctx, r.providers[name].id)
 }
 
 // PutModel adds or replaces a model.

@@ -60,7 +60,7 @@ func (d *Daemon) Restore(ctx context.Context, backup io.Reader, masterKey string
 			return fault.Invalid.Errorf("this cannot be read as a backup: %s", strings.TrimPrefix(err.Error(), "database "+path+": "))
 		}
 		defer source.Close()
-		if used, err := d.DB.InUse(ctx); err != nil {
+		if used, err := d.DB.HasUserData(ctx); err != nil {
 			return err
 		} else if used && !force {
 			return fault.Conflict.Errorf("this installation has data of its own, which a restore replaces; back it up, and then use --force")

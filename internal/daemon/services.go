@@ -49,7 +49,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	d.metrics = telemetry.NewMetrics()
 
 	d.Activity = activity.New(d.DB, cfg.Activity)
-	d.Activity.Secrets, d.Activity.Written = d.Vault.Secrets(), d.metrics.Count
+	d.Activity.Secrets, d.Activity.OnWritten = d.Vault.Secrets(), d.metrics.Count
 	d.background(d.Activity.Run)
 
 	d.Gateway = gateway.New(gateway.Options{DB: d.DB, Activity: d.Activity, Vault: d.Vault, URL: d.PublicURL(), LocalURL: d.url, Tracer: tracer, Home: string(home)})

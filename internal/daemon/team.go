@@ -100,7 +100,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 
 	d.Auth = auth.New(d.DB)
 	d.Auth.RateLimit, d.Auth.HTTPS = o.RateLimit, strings.HasPrefix(o.PublicURL, "https:")
-	if err := d.DB.Alone(ctx, "start", func() (err error) {
+	if err := d.DB.WithLock(ctx, "start", func() (err error) {
 		if d.Vault, err = vault.Open(ctx, vault.Options{DB: d.DB, Backend: d.cluster.secrets, KeyFile: home.Path("master.key"),
 			Key: os.Getenv(vault.KeyVariable), OldKey: os.Getenv(vault.OldKeyVariable), Secrets: o.Secrets}); err != nil {
 			return err
@@ -109,7 +109,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 	}); err != nil {
 		return err
 	}
-	d.Vault.Secrets().Learn("options", o.AdminToken, o.OIDC.ClientSecret)
+	d.Vault.Secrets().Register("options", o.AdminToken, o.OIDC.ClientSecret)
 	if o.OIDC.Issuer != "" {
 		d.sso = &sso.Service{Settings: o.OIDC, URL: o.PublicURL, DB: d.DB, Auth: d.Auth, Vault: d.Vault}
 		d.Auth.Provider = d.sso
@@ -120,7 +120,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 	d.background(d.Auth.Run)
 
 	if d.DB.Shared() {
-		d.background(d.Vault.Follow)
+		d.background(d.Vault.WatchKeyring)
 		if d.Peers, err = replica.Join(ctx, d.DB, cmp.Or(o.ReplicaURL, d.peerURL), d.trustInPeers()); err != nil {
 			return err
 		}

@@ -56,7 +56,7 @@ func callParams(name string, arguments wire.Raw) wire.Object {
 // era. An error is a *wire.Error, or is marked by package fault, or is the
 // cause with which ctx ended.
 func (g *Gateway) Do(ctx context.Context, c *Caller, r Request) (wire.Object, error) {
-	if err := g.activity.Admit(ctx); err != nil {
+	if err := g.activity.WaitForRoom(ctx); err != nil {
 		return nil, err
 	}
 	began := time.Now()

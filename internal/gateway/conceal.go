@@ -34,7 +34,7 @@ func (g *Gateway) forgetNamed(ctx context.Context, name string) error {
 	rows, err := g.db.Servers(ctx)
 	for _, row := range rows {
 		if row.Name == name {
-			return g.vault.Forget(ctx, row.ID)
+			return g.vault.DeleteAllOf(ctx, row.ID)
 		}
 	}
 	return err

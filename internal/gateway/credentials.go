@@ -217,7 +217,7 @@ func (g *Gateway) ForgetUser(ctx context.Context, userID string) error {
 		s.forget(ctx, userID)
 	}
 	g.invalidate()
-	return g.vault.Forget(ctx, userID)
+	return g.vault.DeleteAllOf(ctx, userID)
 }
 
 // Probe returns a caller's view once their instance of a server that runs with

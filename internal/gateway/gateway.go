@@ -106,7 +106,7 @@ func New(o Options) *Gateway {
 func (g *Gateway) Config() *config.Config { return g.roster.Load().config }
 
 // Local marks a handle to something in this replica's memory.
-func (g *Gateway) Local(handle string) string { return g.db.Local(handle) }
+func (g *Gateway) Local(handle string) string { return g.db.ReplicaHandle(handle) }
 
 // Changed wakes readers whenever any caller's view may have changed.
 func (g *Gateway) Changed() *wake.Signal { return &g.changed }

@@ -100,7 +100,7 @@ func (s *server) expand(ctx context.Context, user, dir string) (entry config.Ser
 		values.Fields[config.VariableName(name)] = value
 	}
 	entry, err = s.entry.Expand(s.alias, values)
-	s.gateway.secrets.Learn("entry "+s.id+" "+user, entry.Secrets()...)
+	s.gateway.secrets.Register("entry "+s.id+" "+user, entry.Secrets()...)
 	if errors.As(err, new(*config.MissingCredentialError)) {
 		err = &needsAuth{fmt.Errorf("%w, which can be connected at %s/integrations", err, s.gateway.url), s.command("credentials connect", user == vault.Everyone)}
 		if s.inProject() && s.entry.Command != "" {

@@ -80,7 +80,7 @@ func (g *Gateway) Login(ctx context.Context, by *auth.Identity, a Account) (stri
 				if err := g.db.SetServerSignsIn(ctx, s.id); !errors.Is(err, store.ErrNotFound) {
 					return err
 				}
-				return errors.Join(errors.New("the server was removed"), g.vault.Forget(ctx, s.id))
+				return errors.Join(errors.New("the server was removed"), g.vault.DeleteAllOf(ctx, s.id))
 			})
 		},
 	})

@@ -40,7 +40,7 @@ func (g *Gateway) addServer(ctx context.Context, by *auth.Identity, name string,
 	if err := entry.Check(); err != nil {
 		return "", fault.Invalid.Errorf("the entry %w", err)
 	}
-	g.secrets.Learn("added by "+by.UserID, entry.Secrets()...) // before a tool call that gave them is recorded
+	g.secrets.Register("added by "+by.UserID, entry.Secrets()...) // before a tool call that gave them is recorded
 	row := store.Server{Name: slug, AddedBy: by.UserName, Disabled: bool(entry.Disabled), Quarantined: quarantined}
 	entry.Disabled = false
 	if row.Definition, err = g.sealEntry(slug, entry); err != nil {
@@ -82,7 +82,7 @@ func (g *Gateway) RemoveServer(ctx context.Context, by *auth.Identity, name stri
 		if s.file != "" {
 			return fault.Conflict.Errorf(`%q is defined in %s, which Patchbay never writes; remove it there, or run "patchbay servers disable %s"`, s.name, s.file, s.name)
 		}
-		if err := g.vault.Forget(ctx, s.id); err != nil {
+		if err := g.vault.DeleteAllOf(ctx, s.id); err != nil {
 			return err
 		}
 		return g.db.DeleteServer(ctx, s.id)

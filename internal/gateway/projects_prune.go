@@ -33,7 +33,7 @@ func (g *Gateway) PruneProjects(ctx context.Context, inUse func(context.Context)
 			} else if decided {
 				continue
 			}
-		} else if err := errors.Join(g.db.ForgetLaunches(ctx, projectFile+repository), g.vault.Forget(ctx, row.ID)); err != nil {
+		} else if err := errors.Join(g.db.ForgetLaunches(ctx, projectFile+repository), g.vault.DeleteAllOf(ctx, row.ID)); err != nil {
 			return err
 		}
 		if err := g.db.DeleteServer(ctx, row.ID); err != nil && !errors.Is(err, store.ErrNotFound) {

@@ -147,7 +147,7 @@ func newIndex(tools []catalog.Offered) *search.Index {
 	docs := make([]search.Document, len(tools))
 	for i, t := range tools {
 		o := wire.Split(t.Raw)
-		docs[i] = search.Document{Server: t.Server.Name, Incidental: t.Server.IsBuiltin(), Name: t.Name, Description: wire.String(o.Get("description")),
+		docs[i] = search.Document{Server: t.Server.Name, LowPriority: t.Server.IsBuiltin(), Name: t.Name, Description: wire.String(o.Get("description")),
 			Title: wire.String(o.Get("title")) + " " + wire.String(o.Get("annotations", "title")), InputSchema: o.Get("inputSchema")}
 	}
 	return search.New(docs)

@@ -78,8 +78,8 @@ func (db *DB) Restore(ctx context.Context, backup *DB) error {
 	return db.replace(ctx, backup, tables)
 }
 
-// InUse reports whether the database holds more than a first start makes.
-func (db *DB) InUse(ctx context.Context) (used bool, err error) {
+// HasUserData reports whether the database holds more than a first start makes.
+func (db *DB) HasUserData(ctx context.Context) (used bool, err error) {
 	err = db.read.QueryRowContext(ctx, `SELECT (SELECT COUNT(*) FROM users) > 1 OR EXISTS (SELECT 1 FROM secrets)
 		OR EXISTS (SELECT 1 FROM servers WHERE definition IS NOT NULL) OR EXISTS (SELECT 1 FROM templates)
 		OR EXISTS (SELECT 1 FROM providers) OR EXISTS (SELECT 1 FROM workspaces) OR EXISTS (SELECT 1 FROM chats)

@@ -79,13 +79,13 @@ func TestABackupRestoresEverything(t *testing.T) {
 	defer backup.Close()
 
 	storetest.User(t, target, "bob", store.RoleMember)
-	if must(target.InUse(ctx)) {
+	if must(target.HasUserData(ctx)) {
 		t.Error("one user makes a database count as used")
 	}
 	changed := target.Signal(store.TopicServers).Wait()
 	check(target.Restore(ctx, backup))
 	<-changed
-	if diff := cmp.Diff(dump(t, source), dump(t, target)); diff != "" || !must(target.InUse(ctx)) {
+	if diff := cmp.Diff(dump(t, source), dump(t, target)); diff != "" || !must(target.HasUserData(ctx)) {
 		t.Error(diff)
 	}
 	check(target.AppendCalls(ctx, make([]store.Call, 1)))
@@ -133,11 +133,11 @@ func TestAloneAdmitsOneAtATime(t *testing.T) {
 	total := 0
 	for range 4 {
 		wg.Go(func() {
-			check(db.Alone(t.Context(), "count", func() error {
+			check(db.WithLock(t.Context(), "count", func() error {
 				seen := total
 				time.Sleep(time.Millisecond)
 				total = seen + 1
-				return db.Alone(t.Context(), "another", func() error { return nil })
+				return db.WithLock(t.Context(), "another", func() error { return nil })
 			}))
 		})
 	}

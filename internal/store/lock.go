@@ -20,9 +20,9 @@ type locks struct {
 	conn *pgx.Conn
 }
 
-// Alone runs f once nobody else, on any replica, runs under the same name. The
+// WithLock runs f once nobody else, on any replica, runs under the same name. The
 // guarantee lapses if the connection to the database is lost meanwhile.
-func (db *DB) Alone(ctx context.Context, name string, f func() error) error {
+func (db *DB) WithLock(ctx context.Context, name string, f func() error) error {
 	for {
 		if locked, err := db.tryLock(name); err != nil {
 			return markOutage(err)

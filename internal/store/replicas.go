@@ -27,17 +27,17 @@ func (db *DB) ReplicaID() string {
 	return db.shared.replica
 }
 
-// Local marks a handle to something in this daemon's memory, so that another
+// ReplicaHandle marks a handle to something in this daemon's memory, so that another
 // replica can tell where to send a request that has it.
-func (db *DB) Local(handle string) string {
+func (db *DB) ReplicaHandle(handle string) string {
 	if !db.Shared() {
 		return handle
 	}
 	return handle + "." + db.shared.replica
 }
 
-// Holder returns the id of the replica that marked a handle with Local, if any did.
-func Holder(handle string) string {
+// ReplicaOfHandle returns the id of the replica that marked a handle with ReplicaHandle, if any did.
+func ReplicaOfHandle(handle string) string {
 	if i := strings.LastIndex(handle, ".rep_"); i >= 0 {
 		return handle[i+1:]
 	}
@@ -74,8 +74,8 @@ func (db *DB) Claim(ctx context.Context, name string, until time.Time) error {
 	return classify(err)
 }
 
-// Claimant returns the id of the replica that last claimed a name.
-func (db *DB) Claimant(ctx context.Context, name string) (string, error) {
+// ReplicaOfClaim returns the id of the replica that last claimed a name.
+func (db *DB) ReplicaOfClaim(ctx context.Context, name string) (string, error) {
 	id, err := one[text](ctx, db.read, `SELECT replica_id FROM claims WHERE name = $1`, name)
 	return string(id), err
 }

@@ -77,7 +77,7 @@ func (s *stderr) Write(p []byte) (int, error) {
 func (s *stderr) endLine() {
 	hide := s.log.Secrets.Text
 	if len(s.partial) == 2*maxLineBytes {
-		hide = s.log.Secrets.Excerpt
+		hide = s.log.Secrets.TruncatedText
 	}
 	line := hide(string(bytes.TrimRight(s.partial, " \r\n")))
 	if s.partial = s.partial[:0]; line != "" {

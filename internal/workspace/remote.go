@@ -73,7 +73,7 @@ func (rd remoteDriver) do(ctx context.Context, verb string, spec Spec) error {
 
 // send sends an order, and returns its connection if it was carried out.
 func (rd remoteDriver) send(ctx context.Context, verb string, spec Spec) (*websocket.Conn, error) {
-	address, err := rd.local.peers.Claimant(ctx, homeClaim(spec.Home))
+	address, err := rd.local.peers.URLOfClaim(ctx, homeClaim(spec.Home))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrOutOfReach, err)
 	} else if address == "" {

@@ -19,7 +19,7 @@ func (js *jobs) runExclusively(ctx context.Context, w store.Workspace) {
 		js.run(ctx, w)
 		return
 	}
-	warnUnlessCanceled(ctx, "take up a workspace", js.db.Alone(ctx, "workspace "+w.ID, func() error {
+	warnUnlessCanceled(ctx, "take up a workspace", js.db.WithLock(ctx, "workspace "+w.ID, func() error {
 		current, err := js.db.Workspace(ctx, w.ID)
 		if errors.Is(err, store.ErrNotFound) || err == nil && current.State != w.State {
 			return nil

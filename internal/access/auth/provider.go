@@ -63,7 +63,7 @@ func (s *Service) Enrol(ctx context.Context, c Claim) (store.User, error) {
 		return u, fault.Forbidden.Errorf("the provider calls you %.100q, but %w", c.Name, err)
 	}
 	taken := fault.Forbidden.Errorf("the name %q belongs to another user of Patchbay; ask an admin", c.Name)
-	err = s.db.Alone(ctx, "enrol "+c.Name, func() (err error) {
+	err = s.db.WithLock(ctx, "enrol "+c.Name, func() (err error) {
 		if u, err = s.db.UserByIdentity(ctx, c.Issuer, c.Subject); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}

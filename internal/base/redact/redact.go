@@ -43,12 +43,12 @@ func Of(values ...string) *Set {
 		return nil
 	}
 	s := new(Set)
-	s.Learn("", values...)
+	s.Register("", values...)
 	return s
 }
 
-// Learn sets the secrets of one source, such as a record of the vault.
-func (s *Set) Learn(source string, values ...string) {
+// Register sets the secrets of one source, such as a record of the vault.
+func (s *Set) Register(source string, values ...string) {
 	var forms []string
 	for _, value := range values {
 		forms = append(forms, spellings(value)...)
@@ -122,8 +122,8 @@ func (s *Set) JSON(value []byte) []byte {
 	return nil
 }
 
-// Excerpt is Text for text that was cut short, perhaps inside a secret.
-func (s *Set) Excerpt(text string) string { return s.scan(text, true) }
+// TruncatedText is Text for text that was cut short, perhaps inside a secret.
+func (s *Set) TruncatedText(text string) string { return s.scan(text, true) }
 
 func (s *Set) scan(text string, cut bool) string {
 	if s == nil {

@@ -14,7 +14,7 @@ import (
 
 func TestText(t *testing.T) {
 	var s redact.Set
-	s.Learn("a", "sk-first", "sk-first-and-longer", "longer-still", `p&ss "word"`, "line one\nline two", "true")
+	s.Register("a", "sk-first", "sk-first-and-longer", "longer-still", `p&ss "word"`, "line one\nline two", "true")
 	for text, want := range map[string]string{
 		"it is true":                    "it is true",
 		"sk-first, sk-first":            "[redacted], [redacted]",
@@ -36,10 +36,10 @@ func TestText(t *testing.T) {
 
 func TestOnlyTwoGenerationsAreKept(t *testing.T) {
 	var s redact.Set
-	s.Learn("other", "token-0")
+	s.Register("other", "token-0")
 	for i := range 4 {
-		s.Learn("source", fmt.Sprint("token-", i))
-		s.Learn("source", fmt.Sprint("token-", i))
+		s.Register("source", fmt.Sprint("token-", i))
+		s.Register("source", fmt.Sprint("token-", i))
 	}
 	if got := s.Text("token-0 token-1 token-2 token-3"); got != "[redacted] token-1 [redacted] [redacted]" {
 		t.Error(got)
@@ -51,9 +51,9 @@ func TestExcerptLeavesAtMostThreeBytes(t *testing.T) {
 		secret := rapid.StringMatching(`[A-Z]{6,40}`).Draw(t, "secret")
 		before := rapid.StringMatching(`[a-z ]{0,20}`).Draw(t, "before")
 		var s redact.Set
-		s.Learn("", secret)
+		s.Register("", secret)
 		kept := rapid.IntRange(4, len(secret)).Draw(t, "kept")
-		if got := s.Excerpt(before + secret[:kept]); got != before+redact.Mark {
+		if got := s.TruncatedText(before + secret[:kept]); got != before+redact.Mark {
 			t.Fatal(got)
 		}
 	})
@@ -65,11 +65,11 @@ func BenchmarkExcerpt(b *testing.B) {
 		b.Run(fmt.Sprint(n, " secrets"), func(b *testing.B) {
 			var s redact.Set
 			for i := range n {
-				s.Learn(fmt.Sprint(i), fmt.Sprintf("%x-secret", i*2654435761))
+				s.Register(fmt.Sprint(i), fmt.Sprintf("%x-secret", i*2654435761))
 			}
 			b.SetBytes(int64(len(text)))
 			for b.Loop() {
-				s.Excerpt(text)
+				s.TruncatedText(text)
 			}
 		})
 	}

@@ -169,8 +169,8 @@ func (m *Message) Encode() []byte {
 // inPlace is the size from which a value is cheaper to write than to copy.
 const inPlace = 32 << 10
 
-// Parts returns what Encode does, in pieces, without copying a large result.
-func (m *Message) Parts() (head, large, tail []byte) {
+// EncodeParts returns what Encode does, in pieces, without copying a large result.
+func (m *Message) EncodeParts() (head, large, tail []byte) {
 	i := slices.IndexFunc(m.Result, func(member Member) bool { return len(member.Value) >= inPlace })
 	if i < 0 || m.Error != nil {
 		return m.Encode(), nil, nil

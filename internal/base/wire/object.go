@@ -259,9 +259,9 @@ func AppendQuote(dst []byte, s string) []byte {
 	return dst
 }
 
-// Around returns the bytes of an object before and after a member's value. The
+// SplitAround returns the bytes of an object before and after a member's value. The
 // member must exist.
-func Around(raw Raw, name string) (before, after Raw) {
+func SplitAround(raw Raw, name string) (before, after Raw) {
 	for m := range members(raw) {
 		if m.is(name) {
 			nameEnd := cap(raw) - cap(m.name) + len(m.name) + 1

@@ -32,7 +32,7 @@ func TestPartsAddUpToTheEncoding(t *testing.T) {
 	large := `"l":"` + strings.Repeat("x", inPlace) + `"`
 	for _, members := range []string{`"a":1`, large, `"a":1,` + large, large + `,"z":[]`, `"a":1,` + large + "," + large} {
 		m := Message{ID: Int(7), Result: Split(Raw("{" + members + "}"))}
-		if head, middle, tail := m.Parts(); !bytes.Equal(slices.Concat(head, middle, tail), m.Encode()) {
+		if head, middle, tail := m.EncodeParts(); !bytes.Equal(slices.Concat(head, middle, tail), m.Encode()) {
 			t.Errorf("%s…%.20s", head, tail)
 		}
 	}

@@ -32,8 +32,8 @@ const (
 type Log struct {
 	// Secrets are taken out of entries as they are written. Set it before Run.
 	Secrets *redact.Set
-	// Written, if set, is shown each batch once it is stored. Set it before Run.
-	Written func([]store.Call)
+	// OnWritten, if set, is shown each batch once it is stored. Set it before Run.
+	OnWritten func([]store.Call)
 
 	db       *store.DB
 	settings atomic.Pointer[config.Activity]
@@ -66,9 +66,9 @@ func (l *Log) Configure(settings config.Activity) {
 // ExcerptSize is how much of a call's arguments, and of its result, is kept.
 func (l *Log) ExcerptSize() int { return int(l.settings.Load().ExcerptSize) }
 
-// Admit returns once there is room for another entry. It fails if there is
+// WaitForRoom returns once there is room for another entry. It fails if there is
 // none and the log cannot be written: then a call must not be made.
-func (l *Log) Admit(ctx context.Context) error {
+func (l *Log) WaitForRoom(ctx context.Context) error {
 	if !l.full.Load() {
 		return nil
 	}
@@ -111,8 +111,8 @@ func (l *Log) Flush(ctx context.Context) error {
 		size += c.Size()
 	}
 	err := l.db.AppendCalls(context.WithoutCancel(ctx), batch)
-	if err == nil && l.Written != nil {
-		l.Written(batch)
+	if err == nil && l.OnWritten != nil {
+		l.OnWritten(batch)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -135,7 +135,7 @@ func (l *Log) Flush(ctx context.Context) error {
 // excerpt hides the secrets in s, and the start of one that its end has cut.
 func (l *Log) excerpt(s string) string {
 	if len(s) > l.ExcerptSize()-utf8.UTFMax {
-		return text(l.Secrets.Excerpt(s))
+		return text(l.Secrets.TruncatedText(s))
 	}
 	return text(l.Secrets.Text(s))
 }

@@ -80,7 +80,7 @@ func newEntry(server string, kind Kind, item *upstream.Item) *Entry {
 	if kind <= Prompt && server != config.Self {
 		e.Exposed = ExposedName(server, item.Name)
 	}
-	e.head, e.tail = wire.Around(item.Raw, [kinds]string{"name", "name", "uri", "uriTemplate"}[kind])
+	e.head, e.tail = wire.SplitAround(item.Raw, [kinds]string{"name", "name", "uri", "uriTemplate"}[kind])
 	e.legacyTail = e.tail
 	if schema := wire.Get(item.Raw, "outputSchema"); schema != nil && wire.String(wire.Get(schema, "type")) != "object" {
 		rest := wire.Split(item.Raw).Without("name")

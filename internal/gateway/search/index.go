@@ -20,9 +20,9 @@ type Document struct {
 	Title       string
 	Description string
 	InputSchema jsontext.Value
-	// Incidental marks a tool that the user did not choose to have. It needs a
+	// LowPriority marks a tool that the user did not choose to have. It needs a
 	// better match to outrank one that they did.
-	Incidental bool
+	LowPriority bool
 }
 
 // The fields of a document.
@@ -79,7 +79,7 @@ func New(docs []Document) *Index {
 	fields := make([][fieldCount][]string, len(docs))
 	var average [fieldCount]float64
 	for i, d := range docs {
-		ix.docs[i] = Document{Server: d.Server, Name: d.Name, Incidental: d.Incidental}
+		ix.docs[i] = Document{Server: d.Server, Name: d.Name, LowPriority: d.LowPriority}
 		name := a.terms(d.Name)
 		for _, t := range a.terms(d.Title) {
 			if !slices.Contains(name, t) {
@@ -158,7 +158,7 @@ func (ix *Index) Search(query string, limit int, keep func(doc int) bool) []int 
 	query = strings.TrimSpace(query)
 	for doc, score := range scores {
 		whole := named[doc] * named[doc] // near 1 if the query has every word of the name
-		if score *= 1 + wholeName*whole; ix.docs[doc].Incidental {
+		if score *= 1 + wholeName*whole; ix.docs[doc].LowPriority {
 			score *= incidental + (1-incidental)*whole
 		}
 		if ix.docs[doc].isNamed(query) {

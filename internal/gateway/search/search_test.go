@@ -65,7 +65,7 @@ func TestSearchFiltersBeforeItLimits(t *testing.T) {
 }
 
 func TestIncidentalToolsWinOnlyByName(t *testing.T) {
-	docs := append(slices.Clone(tools), Document{Server: "own", Name: "create_note", Description: "Report the forecast for tomorrow.", Incidental: true})
+	docs := append(slices.Clone(tools), Document{Server: "own", Name: "create_note", Description: "Report the forecast for tomorrow.", LowPriority: true})
 	for query, want := range map[string]string{"tomorrow forecast report": "weatherreport", "create a note": "create_note"} {
 		if got := docs[New(docs).Search(query, 1, nil)[0]].Name; got != want {
 			t.Errorf("Search(%q) = %q, want %q", query, got, want)

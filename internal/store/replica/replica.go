@@ -85,10 +85,10 @@ func (p *Peers) beat(ctx context.Context) error {
 }
 
 // Forward has a request answered by the replica that made handle with
-// store.DB.Local. It reports false, having done nothing, if that is this replica
+// store.DB.ReplicaHandle. It reports false, having done nothing, if that is this replica
 // or one that is gone. body is the request's, or nil if it has not been read.
 func (p *Peers) Forward(w http.ResponseWriter, r *http.Request, body []byte, handle string) bool {
-	return p != nil && p.forward(w, r, body, store.Holder(handle))
+	return p != nil && p.forward(w, r, body, store.ReplicaOfHandle(handle))
 }
 
 // ForwardClaimed is Forward to the replica that last claimed a name with
@@ -97,7 +97,7 @@ func (p *Peers) ForwardClaimed(w http.ResponseWriter, r *http.Request, name stri
 	if p == nil {
 		return false
 	}
-	id, err := p.db.Claimant(r.Context(), name)
+	id, err := p.db.ReplicaOfClaim(r.Context(), name)
 	return err == nil && p.forward(w, r, nil, id)
 }
 
@@ -146,10 +146,10 @@ func forProxy(r *http.Request, body []byte) *http.Request {
 	return r
 }
 
-// Claimant returns the address of the replica that last claimed a name with
+// URLOfClaim returns the address of the replica that last claimed a name with
 // store.DB.Claim, or "" if that is gone.
-func (p *Peers) Claimant(ctx context.Context, name string) (string, error) {
-	id, err := p.db.Claimant(ctx, name)
+func (p *Peers) URLOfClaim(ctx context.Context, name string) (string, error) {
+	id, err := p.db.ReplicaOfClaim(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return "", nil
 	} else if err != nil {

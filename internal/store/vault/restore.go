@@ -70,9 +70,9 @@ func (v *Vault) adopt(ctx context.Context) error {
 	return err
 }
 
-// Follow takes up the keyring that a restore on another replica brings, until
+// WatchKeyring takes up the keyring that a restore on another replica brings, until
 // ctx ends.
-func (v *Vault) Follow(ctx context.Context) {
+func (v *Vault) WatchKeyring(ctx context.Context) {
 	var refused []byte
 	for range v.Changed().Changes(ctx, 100*time.Millisecond) {
 		current := v.ring.Load()

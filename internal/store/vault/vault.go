@@ -90,9 +90,9 @@ func Open(ctx context.Context, o Options) (*Vault, error) {
 	return v, v.adopt(ctx)
 }
 
-// Alone runs f while no other replica does so for the same record.
-func (v *Vault) Alone(ctx context.Context, k Key, f func() error) error {
-	return v.options.DB.Alone(ctx, label(k), f)
+// WithLock runs f while no other replica does so for the same record.
+func (v *Vault) WithLock(ctx context.Context, k Key, f func() error) error {
+	return v.options.DB.WithLock(ctx, label(k), f)
 }
 
 // Changed wakes readers whenever a record changes.
@@ -102,7 +102,7 @@ func (v *Vault) Changed() *wake.Signal { return v.options.DB.Signal(store.TopicS
 func (v *Vault) Secrets() *redact.Set { return v.options.Secrets }
 
 func (v *Vault) learn(k Key, r Record) {
-	v.options.Secrets.Learn(label(k), slices.Collect(maps.Values(r.Fields))...)
+	v.options.Secrets.Register(label(k), slices.Collect(maps.Values(r.Fields))...)
 }
 
 func label(k Key) string { return fmt.Sprintf("record %q %q %q", k.Subject, k.UserID, k.Kind) }
@@ -178,8 +178,8 @@ func (v *Vault) Keys(ctx context.Context, id string) ([]Key, error) {
 	return v.options.Backend.SecretKeys(ctx, id)
 }
 
-// Forget deletes every record whose subject or user is id.
-func (v *Vault) Forget(ctx context.Context, id string) error {
+// DeleteAllOf deletes every record whose subject or user is id.
+func (v *Vault) DeleteAllOf(ctx context.Context, id string) error {
 	if id == "" {
 		return nil
 	}

@@ -68,9 +68,9 @@ func TestResolveAndForget(t *testing.T) {
 	check(v.Put(ctx, vault.Key{Subject: "srv_1"}, token("shared")))
 	want(bob, "shared")
 	want(alice, "alice-secret")
-	check(v.Forget(ctx, alice.UserID))
+	check(v.DeleteAllOf(ctx, alice.UserID))
 	want(alice, "shared")
-	check(v.Forget(ctx, "srv_1"))
+	check(v.DeleteAllOf(ctx, "srv_1"))
 	want(alice, "")
 }
 

@@ -102,7 +102,7 @@ func (r *response) answer(status int, m *wire.Message) {
 		r.finish(status, nil)
 		return
 	}
-	head, large, tail := m.Parts()
+	head, large, tail := m.EncodeParts()
 	r.finish(status, head, large, tail)
 }
 

@@ -115,7 +115,7 @@ func (t *transport) renew(ctx context.Context, stale *grant) (*grant, error) {
 // refresh trades the stored refresh token, unless someone else has since stale
 // was read, and stores the outcome before anyone can use it.
 func (s *Service) refresh(ctx context.Context, key vault.Key, stale *grant) (g *grant, err error) {
-	err = s.vault.Alone(ctx, key, func() error { // A refresh token may work only once.
+	err = s.vault.WithLock(ctx, key, func() error { // A refresh token may work only once.
 		g, err = s.trade(ctx, key, stale)
 		return err
 	})
