@@ -53,7 +53,8 @@ func parseDocument(path string, data []byte) (*document, error) {
 func (d *document) syntaxError(err error) error {
 	var line, column int
 	cause := errors.Unwrap(err)
-	if _, scanErr := fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column); scanErr != nil || cause == nil {
+	_, scanErr := fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column)
+	if scanErr != nil || cause == nil {
 		return fmt.Errorf("%s: %w", d.path, err)
 	}
 	// The parser quotes a bad literal, which may be a secret.
@@ -83,12 +84,13 @@ func (d *document) decode(into any) error {
 		if e.GoType == nil || reflect.PointerTo(e.GoType).Implements(reflect.TypeFor[json.Unmarshaler]()) {
 			return d.errorAt(e.JSONPointer, e.Err)
 		}
-		return d.errorAt(e.JSONPointer, errors.New("must be "+describe(e.GoType)))
+		return d.errorAt(e.JSONPointer, errors.New("must be "+describeType(e.GoType)))
 	}
 	return err
 }
 
-func describe(t reflect.Type) string {
+// describeType says in a user's words what a value of a type looks like in JSON.
+func describeType(t reflect.Type) string {
 	switch t.Kind() {
 	case reflect.String:
 		return "a string"
@@ -136,9 +138,14 @@ func (d *document) misspellings(v *hujson.Value, t reflect.Type) (warnings []str
 			name := m.Name.Value.(hujson.Literal).String()
 			if t.Kind() == reflect.Map {
 				warnings = append(warnings, d.misspellings(&m.Value, t.Elem())...)
-			} else if field, known := keys[name]; known {
+				continue
+			}
+			if field, known := keys[name]; known {
 				warnings = append(warnings, d.misspellings(&m.Value, field)...)
-			} else if near := spell.Nearest(name, maps.Keys(keys), 1); len(near) > 0 {
+				continue
+			}
+			near := spell.Nearest(name, maps.Keys(keys), 1)
+			if len(near) > 0 {
 				warnings = append(warnings, fmt.Sprintf("%s: unknown key %q; did you mean %q?", d.position(m.Name.StartOffset), name, near[0]))
 			}
 		}
@@ -146,17 +153,20 @@ func (d *document) misspellings(v *hujson.Value, t reflect.Type) (warnings []str
 	return warnings
 }
 
-// strays warns of entries that stand beside "mcpServers" and not in it, as a
+// misplacedServers warns of entries that stand beside "mcpServers" and not in it, as a
 // pasted snippet or a plugin's file has them.
-func (d *document) strays() (warnings []string) {
+func (d *document) misplacedServers() (warnings []string) {
 	root, ok := d.root.Value.(*hujson.Object)
 	if !ok {
 		return nil
 	}
 	keys := keysOf(reflect.TypeFor[file]())
 	for _, m := range root.Members {
-		if name := m.Name.Value.(hujson.Literal).String(); keys[name] == nil && (m.Value.Find("/command") != nil || m.Value.Find("/url") != nil) {
-			warnings = append(warnings, fmt.Sprintf(`%s: %q looks like a server, and is ignored; move it into "mcpServers"`, d.position(m.Name.StartOffset), name))
+		name := m.Name.Value.(hujson.Literal).String()
+		looksLikeServer := m.Value.Find("/command") != nil || m.Value.Find("/url") != nil
+		if keys[name] == nil && looksLikeServer {
+			const warning = `%s: %q looks like a server, and is ignored; move it into "mcpServers"`
+			warnings = append(warnings, fmt.Sprintf(warning, d.position(m.Name.StartOffset), name))
 		}
 	}
 	return warnings

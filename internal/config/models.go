@@ -32,7 +32,8 @@ func (p Provider) Check() error {
 	if p.BaseURL == "" || strings.Contains(p.BaseURL, "${") {
 		return nil
 	}
-	if u, err := url.Parse(p.BaseURL); err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, err := url.Parse(p.BaseURL)
+	if err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Scheme != "http" && u.Scheme != "https" {
 		return errors.New("the base URL must look like http://127.0.0.1:11434/v1, without a password or a query")
 	}
 	return nil

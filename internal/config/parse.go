@@ -23,14 +23,15 @@ const maxFileSize = 64 << 20
 
 // Load reads the configuration file at path.
 func Load(path string) (*Config, error) {
-	data, err := read(path)
+	data, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, data)
 }
 
-func read(path string) ([]byte, error) {
+// readFile reads one byte more than a file may have, so that Parse can refuse it.
+func readFile(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return nil, fmt.Errorf("%s is a directory; name the configuration file itself", path)
 	}
@@ -51,6 +52,7 @@ type file struct {
 	OtherServers map[string]entry `json:"servers"`
 }
 
+// entry is a server with the spellings of other clients.
 type entry struct {
 	Server
 	ServerURL string  `json:"serverUrl"`
@@ -98,14 +100,15 @@ func Parse(path string, data []byte) (*Config, error) {
 	}
 	c.Path, c.Servers = path, map[string]Server{}
 	c.Warnings = doc.misspellings(&doc.root, reflect.TypeFor[file]())
-	c.Warnings = append(c.Warnings, doc.strays()...)
+	c.Warnings = append(c.Warnings, doc.misplacedServers()...)
 	names := map[string]string{}
-	if err := cmp.Or(
+	err = cmp.Or(
 		c.addServers(doc, "/mcpServers", f.Servers, names),
 		c.addServers(doc, "/servers", f.OtherServers, names),
 		c.check(doc),
 		c.checkModels(doc),
-	); err != nil {
+	)
+	if err != nil {
 		// A misspelt key is often the cause.
 		return nil, errors.New(strings.Join(append([]string{err.Error()}, c.Warnings...), "\n"))
 	}

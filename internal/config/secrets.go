@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -10,95 +11,114 @@ import (
 	"unicode"
 )
 
-// Secrets returns the values in an entry that may be secret, going by
-// their names and their looks. It errs towards too many: they are only hidden.
+// minKeyLength is the length from which a word is no longer a setting.
+const minKeyLength = 20
+
+// Secrets returns the values in an entry that may be secret, going by their
+// names and their looks. It errs towards too many, since they are only hidden.
 func (s *Server) Secrets() (values []string) {
-	for _, found := range s.secrets() {
+	for _, found := range s.findSecrets() {
 		values = append(values, found.value)
 	}
 	return values
 }
 
-// minKeyLength is the length from which a word is no longer a setting.
-const minKeyLength = 20
-
 // Keys returns the secrets, of an entry and of the credential fields in it, that
-// are long words and are named as secrets. It errs towards too few: they are
-// taken out of text that models rely on.
+// are long words and are named as secrets. It errs towards too few, since they
+// are taken out of text that models rely on.
 func (s *Server) Keys(fields map[string]string) (values []string) {
-	all := s.secrets()
+	all := s.findSecrets()
 	for name, value := range fields {
-		all.consider(name, value)
+		all.addIfSecret(name, value)
 	}
 	for _, found := range all {
-		if found.named && len(found.value) >= minKeyLength && !strings.Contains(found.value, " ") {
+		if found.hasSecretName && len(found.value) >= minKeyLength && !strings.Contains(found.value, " ") {
 			values = append(values, found.value)
 		}
 	}
 	return values
 }
 
-func (s *Server) secrets() (found secrets) {
+func (s *Server) findSecrets() (found secrets) {
 	for name, value := range s.Env {
-		found.consider(name, string(value))
+		if !slices.Contains(DesktopVariables, name) {
+			found.addIfSecret(name, string(value))
+		}
 	}
 	for name, value := range s.Headers {
 		if !slices.Contains([]string{"accept", "content-type", "user-agent"}, strings.ToLower(name)) {
-			found.consider("key", string(value))
+			found.addIfSecret("key", string(value))
 		}
 	}
-	flag := ""
-	for _, arg := range s.Args {
-		text := string(arg)
-		if i := strings.IndexAny(text, "=: "); i > 0 && !isURL(text) { // as in --key=V, KEY=V and "Key: V"
-			found.consider(text[:i], strings.TrimSpace(text[i+1:]))
-		} else if strings.HasPrefix(text, "-") {
-			flag = text
-			continue
-		}
-		found.consider(flag, text)
-		flag = ""
+	found.addFromArguments(s.Args)
+	for word := range strings.FieldsSeq(s.HeadersCommand) {
+		found.addFromArguments([]Text{Text(strings.Trim(word, `"'{},`))})
 	}
-	found.consider("", s.URL)
-	found.consider("secret", string(s.OAuth.ClientSecret))
+	found.addIfSecret("", s.URL)
+	found.addIfSecret("secret", string(s.OAuth.ClientSecret))
 	return found
 }
 
 type secret struct {
 	value string
-	named bool // as a secret, and not only like one
+	// hasSecretName is false for a value that only looks like a secret.
+	hasSecretName bool
 }
 
 type secrets []secret
 
-func (found *secrets) consider(name, value string) {
-	switch named := mentionsSecret(name); {
-	case isURL(value):
-		found.inURL(value)
-	case strings.Contains(value, "${"): // only the name of one
-	case strings.HasPrefix(value, "/") && strings.Count(value, "/") > 1 && !looksRandom(value[strings.LastIndex(value, "/")+1:]):
-	case named || looksRandom(value):
-		*found = append(*found, secret{value, named})
-		if scheme, token, ok := strings.Cut(value, " "); ok && !strings.ContainsFunc(scheme, unicode.IsDigit) {
-			*found = append(*found, secret{token, named}) // as after "Bearer"
+// addFromArguments takes an argument's name from the flag before it, or from
+// the argument itself if it has the form --key=V, KEY=V or "Key: V".
+func (found *secrets) addFromArguments(args []Text) {
+	flag := ""
+	for _, arg := range args {
+		text := string(arg)
+		separator := strings.IndexAny(text, "=: ")
+		if separator > 0 && !isURL(text) {
+			found.addIfSecret(text[:separator], strings.TrimSpace(text[separator+1:]))
+		} else if strings.HasPrefix(text, "-") {
+			flag = text
+			continue
 		}
+		found.addIfSecret(flag, text)
+		flag = ""
 	}
 }
 
-func (found *secrets) inURL(text string) {
+func (found *secrets) addIfSecret(name, value string) {
+	if isURL(value) {
+		found.addFromURL(value)
+		return
+	}
+	isVariable := strings.Contains(value, "${")
+	isPath := strings.HasPrefix(value, "/") && strings.Count(value, "/") > 1 && !looksRandom(value[strings.LastIndex(value, "/")+1:])
+	named := mentionsSecret(name)
+	if isVariable || isPath || !named && !looksRandom(value) {
+		return
+	}
+	*found = append(*found, secret{value: value, hasSecretName: named})
+	// A server that refuses "Bearer TOKEN" may quote the token alone.
+	scheme, token, hasScheme := strings.Cut(value, " ")
+	if hasScheme && !strings.ContainsFunc(scheme, unicode.IsDigit) {
+		*found = append(*found, secret{value: token, hasSecretName: named})
+	}
+}
+
+// addFromURL looks at the user, the query and the path of a valid URL.
+func (found *secrets) addFromURL(text string) {
 	u, _ := url.Parse(text)
 	if password, ok := u.User.Password(); ok {
-		*found = append(*found, secret{password, true})
+		*found = append(*found, secret{value: password, hasSecretName: true})
 	} else if u.User != nil {
-		*found = append(*found, secret{u.User.Username(), false})
+		*found = append(*found, secret{value: u.User.Username()})
 	}
 	for name, values := range u.Query() {
 		for _, value := range values {
-			found.consider(name, value)
+			found.addIfSecret(name, value)
 		}
 	}
 	for segment := range strings.SplitSeq(u.Path, "/") {
-		found.consider("", segment)
+		found.addIfSecret("", segment)
 	}
 }
 
@@ -107,39 +127,58 @@ func isURL(text string) bool {
 	return err == nil && u.Scheme != "" && u.Host != ""
 }
 
+var secretWords = []string{"key", "token", "secret", "pass", "auth", "credential", "cookie"}
+
 func mentionsSecret(name string) bool {
 	name = strings.ToLower(name)
-	return strings.HasSuffix(name, "_pat") || slices.ContainsFunc([]string{"key", "token", "secret", "pass", "auth", "credential", "cookie"},
-		func(word string) bool { return strings.Contains(name, word) })
+	return strings.HasSuffix(name, "_pat") || slices.ContainsFunc(secretWords, func(word string) bool { return strings.Contains(name, word) })
 }
 
-// looksRandom is true of a long word that is unlike a name, a path or a package.
+// looksRandom reports whether a value is a long word that is unlike a name, a
+// path or a package.
 func looksRandom(value string) bool {
-	return len(value) >= 12 && !strings.ContainsAny(value, " /\\@{") && strings.ContainsFunc(value, unicode.IsLetter) &&
-		(strings.ContainsFunc(value, unicode.IsDigit) || strings.ContainsFunc(value[1:], unicode.IsUpper) || mentionsSecret(value))
+	if len(value) < 12 || strings.ContainsAny(value, ` /\@{`) || !strings.ContainsFunc(value, unicode.IsLetter) {
+		return false
+	}
+	return strings.ContainsFunc(value, unicode.IsDigit) || strings.ContainsFunc(value[1:], unicode.IsUpper) || mentionsSecret(value)
 }
 
 // Audience identifies who receives the credentials of the named server: the
 // origin of its URL, or its command line. The arguments count, since to a
-// launcher such as npx they are the program. env is as in Values.
+// launcher such as npx they are the program. So do an EnvFile, which can make
+// the program load other code, and a HeadersCommand. env is as in Values.
+//
+// The result is stored with the credentials, so its form must not change.
 func (s *Server) Audience(name string, env func(string) (string, bool)) string {
 	expand := func(text string) string {
 		return Substitute(text, func(v Variable) string {
-			if _, personal := credentialField(name, v); personal {
+			if _, isCredential := credentialField(name, v); isCredential {
 				return "{}"
-			} else if value, _ := env(v.Name); value != "" {
-				return value
 			}
-			return v.Fallback
+			value, _ := env(v.Name)
+			return cmp.Or(value, v.Fallback)
 		})
 	}
+	audience := origin(expand(s.URL))
 	if s.URL == "" {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", expand(s.Command), s.Args))
-		return s.Command + " #" + hex.EncodeToString(sum[:16])
+		audience = s.Command + " #" + digest(fmt.Appendf(nil, "%q %q", expand(s.Command), s.Args))
 	}
-	scheme, host, _ := strings.Cut(expand(s.URL), "://")
+	if s.EnvFile != "" || s.HeadersCommand != "" {
+		audience += " #" + digest(fmt.Appendf(nil, "%q %q", s.EnvFile, s.HeadersCommand))
+	}
+	return audience
+}
+
+// origin returns the scheme and host of an address that need not be a valid URL.
+func origin(address string) string {
+	scheme, host, _ := strings.Cut(address, "://")
 	if end := strings.IndexAny(host, "/?#"); end >= 0 {
 		host = host[:end]
 	}
 	return strings.ToLower(scheme + "://" + host[strings.LastIndex(host, "@")+1:])
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
 }

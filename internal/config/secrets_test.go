@@ -31,8 +31,12 @@ func TestSecrets(t *testing.T) {
 	found := entryOf(t, `{"url": "https://me:in-user@example.com/s/Zm9vYmFyYmF6/mcp?api_key=in-query&view=compact",
 		"headers": {"Authorization": "Bearer in-header", "Accept": "application/json"},
 		"env": {"DB": "postgres://app:in-dsn@db/shop", "API_TOKEN": "in-env", "LEVEL": "verbose", "X": "a1b2c3d4e5f6", "KEY_FILE": "/etc/app/id.pem"},
-		"args": ["-y", "@scope/server-2@1.0.0", "--token", "in-arg", "--api-key=in-flag", "--header", "Authorization: Bearer in-pair", "/home/me/src"]}`).Secrets()
-	for _, secret := range []string{"in-user", "Zm9vYmFyYmF6", "in-query", "in-header", "in-dsn", "in-env", "a1b2c3d4e5f6", "in-arg", "in-flag", "in-pair"} {
+		"args": ["-y", "@scope/server-2@1.0.0", "--token", "in-arg", "--api-key=in-flag",
+			"--header", "Authorization: Bearer in-pair", "/home/me/src"],
+		"headersCommand": "sign-in TOKEN=in-command"}`).Secrets()
+	for _, secret := range []string{
+		"in-user", "Zm9vYmFyYmF6", "in-query", "in-header", "in-dsn", "in-env", "a1b2c3d4e5f6", "in-arg", "in-flag", "in-pair", "in-command",
+	} {
 		if !slices.Contains(found, secret) {
 			t.Errorf("%q is not among %q", secret, found)
 		}

@@ -2,8 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/url"
@@ -71,6 +69,22 @@ type Server struct {
 	Trust       Trust           `json:"trust,omitempty"`
 	Protocol    string          `json:"protocol,omitempty"`
 	ReadOnly    []string        `json:"readOnly,omitempty"`
+
+	// OnlyTools, HiddenTools and ConfirmTools are patterns of the server's own
+	// names for its tools. An OnlyTools that is empty but not nil leaves no tool.
+	OnlyTools    []string `json:"onlyTools,omitzero"`
+	HiddenTools  []string `json:"hiddenTools,omitempty"`
+	ConfirmTools []string `json:"confirmTools,omitempty"`
+	// ConnectTimeout takes the place of Limits.ConnectTimeout.
+	ConnectTimeout Duration `json:"connectTimeout,omitzero"`
+	// Projects and ExceptProjects are the directories in which the server is, and
+	// is not, offered. A Projects that is empty but not nil leaves no project.
+	Projects       []string `json:"projects,omitzero"`
+	ExceptProjects []string `json:"exceptProjects,omitempty"`
+	// EnvFile is a dotenv file with more variables for Command.
+	EnvFile string `json:"envFile,omitempty"`
+	// HeadersCommand is a shell command that prints more headers for URL, as a JSON object.
+	HeadersCommand string `json:"headersCommand,omitempty"`
 }
 
 // Slug returns the name under which a server is known: 1 to 63 of a-z, 0-9 and
@@ -96,6 +110,11 @@ func (s *Server) Check() error {
 		return fmt.Errorf(`"share" is %q; it must be global, user, project or session`, s.Share)
 	case !slices.Contains([]Trust{"", TrustPinned, TrustStrict, TrustAuto}, s.Trust):
 		return fmt.Errorf(`"trust" is %q; it must be pinned, strict or auto`, s.Trust)
+	case s.HeadersCommand != "" && s.URL == "":
+		return errors.New(`has a "headersCommand", which needs a "url"`)
+	}
+	if err := cmp.Or(checkProjects("projects", s.Projects), checkProjects("exceptProjects", s.ExceptProjects)); err != nil {
+		return err
 	}
 	for name := range s.Headers {
 		if !httpguts.ValidHeaderFieldName(name) {
@@ -115,7 +134,8 @@ func (s *Server) Check() error {
 
 // checkURL does not quote the URL, which may hold a key.
 func checkURL(text string) error {
-	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return errors.New(`"url" must be a full address that starts with http:// or https://`)
 	}
 	return nil
@@ -124,8 +144,35 @@ func checkURL(text string) error {
 // IsPatchbay reports whether the entry runs `patchbay mcp`, which would make
 // the gateway its own upstream.
 func (s *Server) IsPatchbay() bool {
-	program := path.Base(strings.ReplaceAll(s.Command, `\`, "/"))
-	return strings.TrimSuffix(strings.ToLower(program), ".exe") == Self && slices.Contains(s.Args, "mcp")
+	return programName(s.Command) == Self && slices.Contains(s.Args, "mcp")
+}
+
+// programName returns a command without its folder and ".exe", in lower case.
+func programName(command string) string {
+	program := path.Base(strings.ReplaceAll(command, `\`, "/"))
+	return strings.TrimSuffix(strings.ToLower(program), ".exe")
+}
+
+// IsScript reports whether the argument at an index is code that a shell runs,
+// as the last one of `bash -c 'cd app && serve'` is.
+func (s *Server) IsScript(index int) bool {
+	program := s.Command
+	for _, arg := range s.Args[:index] {
+		flag := strings.ToLower(string(arg))
+		switch programName(program) {
+		case "sh", "bash", "zsh", "dash", "ksh", "fish":
+			if strings.HasPrefix(flag, "-") && !strings.HasPrefix(flag, "--") && strings.Contains(flag, "c") {
+				return true
+			}
+		case "cmd", "powershell", "pwsh":
+			if slices.Contains([]string{"/c", "-c", "-command"}, flag) {
+				return true
+			}
+		default:
+			program = flag // A launcher, such as env or wsl, may start the shell.
+		}
+	}
+	return false
 }
 
 // IsAt reports whether the entry's URL has the host and port of a daemon's
@@ -144,8 +191,7 @@ func (s *Server) IsAt(address string) bool {
 // Hash identifies the entry's content.
 func (s *Server) Hash() string {
 	data, _ := json.Marshal(s, json.Deterministic(true)) // Every field encodes.
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:16])
+	return digest(data)
 }
 
 // Sharing returns who shares the named server: what the entry says, or else

@@ -86,7 +86,8 @@ func ParseTemplate(path string, data []byte) (Template, error) {
 	if err := doc.decode(&t); err != nil {
 		return t, err
 	}
-	if warnings := doc.misspellings(&doc.root, reflect.TypeFor[Template]()); len(warnings) > 0 {
+	warnings := doc.misspellings(&doc.root, reflect.TypeFor[Template]())
+	if len(warnings) > 0 {
 		return t, errors.New(strings.Join(warnings, "\n"))
 	}
 	return t, nil
@@ -94,7 +95,8 @@ func ParseTemplate(path string, data []byte) (Template, error) {
 
 // Check reports what is wrong with a template of this name.
 func (t *Template) Check(name string) error {
-	if slug, err := Slug(name); err != nil || slug != name {
+	slug, err := Slug(name)
+	if err != nil || slug != name {
 		return fmt.Errorf("the template name %q must be 1 to 63 of a-z, 0-9 and inner hyphens", name)
 	}
 	_, builtin := BuiltinTemplates()[name]

@@ -49,7 +49,8 @@ type Duration time.Duration
 func ParseDuration(text string) (Duration, error) {
 	d, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	number, days := strings.CutSuffix(text, "d")
-	if n, notNumber := strconv.ParseFloat(number, 64); notNumber == nil && n < 1e10 {
+	n, notNumber := strconv.ParseFloat(number, 64)
+	if notNumber == nil && n < 1e10 {
 		unit := time.Second
 		if days {
 			unit = 24 * time.Hour
@@ -85,7 +86,8 @@ type Size int
 // UnmarshalJSON reads a number or a string with a unit.
 func (s *Size) UnmarshalJSON(data []byte) error {
 	var text Text
-	if err := text.UnmarshalJSON(data); err != nil || text == "" {
+	err := text.UnmarshalJSON(data)
+	if err != nil || text == "" {
 		return err
 	}
 	n, err := humanize.ParseBytes(string(text))

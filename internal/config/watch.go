@@ -17,7 +17,7 @@ const pollInterval = 150 * time.Millisecond
 // then after each change, until ctx ends. A change counts once two reads in a
 // row agree, so a file that is half saved is never applied.
 func Watch(ctx context.Context, path string, apply func(*Config, error)) {
-	var settled os.FileInfo
+	var settled os.FileInfo // It describes the file as it was applied, once its time can be relied on.
 	var last, applied *reading
 	for wake.Sleep(ctx, pollInterval) {
 		info, _ := os.Stat(path)
@@ -26,8 +26,9 @@ func Watch(ctx context.Context, path string, apply func(*Config, error)) {
 			continue
 		}
 		var now reading
-		now.data, now.err = read(path)
-		if settled = nil; !now.same(last) {
+		now.data, now.err = readFile(path)
+		settled = nil
+		if !now.same(last) {
 			last = &now
 			continue
 		}
@@ -38,7 +39,8 @@ func Watch(ctx context.Context, path string, apply func(*Config, error)) {
 		if now.same(applied) {
 			continue
 		}
-		if applied = &now; now.err != nil {
+		applied = &now
+		if now.err != nil {
 			apply(nil, now.err)
 		} else {
 			apply(Parse(path, now.data))
@@ -46,6 +48,7 @@ func Watch(ctx context.Context, path string, apply func(*Config, error)) {
 	}
 }
 
+// A reading is the outcome of reading the file once.
 type reading struct {
 	data []byte
 	err  error

@@ -88,7 +88,9 @@ func (p Preset) For(name string, args ...string) (config.Server, error) {
 // Of returns the preset whose URL or command an entry has, or the zero Preset.
 func Of(entry *config.Server) Preset {
 	for _, p := range All() {
-		if s := p.server; s.URL == entry.URL && s.Command == entry.Command && slices.Equal(s.Args, entry.Args[:min(len(s.Args), len(entry.Args))]) {
+		s := p.server
+		firstArgs := entry.Args[:min(len(s.Args), len(entry.Args))]
+		if s.URL == entry.URL && s.Command == entry.Command && slices.Equal(s.Args, firstArgs) {
 			return p
 		}
 	}
@@ -100,7 +102,8 @@ func Of(entry *config.Server) Preset {
 func Fields(name string, entry *config.Server) []Field {
 	fields, wanted := []Field{}, entry.Credentials(name)
 	for _, f := range Of(entry).Fields {
-		if i := slices.IndexFunc(wanted, func(c config.Credential) bool { return c.Field == config.VariableName(f.Name) }); i >= 0 {
+		i := slices.IndexFunc(wanted, func(c config.Credential) bool { return c.Field == config.VariableName(f.Name) })
+		if i >= 0 {
 			f.Optional = wanted[i].Optional
 			fields, wanted = append(fields, f), slices.Delete(wanted, i, i+1)
 		}
