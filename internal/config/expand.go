@@ -211,5 +211,5 @@ func (x *expansion) lookup(v Variable) (string, error) {
 	if value, ok := x.values.Env(v.Name); ok {
 		return value, nil
 	}
-	return "", fmt.Errorf("the variable %s is not set in the daemon's environment; set it, or give a default as ${%[1]s:-value}", v.Name)
+	return "", fmt.Errorf("the variable %s %s", v.Name, unsetAdvice(v.Name))
 }

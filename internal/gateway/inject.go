@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -58,14 +57,6 @@ func (s *server) audience() string { return s.entry.Audience(s.alias, s.environm
 func (s *server) takesFields() bool { return len(s.entry.Credentials(s.alias)) > 0 }
 
 func (s *server) takesCredentials() bool { return s.signsIn || s.takesFields() }
-
-// lookupEnv is the daemon's environment without the keys to the vault.
-func lookupEnv(name string) (string, bool) {
-	if name == vault.KeyVariable || name == vault.OldKeyVariable {
-		return "", false
-	}
-	return os.LookupEnv(name)
-}
 
 // held reads a user's credentials, or else everyone's. A record that cannot be
 // opened counts as none, so that its owner is asked for it again.

@@ -46,7 +46,7 @@ func (s *server) transport(base http.RoundTripper, entry *config.Server, user st
 	if !canSignIn(entry) {
 		return base
 	}
-	if grant.Audience != entry.Audience(s.name, lookupEnv) {
+	if grant.Audience != entry.Audience(s.name, config.LookupEnv) {
 		grant = vault.Record{}
 	}
 	return s.gateway.oauth.Transport(base, s.grantKey(user), grant)
@@ -72,7 +72,7 @@ func (g *Gateway) Login(ctx context.Context, by *auth.Identity, a Account) (stri
 		s.provoke(ctx, entry, key.UserID)
 	}
 	address, err := g.oauth.Begin(ctx, oauth.Login{
-		Key: s.grantKey(key.UserID), Audience: entry.Audience(s.name, lookupEnv), Entry: entry,
+		Key: s.grantKey(key.UserID), Audience: entry.Audience(s.name, config.LookupEnv), Entry: entry,
 		Label: fmt.Sprintf("%s is signed in to %s", map[bool]string{true: "Everyone", false: by.UserName}[a.Shared], s.name),
 		Stored: func(ctx context.Context) error {
 			defer g.release(ctx, s.name, key.UserID)

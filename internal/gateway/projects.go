@@ -190,7 +190,7 @@ func (s *server) inWorkspace(spec *upstream.Spec, p *Project, entry config.Serve
 // come from the daemon; a command's are left for its workspace to fill in.
 func (s *server) environment() func(string) (string, bool) {
 	if !s.inProject() {
-		return lookupEnv
+		return config.LookupEnv
 	}
 	return func(string) (string, bool) { return "", s.entry.Command != "" }
 }
