@@ -15,71 +15,82 @@ import (
 const (
 	maxResultBytes = 64 << 10
 
-	// drain is how long a call may go on at shutdown, to spare it an unknown outcome.
-	drain = 5 * time.Second
+	// shutdownGrace is how long a call may go on at shutdown, to spare it an unknown outcome.
+	shutdownGrace = 5 * time.Second
 )
 
-// What the model is told of a call that gave no result of its own.
+// The model is told one of these about a call that gave no result of its own.
 const (
-	outcomeUnknown = "Patchbay stopped during this call, so its outcome is unknown: it may have run, wholly or in part, or still be running. It was not repeated. Check what it did before you run it again."
-	outcomeCut     = "The call was interrupted. It may have run, wholly or in part."
-	outcomeNotRun  = "The call was not run, because the work was interrupted before it. Make it again if it is still needed."
-	outcomeCutOff  = "The call was not run, because your reply ended early. Make it again, in smaller parts if it was long."
+	outcomeUnknown = "Patchbay stopped during this call, so its outcome is unknown: it may have run, wholly or in part, or still be running. " +
+		"It was not repeated. Check what it did before you run it again."
+	outcomeInterrupted = "The call was interrupted. It may have run, wholly or in part."
+	outcomeNotRun      = "The call was not run, because the work was interrupted before it. Make it again if it is still needed."
+	outcomeReplyEnded  = "The call was not run, because your reply ended early. Make it again, in smaller parts if it was long."
 )
 
-func answer(e *store.ChatEdit, call llm.Call, text string, isError bool, images ...llm.Image) {
+// appendResult adds the result of a call to the transcript.
+func appendResult(e *store.ChatEdit, call llm.Call, text string, isError bool, images ...llm.Image) {
 	e.Append(RoleTool, cmp.Or(text, "(no output)"), detail{CallID: call.ID, Tool: call.Name, IsError: isError, Images: images}.encode())
 }
 
-// settleLostCalls answers the calls that a dead worker left. Calls run one at a
+// appendLostResults answers calls that were left open, of which only the first can have started.
+func appendLostResults(e *store.ChatEdit, calls []llm.Call) {
+	for i, call := range calls {
+		outcome := outcomeNotRun
+		if i == 0 {
+			outcome = outcomeUnknown
+		}
+		appendResult(e, call, outcome, true)
+	}
+}
+
+// answerLostCalls answers the calls that a dead worker left. Calls run one at a
 // time, each after the last one's result is committed, so only the first of
 // them can have started, and not even that one if it awaited approval.
-func (w *worker) settleLostCalls(ctx context.Context) error {
-	calls := w.history.unanswered()
+func (t *loopTurn) answerLostCalls(ctx context.Context) error {
+	calls := t.history.unanswered()
 	if len(calls) == 0 {
 		return nil
 	}
-	if w.chat.Approval != "" {
-		if err := w.commit(ctx, func(e *store.ChatEdit) { hold(e, "") }); err != nil {
+	if t.chat.Approval != "" {
+		if err := t.Commit(ctx, func(e *store.ChatEdit) { setApproval(e, "") }); err != nil {
 			return err
 		}
-		return w.runCalls(ctx, llm.Finished)
+		return t.runCalls(ctx, llm.Finished)
 	}
-	return w.commit(ctx, func(e *store.ChatEdit) {
-		answer(e, calls[0], outcomeUnknown, true)
-		for _, call := range calls[1:] {
-			answer(e, call, outcomeNotRun, true)
-		}
-		e.Append(RoleNotice, fmt.Sprintf("Patchbay restarted during a call of %s. Its outcome is unknown, and it was not repeated.", calls[0].Name), nil)
-		hold(e, "")
+	return t.Commit(ctx, func(e *store.ChatEdit) {
+		appendLostResults(e, calls)
+		notice := fmt.Sprintf("Patchbay restarted during a call of %s. Its outcome is unknown, and it was not repeated.", calls[0].Name)
+		e.Append(RoleNotice, notice, nil)
+		setApproval(e, "")
 	})
 }
 
 // runCalls runs the calls of the last reply, and leaves none without a result
 // except at a shutdown during an approval, which the next worker asks for again.
-func (w *worker) runCalls(ctx context.Context, stop llm.Stop) error {
-	for calls := w.history.unanswered(); len(calls) > 0; calls = calls[1:] {
-		if stop != llm.Finished || w.stopped(ctx) {
-			return w.commit(ctx, func(e *store.ChatEdit) {
+func (t *loopTurn) runCalls(ctx context.Context, stop llm.Stop) error {
+	for calls := t.history.unanswered(); len(calls) > 0; calls = calls[1:] {
+		if stop != llm.Finished || t.Stopped(ctx) {
+			return t.Commit(ctx, func(e *store.ChatEdit) {
 				for _, call := range calls {
 					if stop != llm.Finished {
-						answer(e, call, outcomeCutOff, true)
+						appendResult(e, call, outcomeReplyEnded, true)
 					} else {
-						answer(e, call, outcomeNotRun, true)
+						appendResult(e, call, outcomeNotRun, true)
 					}
 				}
 			})
 		}
 		call := calls[0]
-		result, file := w.call(ctx, call)
-		if w.chat.Approval != "" && ctx.Err() != nil {
-			if handingBack(ctx) {
+		result, file := t.call(ctx, call)
+		if t.chat.Approval != "" && ctx.Err() != nil {
+			if shuttingDown(ctx) {
 				return nil
 			}
 			result = failure(outcomeNotRun)
 		}
-		if err := w.commit(ctx, func(e *store.ChatEdit) {
-			answer(e, call, clip(result.Text, min(maxResultBytes, w.model.window()/2)), result.IsError, result.Images...)
+		if err := t.Commit(ctx, func(e *store.ChatEdit) {
+			appendResult(e, call, clip(result.Text, min(maxResultBytes, t.model.window()/2)), result.IsError, result.Images...)
 			if result.Refused {
 				e.Append(RoleNotice, fmt.Sprintf("A call of %s was refused: %s", call.Name, headline(result.Text, 300)), nil)
 			}
@@ -87,7 +98,7 @@ func (w *worker) runCalls(ctx context.Context, stop llm.Stop) error {
 				e.Attach(file.name, file.content)
 			}
 			e.WorkspaceID = cmp.Or(e.WorkspaceID, result.Workspace)
-			hold(e, "")
+			setApproval(e, "")
 		}); err != nil {
 			return err
 		}
@@ -95,46 +106,52 @@ func (w *worker) runCalls(ctx context.Context, stop llm.Stop) error {
 	return nil
 }
 
-// hold records the approval that a call awaits, or that it awaits none.
-func hold(e *store.ChatEdit, approval string) {
-	if e.Approval = approval; e.Status == store.ChatInterrupting {
+// setApproval records the approval that a call awaits, or that it awaits none.
+func setApproval(e *store.ChatEdit, approval string) {
+	e.Approval = approval
+	if e.Status == store.ChatInterrupting {
 		return
 	}
-	if e.Status = store.ChatRunning; approval != "" {
+	e.Status = store.ChatRunning
+	if approval != "" {
 		e.Status = store.ChatRequiresAction
 	}
 }
 
-func (w *worker) call(ctx context.Context, call llm.Call) (Result, attachment) {
+// call runs one call. An interrupt ends it at once. A shutdown gives it
+// shutdownGrace to finish, unless it is only waiting for an approval.
+func (t *loopTurn) call(ctx context.Context, call llm.Call) (Result, attachment) {
 	args, ok := call.Object()
 	if !ok {
 		return failure("The arguments are not a JSON object, so the call was not run."), attachment{}
 	}
 	if call.Name == attachTool {
-		return w.attachFile(ctx, args)
+		return t.attachFile(ctx, args)
 	}
 
 	callCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	var parked atomic.Bool
+	var awaitingApproval atomic.Bool
 	defer context.AfterFunc(ctx, func() {
-		if handingBack(ctx) && !parked.Load() {
-			wake.Sleep(callCtx, drain)
+		if shuttingDown(ctx) && !awaitingApproval.Load() {
+			wake.Sleep(callCtx, shutdownGrace)
 		}
 		cancel()
 	})()
-	result := w.Tools.Call(callCtx, w.chat, call.Name, args, func(approval string) {
-		parked.Store(approval != "")
-		if err := w.commit(ctx, func(e *store.ChatEdit) {
-			if hold(e, approval); approval != "" {
-				e.Append(RoleNotice, fmt.Sprintf("A call of %s awaits a person's approval: `patchbay approvals approve %s`.", call.Name, approval), nil)
+	result := t.Tools.Call(callCtx, t.chat, call.Name, args, func(approval string) {
+		awaitingApproval.Store(approval != "")
+		if err := t.Commit(ctx, func(e *store.ChatEdit) {
+			setApproval(e, approval)
+			if approval != "" {
+				notice := fmt.Sprintf("A call of %s awaits a person's approval: `patchbay approvals approve %s`.", call.Name, approval)
+				e.Append(RoleNotice, notice, nil)
 			}
 		}); err != nil {
 			cancel()
 		}
 	})
 	if result.IsError && callCtx.Err() != nil {
-		result.Text, result.Refused = outcomeCut, false
+		result.Text, result.Refused = outcomeInterrupted, false
 	}
 	return result, attachment{}
 }

@@ -1,5 +1,5 @@
 // Package chat runs server-side agents. It owns the chats, the models that they
-// may use, and the loop that takes each turn to its end.
+// may use, and the runners that take their turns.
 //
 // The database is the only state. A request edits a chat's row; a worker on any
 // replica that holds the chat's lease commits each step before it takes the
@@ -17,31 +17,9 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
-
-// Tools lists and calls tools with the rights of a chat.
-type Tools interface {
-	// List returns what to offer the model, in a stable order, and the servers'
-	// instructions for it.
-	List(ctx context.Context, c store.Chat) (tools []llm.Tool, instructions string, err error)
-	// Call runs a tool. If a person has to approve the call, it passes the
-	// approval's id to held, and then "" when the wait is over.
-	Call(ctx context.Context, c store.Chat, name string, args []byte, held func(approval string)) Result
-}
-
-// A Result is the outcome of a call, as the model reads it.
-type Result struct {
-	Text    string
-	Images  []llm.Image
-	IsError bool
-	// Refused means that policy kept the call from running.
-	Refused bool
-	// Workspace is the id of a workspace that the call made for the chat.
-	Workspace string
-}
 
 // Workspaces is what chats need of workspaces, beside their tools.
 type Workspaces interface {
@@ -60,12 +38,13 @@ type Workspaces interface {
 type Service struct {
 	DB         *store.DB
 	Models     *Models
-	Tools      Tools
+	Runner     Runner
 	Workspaces Workspaces
 	// BaseURL returns the dashboard's address.
 	BaseURL func() string
 
-	timing timing // tests shorten it
+	// lease is how long the chats of a dead replica stand still. It is six seconds if zero.
+	lease time.Duration
 }
 
 // A Chat is a chat's status, as every surface shows it.
@@ -107,7 +86,7 @@ func (s *Service) view(c store.Chat) Chat {
 	base := s.BaseURL()
 	files := []File{}
 	for _, f := range c.Files {
-		files = append(files, File{f.Name, f.Size, base + "/api/v1/chats/" + c.ID + "/files/" + url.PathEscape(f.Name)})
+		files = append(files, File{Name: f.Name, Size: f.Size, URL: base + "/api/v1/chats/" + c.ID + "/files/" + url.PathEscape(f.Name)})
 	}
 	return Chat{
 		ID: c.ID, Title: c.Title, Status: c.Status, Archived: c.Archived, LastError: c.LastError, LastTurnSummary: c.Summary,
@@ -129,13 +108,15 @@ func (s *Service) load(ctx context.Context, who *auth.Identity, id string) (stor
 	return c, err
 }
 
-// visible shows a chat only its own children, and a workspace its own chats.
+// visible reports whether a caller may see a chat. A chat sees only the chats that
+// it started, and a workspace's token only those that work in that workspace.
 func visible(who *auth.Identity, c store.Chat) bool {
-	f := reach(who)
+	f := visibleChats(who)
 	return c.OwnerID == f.OwnerID && (f.ParentID == "" || f.ParentID == c.ParentID) && (f.WorkspaceID == "" || f.WorkspaceID == c.WorkspaceID)
 }
 
-func reach(who *auth.Identity) store.ChatFilter {
+// visibleChats returns the filter for the chats that a caller may see.
+func visibleChats(who *auth.Identity) store.ChatFilter {
 	if who.Scope.Chat != "" {
 		return store.ChatFilter{OwnerID: who.UserID, ParentID: who.Scope.Chat}
 	}

@@ -24,7 +24,8 @@ type Draft struct {
 	OrganizationID string            `json:"organization_id,omitempty" jsonschema:"by default, the user's first organization"`
 	ModelConfigID  string            `json:"model_config_id,omitempty" jsonschema:"by default, the default model"`
 	Labels         map[string]string `json:"labels,omitempty" jsonschema:"names and values to find the chat by"`
-	Workspace      string            `json:"workspace,omitempty" jsonschema:"name or id of the workspace to work in; without it the agent creates one when needed"`
+
+	Workspace string `json:"workspace,omitempty" jsonschema:"name or id of the workspace to work in; without it the agent creates one when needed"`
 	// Project is the directory of a local client, which the agent may clone.
 	Project string `json:"-"`
 }
@@ -40,10 +41,12 @@ func (s *Service) Create(ctx context.Context, who *auth.Identity, d Draft) (Chat
 	}
 	c.Scope.Agent, c.Scope.Chat, c.Project = true, c.ID, d.Project
 	var err error
-	if c.ParentID, err = s.parent(ctx, who); err != nil {
+	c.ParentID, err = s.parent(ctx, who)
+	if err != nil {
 		return Chat{}, err
 	}
-	if c.OrganizationID, err = s.organization(ctx, who, d.OrganizationID); err != nil {
+	c.OrganizationID, err = s.organization(ctx, who, d.OrganizationID)
+	if err != nil {
 		return Chat{}, err
 	}
 	model, err := s.Models.resolve(ctx, who.UserID, d.ModelConfigID)
@@ -52,7 +55,8 @@ func (s *Service) Create(ctx context.Context, who *auth.Identity, d Draft) (Chat
 	}
 	c.Model = model.id
 	if workspace := cmp.Or(d.Workspace, who.Scope.Workspace); workspace != "" {
-		if c.WorkspaceID, err = s.Workspaces.Find(ctx, who, workspace); err != nil {
+		c.WorkspaceID, err = s.Workspaces.Find(ctx, who, workspace)
+		if err != nil {
 			return Chat{}, err
 		}
 	}
@@ -77,7 +81,8 @@ func (s *Service) parent(ctx context.Context, who *auth.Identity) (id string, er
 		starters = slices.DeleteFunc(starters, func(c store.Chat) bool { return !c.Status.Busy() })
 	}
 	for _, c := range starters {
-		if id = c.ID; c.ParentID != "" {
+		id = c.ID
+		if c.ParentID != "" {
 			return "", fault.Forbidden.Errorf("a chat that another chat started cannot start more; do the work yourself")
 		}
 	}
@@ -201,7 +206,8 @@ func interrupt(e *store.ChatEdit) {
 // interrupts, so that nothing runs out of sight.
 func (s *Service) SetArchived(ctx context.Context, who *auth.Identity, id string, archived bool) (Chat, error) {
 	return s.edit(ctx, who, id, func(e *store.ChatEdit) error {
-		if e.Archived = archived; archived {
+		e.Archived = archived
+		if archived {
 			interrupt(e)
 		}
 		return nil

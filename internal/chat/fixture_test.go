@@ -24,6 +24,7 @@ import (
 // let a test stop a chat at any point; the daemon's tests use the real ones.
 type fixture struct {
 	*Service
+	loop   *Loop
 	t      *testing.T
 	ctx    context.Context
 	config *config.Config
@@ -45,16 +46,23 @@ func eachProvider(t *testing.T, test func(t *testing.T, kind string)) {
 // setUp returns a fixture whose chats advance only once run is called.
 func setUp(t *testing.T, kind string, script func(llmtest.Request) llmtest.Reply) *fixture {
 	t.Parallel()
+	return newFixture(t, kind, script)
+}
+
+// newFixture is setUp for a test that cannot run in parallel.
+func newFixture(t *testing.T, kind string, script func(llmtest.Request) llmtest.Reply) *fixture {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	f := &fixture{t: t, ctx: ctx, config: config.Default(), dir: t.TempDir(), started: make(chan struct{}, 10), release: make(chan struct{})}
 	f.config.Providers = map[string]config.Provider{"p": {Type: kind, BaseURL: llmtest.New(t, script).URL, APIKey: llmtest.Key}}
 	f.config.Models = map[string]config.Model{"m": {Provider: "p", Model: "scripted", InputPrice: 1000}}
 	db := storetest.Open(t)
+	models := &Models{DB: db, Vault: vaulttest.Open(t, db), Config: func() *config.Config { return f.config }}
+	f.loop = &Loop{Models: models, Tools: testTools{f}, Workspaces: f, firstRetry: time.Millisecond}
 	f.Service = &Service{
-		DB: db, Models: &Models{DB: db, Vault: vaulttest.Open(t, db), Config: func() *config.Config { return f.config }}, Tools: testTools{f}, Workspaces: f,
+		DB: db, Models: models, Runner: f.loop, Workspaces: f,
 		BaseURL: func() string { return "http://patchbay.test" },
-		timing:  timing{lease: time.Minute, retry: time.Millisecond},
+		lease:   time.Minute,
 	}
 	f.admin = f.user("root", "admin")
 	return f
@@ -115,7 +123,8 @@ func (f *fixture) awaitDraft(id, want string) {
 	text := ""
 	for e, err := range f.Follow(f.ctx, f.admin, id, 0) {
 		if must(e, err).Delta != nil {
-			if text += e.Delta.Text; text == want {
+			text += e.Delta.Text
+			if text == want {
 				return
 			}
 		}
@@ -143,6 +152,8 @@ func (f testTools) Call(ctx context.Context, _ store.Chat, name string, args []b
 		held("apr1")
 	case "block":
 		f.started <- struct{}{}
+	case "panic":
+		panic("a fault in a tool")
 	case "screenshot":
 		return Result{Text: "[image]", Images: []llm.Image{{MediaType: "image/png", Data: "AAAA"}}}
 	case "create_workspace":

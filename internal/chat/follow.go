@@ -73,19 +73,23 @@ func (f *follower) catchUp(ctx context.Context, c store.Chat) (events []Event, m
 		}
 		for _, row := range rows {
 			if row.Role != roleSystem && row.Role != roleSummary {
-				events, f.draft = append(events, Event{Message: new(decode(row).view(true))}), ""
+				events = append(events, Event{Message: new(decodeEntry(row).view(true))})
+				f.draft = ""
 			}
 		}
-		if f.after = last; last < c.LastMessage {
+		f.after = last
+		if last < c.LastMessage {
 			return events, true, nil
 		}
 	}
 	if c.Draft != f.draft {
 		text, grew := strings.CutPrefix(c.Draft, f.draft)
-		events, f.draft = append(events, Event{Delta: &Delta{Text: text, Reset: !grew}}), c.Draft
+		events = append(events, Event{Delta: &Delta{Text: text, Reset: !grew}})
+		f.draft = c.Draft
 	}
 	if !c.UpdatedAt.Equal(f.updated) {
-		events, f.updated = append(events, Event{Status: new(f.view(c))}), c.UpdatedAt
+		events = append(events, Event{Status: new(f.view(c))})
+		f.updated = c.UpdatedAt
 	}
 	return events, false, nil
 }

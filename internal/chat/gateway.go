@@ -59,25 +59,27 @@ func (t GatewayTools) List(ctx context.Context, c store.Chat) ([]llm.Tool, strin
 	}
 	t.awaitProject(ctx, c)
 	view := t.Gateway.Discover(ctx, caller)
-	var own, search, others []*catalog.Entry
+	var builtin, search, others []*catalog.Entry
 	for s, e := range view.Entries(catalog.Tool) {
 		switch {
 		case !s.IsBuiltin():
 			others = append(others, e)
 		case slices.Contains(gateway.Finders, e.Name):
 			search = append(search, e)
-		case useful(c, e.Name):
-			own = append(own, e)
+		case isUsefulTo(c, e.Name):
+			builtin = append(builtin, e)
 		}
 	}
-	if caller.Route.Mode = gateway.ModeAll; len(own)+len(others) > maxListed && view.Has("search_tools") {
+	caller.Route.Mode = gateway.ModeAll
+	if len(builtin)+len(others) > maxListed && view.Has("search_tools") {
 		others, caller.Route.Mode = search, gateway.ModeSearch
 	}
-	if len(own)+len(others) > maxListed {
-		return nil, "", fault.Exhausted.Errorf("this chat may use %d tools, and more than %d need search_tools; allow it, or give the chat a profile with fewer", len(own)+len(others), maxListed)
+	if len(builtin)+len(others) > maxListed {
+		return nil, "", fault.Exhausted.Errorf("this chat may use %d tools, and more than %d need search_tools; "+
+			"allow it, or give the chat a profile with fewer", len(builtin)+len(others), maxListed)
 	}
 	var tools []llm.Tool
-	for _, e := range append(own, others...) {
+	for _, e := range append(builtin, others...) {
 		tools = append(tools, llm.NewTool(e.Exposed, e.Description(), wire.Get(e.Raw, "inputSchema")))
 	}
 	return tools, t.Gateway.View(caller).Instructions(), nil
@@ -91,8 +93,8 @@ func (t GatewayTools) awaitProject(ctx context.Context, c store.Chat) {
 	})
 }
 
-func (t GatewayTools) awaitServers(ctx context.Context, c store.Chat, patience time.Duration, ready func([]*catalog.Server) bool) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (t GatewayTools) awaitServers(ctx context.Context, c store.Chat, timeout time.Duration, ready func([]*catalog.Server) bool) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for range t.Gateway.Changed().Changes(ctx, 10*time.Millisecond) {
 		if ready(slices.Collect(maps.Values(t.Gateway.ProjectServers(c.OwnerID, c.WorkspaceID)))) {
@@ -101,8 +103,8 @@ func (t GatewayTools) awaitServers(ctx context.Context, c store.Chat, patience t
 	}
 }
 
-// useful spares the model the built-in tools that could only distract or fail.
-func useful(c store.Chat, tool string) bool {
+// isUsefulTo reports whether a chat is offered a built-in tool. Those that could only distract it or fail are left out.
+func isUsefulTo(c store.Chat, tool string) bool {
 	switch tool {
 	case "get_authenticated_user", "list_organizations", "add_server", "stop_workspace", "delete_workspace", "archive_chat":
 		return false
@@ -128,7 +130,8 @@ func (t GatewayTools) Call(ctx context.Context, c store.Chat, name string, args 
 		made, c.WorkspaceID = created.Workspace, created.Workspace
 	}
 	out, structured := t.call(ctx, c, name, args, held)
-	if out.Workspace = made; name == "create_workspace" && !out.IsError {
+	out.Workspace = made
+	if name == "create_workspace" && !out.IsError {
 		out.Workspace = wire.String(wire.Get(structured, "id"))
 	}
 	return out
@@ -142,15 +145,16 @@ func (t GatewayTools) call(ctx context.Context, c store.Chat, name string, args 
 	}
 	caller.Parked, caller.Denied = held, func() { out.Refused = true }
 	result, err := t.Gateway.CallTool(ctx, caller, name, args)
-	out.Text, out.Images = render(result)
-	if out.IsError = wire.IsTrue(result.Get("isError")); err != nil {
+	out.Text, out.Images = renderResult(result)
+	out.IsError = wire.IsTrue(result.Get("isError"))
+	if err != nil {
 		out.Text, out.IsError = err.Error(), true
 	}
 	return out, result.Get("structuredContent")
 }
 
-// render turns a tool's result into what a model can read.
-func render(result wire.Object) (string, []llm.Image) {
+// renderResult turns a tool's result into what a model can read.
+func renderResult(result wire.Object) (string, []llm.Image) {
 	var parts []string
 	var images []llm.Image
 	for block := range wire.Elements(result.Get("content")) {

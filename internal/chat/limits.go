@@ -17,8 +17,13 @@ func (s *Service) limits(c store.Chat) store.ChatLimits {
 	return orLimits(c.Limits, configured)
 }
 
+// orLimits returns a, with the value from b for each limit that a leaves at zero.
 func orLimits(a, b store.ChatLimits) store.ChatLimits {
-	return store.ChatLimits{MaxSteps: cmp.Or(a.MaxSteps, b.MaxSteps), MaxTokens: cmp.Or(a.MaxTokens, b.MaxTokens), MaxSpend: cmp.Or(a.MaxSpend, b.MaxSpend)}
+	return store.ChatLimits{
+		MaxSteps:  cmp.Or(a.MaxSteps, b.MaxSteps),
+		MaxTokens: cmp.Or(a.MaxTokens, b.MaxTokens),
+		MaxSpend:  cmp.Or(a.MaxSpend, b.MaxSpend),
+	}
 }
 
 // overLimit says which limit keeps a chat from another step, if one does.

@@ -54,7 +54,8 @@ func TestTurnsAndQueue(t *testing.T) {
 		close(f.release)
 		c := f.expect(id, store.ChatWaiting, "user: call", `tool: {"path"`, "tool: released", "assistant: done",
 			"user: one", "assistant: heard one", "user: two", "assistant: heard two")
-		if u := c.Usage; c.LastTurnSummary != "heard two" || c.URL != "http://patchbay.test/chats/"+id || u.Steps != 4 || u.CachedTokens == 0 || u.Spend == 0 {
+		if u := c.Usage; c.LastTurnSummary != "heard two" || c.URL != "http://patchbay.test/chats/"+id || u.Steps != 4 || u.CachedTokens == 0 ||
+			u.Spend == 0 {
 			t.Errorf("status = %+v", c)
 		}
 	})
@@ -218,7 +219,8 @@ func TestCompaction(t *testing.T) {
 				for _, m := range must(f.Messages(f.ctx, f.admin, c.ID, PageRequest{Limit: MaxPage, IncludeTools: true})).Messages {
 					count[m.Role]++
 				}
-				if !strings.Contains(c.LastTurnSummary, "the gist") || count[RoleTool] != 20 || count[RoleNotice] < 2 || (refusals.Load() == 0) != (window == 8000) {
+				if !strings.Contains(c.LastTurnSummary, "the gist") || count[RoleTool] != 20 || count[RoleNotice] < 2 ||
+					(refusals.Load() == 0) != (window == 8000) {
 					t.Errorf("%v, %d refusals, %+v", count, refusals.Load(), c)
 				}
 			})
@@ -259,18 +261,20 @@ func TestStaleWorkerIsFenced(t *testing.T) {
 	eachProvider(t, func(t *testing.T, kind string) {
 		f := setUp(t, kind, obedient)
 		id := f.create("call block echo")
-		f.timing.lease = 400 * time.Millisecond
+		f.lease = 400 * time.Millisecond
 		stalled := dispatcher{Service: f.Service, workers: map[string]context.CancelCauseFunc{}}
 		must(stalled.dispatch(f.ctx))
 		<-f.started
 
 		f.run()
 		f.run()
-		lines := []string{"user: call", "tool: Patchbay stopped during this call", "tool: The call was not run", "notice: Patchbay restarted", "assistant: done"}
+		lines := []string{"user: call", "tool: Patchbay stopped during this call", "tool: The call was not run", "notice: Patchbay restarted",
+			"assistant: done"}
 		f.expect(id, store.ChatWaiting, lines...)
 		close(f.release)
 		stalled.running.Wait()
-		if f.expect(id, store.ChatWaiting, lines...); f.calls.Load() != 1 {
+		f.expect(id, store.ChatWaiting, lines...)
+		if f.calls.Load() != 1 {
 			t.Errorf("%d calls ran", f.calls.Load())
 		}
 	})
@@ -279,7 +283,7 @@ func TestStaleWorkerIsFenced(t *testing.T) {
 func TestShutdownHandsChatsBack(t *testing.T) {
 	var requests atomic.Int64
 	f := setUp(t, llm.OpenAI, func(llmtest.Request) llmtest.Reply { return llmtest.Reply{Text: "so far", Hang: requests.Add(1) == 1} })
-	f.timing.lease = time.Hour
+	f.lease = time.Hour
 	stop := f.run()
 	id := f.create("go")
 	f.awaitDraft(id, "so far")
@@ -313,7 +317,7 @@ func (brokenTools) List(context.Context, store.Chat) ([]llm.Tool, string, error)
 
 func TestChatNeverGoesSilent(t *testing.T) {
 	f := setUp(t, llm.OpenAI, obedient)
-	f.Tools, f.timing.lease = brokenTools{}, 50*time.Millisecond
+	f.loop.Tools, f.lease = brokenTools{}, 50*time.Millisecond
 	f.run()
 	f.expect(f.create("go"), store.ChatError, "user: go", "notice: The turn keeps failing")
 }

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -42,11 +41,12 @@ type ModelConfig struct {
 
 type providerEntry struct {
 	config.Provider
-	// id is what keys hang on. It changes with the address, so that no key
+	// id is what the vault stores keys under. It changes with the address, so that no key
 	// follows an edit to a server that it was not given for.
 	id     string
 	inFile bool
-	held   bool // for approval
+	// held says that the provider changed in the file, and waits for approval.
+	held bool
 }
 
 type modelEntry struct {
@@ -60,7 +60,7 @@ type registry struct {
 }
 
 func (m *Models) load(ctx context.Context) (registry, error) {
-	r := registry{map[string]providerEntry{}, map[string]modelEntry{}}
+	r := registry{providers: map[string]providerEntry{}, models: map[string]modelEntry{}}
 	providers, err := m.DB.Providers(ctx)
 	if err != nil {
 		return r, err
@@ -85,12 +85,12 @@ func (m *Models) load(ctx context.Context) (registry, error) {
 	file := m.Config()
 	held, err := m.providersOf(file).HeldNames(ctx)
 	for name, p := range file.Providers {
-		address, _ := expand(p.BaseURL) // connect reports the error
+		address, _ := expand(p.BaseURL) // withKey reports the error.
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", name, p.Type, strings.TrimRight(address, "/")))
-		r.providers[name] = providerEntry{p, fmt.Sprintf("prv_%x", sum[:8]), true, slices.Contains(held, name)}
+		r.providers[name] = providerEntry{Provider: p, id: fmt.Sprintf("prv_%x", sum[:8]), inFile: true, held: slices.Contains(held, name)}
 	}
 	for name, entry := range file.Models {
-		r.models[name] = modelEntry{entry, true}
+		r.models[name] = modelEntry{Model: entry, inFile: true}
 	}
 	return r, err
 }
@@ -149,26 +149,29 @@ func (m *Models) resolve(ctx context.Context, userID, id string) (model, error) 
 	}
 	var ids []string
 	for _, c := range r.usable() {
-		if ids = append(ids, c.ID); id == "" && c.IsDefault {
+		ids = append(ids, c.ID)
+		if id == "" && c.IsDefault {
 			id = c.ID
 		}
 	}
 	entry, known := r.models[id]
 	switch {
 	case known && r.unusable(entry) != "":
-		return model{}, fault.Invalid.Errorf("model_config_id %q cannot be used, because %s; the usable ones are [%s]", id, r.unusable(entry), strings.Join(ids, ", "))
+		return model{}, fault.Invalid.Errorf("model_config_id %q cannot be used, because %s; the usable ones are [%s]",
+			id, r.unusable(entry), strings.Join(ids, ", "))
 	case len(ids) == 0:
 		return model{}, fault.Invalid.Errorf("no model is set up for chats; an admin can add one with `patchbay models add`, " +
 			`or under "providers" and "models" in the configuration`)
 	case !known:
 		return model{}, fault.Invalid.Errorf("model_config_id %q is not one of [%s]", id, strings.Join(ids, ", "))
 	}
-	provider, err := m.connect(ctx, userID, entry.Provider, r.providers[entry.Provider])
-	return model{entry.Model, id, provider}, err
+	provider, err := m.withKey(ctx, userID, entry.Provider, r.providers[entry.Provider])
+	return model{Model: entry.Model, id: id, provider: provider}, err
 }
 
-// connect prefers the user's own key, then the shared one, then the file's.
-func (m *Models) connect(ctx context.Context, userID, name string, p providerEntry) (llm.Provider, error) {
+// withKey returns a provider's address and the key to send it: the user's own, or
+// else the shared one, or else the one in the file.
+func (m *Models) withKey(ctx context.Context, userID, name string, p providerEntry) (llm.Provider, error) {
 	out := llm.Provider{Type: p.Type, BaseURL: p.BaseURL}
 	if p.held {
 		return out, fault.WithCommand(fault.Conflict.Errorf("the provider %q changed in %s", name, m.Config().Path),
@@ -176,21 +179,27 @@ func (m *Models) connect(ctx context.Context, userID, name string, p providerEnt
 	}
 	var err error
 	if p.inFile {
-		if out.BaseURL, err = expand(p.BaseURL); err != nil {
+		out.BaseURL, err = expand(p.BaseURL)
+		if err != nil {
 			return out, fault.Invalid.Errorf("the base URL of the provider %q: %w", name, err)
 		}
 	}
-	if out.Key, err = m.key(ctx, userID, p); err != nil || out.Key != "" {
+	out.Key, err = m.key(ctx, userID, p)
+	if err != nil || out.Key != "" {
 		return out, err
 	}
 	if p.PerUser {
-		return out, fault.WithCommand(fault.Invalid.Errorf("you have no API key for the provider %q", name), "add yours with `patchbay models key %s`", name)
+		return out, fault.WithCommand(fault.Invalid.Errorf("you have no API key for the provider %q", name), "add yours with `patchbay models key %s`",
+			name)
 	}
-	if out.Key, err = m.key(ctx, vault.Everyone, p); err != nil || out.Key != "" {
+	out.Key, err = m.key(ctx, vault.Everyone, p)
+	if err != nil || out.Key != "" {
 		return out, err
 	}
-	if out.Key, err = expand(p.APIKey); err != nil {
-		return out, fault.WithCommand(fault.Invalid.Errorf("there is no API key for the provider %q: %w", name, err), "set it, or run `patchbay models key %s`", name)
+	out.Key, err = expand(p.APIKey)
+	if err != nil {
+		return out, fault.WithCommand(fault.Invalid.Errorf("there is no API key for the provider %q: %w", name, err),
+			"set it, or run `patchbay models key %s`", name)
 	}
 	if out.Key == "" && out.Hosted() {
 		return out, fault.WithCommand(fault.Invalid.Errorf("there is no API key for the provider %q", name),
@@ -204,12 +213,13 @@ func (m *Models) key(ctx context.Context, userID string, p providerEntry) (strin
 	return r.Fields[keyField], err
 }
 
+// expand replaces the variables in a provider's setting from the daemon's environment.
 func expand(text string) (string, error) {
 	var err error
 	text = config.Substitute(text, func(v config.Variable) string {
-		value := os.Getenv(v.Name)
+		value, _ := config.LookupEnv(v.Name)
 		if value == "" && !v.Optional {
-			err = fmt.Errorf("the variable %s is not set in the daemon's environment", v.Name)
+			err = fmt.Errorf("the variable %s %s", v.Name, config.UnsetReason(v.Name))
 		}
 		return cmp.Or(value, v.Fallback)
 	})

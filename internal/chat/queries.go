@@ -65,7 +65,7 @@ func (s *Service) List(ctx context.Context, who *auth.Identity, f Filter) (List,
 	if err := cmp.Or(err, checkLabels(f.Labels)); err != nil {
 		return List{}, err
 	}
-	filter := reach(who)
+	filter := visibleChats(who)
 	filter.Labels, filter.Text, filter.Archived = f.Labels, strings.TrimSpace(f.Query), f.IncludeArchived
 	filter.After, filter.Limit = f.Cursor, limit+1
 	chats, err := s.DB.Chats(ctx, filter)
@@ -125,7 +125,7 @@ func (s *Service) Messages(ctx context.Context, who *auth.Identity, id string, r
 		rows, page.NextBeforeID = rows[:limit], rows[limit-1].ID
 	}
 	for _, row := range slices.Backward(rows) {
-		page.Messages = append(page.Messages, decode(row).view(req.IncludeTools))
+		page.Messages = append(page.Messages, decodeEntry(row).view(req.IncludeTools))
 	}
 	if req.BeforeID == 0 {
 		for _, m := range c.Queue {

@@ -86,20 +86,26 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 		if err != nil {
 			return s, err
 		}
-		if _, err := m.connect(ctx, who.UserID, name, p); err != nil {
-			obstacles[name] = Obstacle{err.Error(), fault.WithoutCommand(err).Error()}
+		if _, err := m.withKey(ctx, who.UserID, name, p); err != nil {
+			obstacles[name] = Obstacle{Problem: err.Error(), Cause: fault.WithoutCommand(err).Error()}
 		}
-		if p.APIKey = ""; !who.Can(auth.Audit) {
+		p.APIKey = ""
+		if !who.Can(auth.Audit) {
 			p.BaseURL = ""
 		}
-		s.Providers = append(s.Providers, ProviderSetting{name, ProviderSpec(p.Provider), p.inFile, own != "", obstacles[name]})
+		s.Providers = append(s.Providers, ProviderSetting{
+			Name: name, ProviderSpec: ProviderSpec(p.Provider), InFile: p.inFile, OwnKey: own != "", Obstacle: obstacles[name],
+		})
 	}
 	usable := r.usable()
 	for _, id := range slices.Sorted(maps.Keys(r.models)) {
 		entry := r.models[id]
 		isDefault := slices.ContainsFunc(usable, func(c ModelConfig) bool { return c.ID == id && c.IsDefault })
 		reason := r.unusable(entry)
-		s.Models = append(s.Models, ModelSetting{id, ModelSpec(entry.Model), entry.inFile, isDefault, cmp.Or(Obstacle{reason, reason}, obstacles[entry.Provider])})
+		s.Models = append(s.Models, ModelSetting{
+			ID: id, ModelSpec: ModelSpec(entry.Model), InFile: entry.inFile, IsDefault: isDefault,
+			Obstacle: cmp.Or(Obstacle{Problem: reason, Cause: reason}, obstacles[entry.Provider]),
+		})
 	}
 	return s, nil
 }
@@ -127,7 +133,8 @@ func (m *Models) PutProvider(ctx context.Context, who *auth.Identity, name strin
 		return err
 	}
 	p, old := config.Provider(spec), r.providers[name]
-	if p.APIKey = ""; strings.Contains(p.BaseURL, "${") {
+	p.APIKey = ""
+	if strings.Contains(p.BaseURL, "${") {
 		return fault.Invalid.Errorf("base_url can use variables only in the configuration file")
 	}
 	if err := p.Check(); err != nil {

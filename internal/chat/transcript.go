@@ -20,8 +20,10 @@ const (
 	RoleNotice    = "notice"
 	RoleTool      = "tool"
 
-	roleSystem  = "system"  // the pinned prompt, until the next such message
-	roleSummary = "summary" // stands for all that came before it
+	// roleSystem holds the system prompt, which applies until the next such message.
+	roleSystem = "system"
+	// roleSummary replaces, for the model, everything that came before it.
+	roleSummary = "summary"
 )
 
 // A Message is an entry of a transcript, as people see it.
@@ -55,18 +57,19 @@ type detail struct {
 }
 
 func (d detail) encode() json.RawMessage {
-	data, _ := json.Marshal(d) // strings, numbers and JSON that was parsed
+	data, _ := json.Marshal(d) // Strings, numbers and parsed JSON always encode.
 	return data
 }
 
+// An entry is a stored message with its detail decoded.
 type entry struct {
 	store.ChatMessage
 	detail
 }
 
-func decode(m store.ChatMessage) entry {
+func decodeEntry(m store.ChatMessage) entry {
 	e := entry{ChatMessage: m}
-	_ = json.Unmarshal(m.Detail, &e.detail) // encode wrote it, or it is empty
+	_ = json.Unmarshal(m.Detail, &e.detail) // Either encode wrote it, or it is empty.
 	return e
 }
 
@@ -89,6 +92,13 @@ func (h history) last(role string) entry {
 		}
 	}
 	return entry{}
+}
+
+// endsWithFinalReply reports whether the model has answered the last message and
+// called no tool. A worker may have died between that reply and the turn's end.
+func (h history) endsWithFinalReply() bool {
+	reply := h.last(RoleAssistant)
+	return reply.Calls == nil && reply.ID > h.last(RoleUser).ID
 }
 
 // unanswered returns the calls that have no result yet. Calls run in order.
@@ -152,7 +162,7 @@ func (h history) tokens(prefixBytes int) int {
 	return (size + prefixBytes) / bytesPerToken
 }
 
-// size is the bytes that an entry adds to the conversation.
+// size returns the number of bytes that an entry adds to the conversation.
 func (e entry) size() int {
 	if e.Role == roleSystem || e.Role == RoleNotice {
 		return 0
@@ -164,8 +174,8 @@ func (e entry) size() int {
 	return size
 }
 
-// plain writes the conversation as text of about limit bytes at most.
-func (h history) plain(limit int) string {
+// plainText writes the conversation as text of about limit bytes at most.
+func (h history) plainText(limit int) string {
 	var b strings.Builder
 	each := max(limit/len(h), 400)
 	for _, m := range h.messages(0) {

@@ -68,7 +68,8 @@ func (g GatewayWorkspaces) ReadFile(ctx context.Context, c store.Chat, path stri
 		if page.Size > int64(limit) || len(content) > limit {
 			return nil, fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
 		}
-		if content, err = appendDecoded(content, page.Content, page.Encoding); err != nil || !page.Truncated {
+		content, err = appendDecoded(content, page.Content, page.Encoding)
+		if err != nil || !page.Truncated {
 			return content, err
 		}
 		query.Offset = page.NextOffset

@@ -14,9 +14,11 @@ const settleWait = 3 * time.Second
 
 func (d *Daemon) openChats(ctx context.Context, cfg *config.Config) error {
 	tools := chat.GatewayTools{DB: d.DB, Gateway: d.Gateway}
+	workspaces := chat.GatewayWorkspaces{Tools: tools, Service: d.Workspaces}
+	models := &chat.Models{DB: d.DB, Config: d.currentConfig(cfg), Vault: d.Vault, Review: d.Gateway.OutsideHome(cfg.Path)}
 	d.Chats = &chat.Service{
-		DB: d.DB, Tools: tools, Workspaces: chat.GatewayWorkspaces{Tools: tools, Service: d.Workspaces}, BaseURL: d.PublicURL,
-		Models: &chat.Models{DB: d.DB, Config: d.currentConfig(cfg), Vault: d.Vault, Review: d.Gateway.OutsideHome(cfg.Path)},
+		DB: d.DB, Models: models, Workspaces: workspaces, BaseURL: d.PublicURL,
+		Runner: &chat.Loop{Models: models, Tools: tools, Workspaces: workspaces},
 	}
 	return d.Chats.Models.FileProviders().PinFirstLoad(ctx)
 }

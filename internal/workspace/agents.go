@@ -10,6 +10,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/panics"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
@@ -46,12 +47,17 @@ func (a *Agents) of(w store.Workspace) *agent.Client {
 	return client.(*agent.Client)
 }
 
-func (a *Agents) dial(ctx context.Context, spec Spec) (net.Conn, error) {
-	d, err := a.drivers.of(spec)
+// dial catches a driver's panic, because the HTTP transport dials on a goroutine of its own.
+func (a *Agents) dial(ctx context.Context, spec Spec) (conn net.Conn, err error) {
+	driver, err := a.drivers.of(spec)
 	if err != nil {
 		return nil, err
 	}
-	return d.Dial(ctx, spec)
+	err = panics.Catch("the workspace "+spec.ID, func() (err error) {
+		conn, err = driver.Dial(ctx, spec)
+		return err
+	})
+	return conn, err
 }
 
 func (a *Agents) disconnect(id string) {
@@ -78,7 +84,8 @@ func (a *Agents) Error(err error) error {
 	}
 	if !connect.IsWireError(err) || e.Code() == connect.CodeUnavailable {
 		a.lostContact.Raise()
-		return fault.Unavailable.Errorf("the workspace stopped answering, so what was asked may or may not have been done; check its state: %w", agent.Plain(err))
+		return fault.Unavailable.Errorf("the workspace stopped answering, so what was asked may or may not have been done; "+
+			"check its state: %w", agent.Plain(err))
 	}
 	kind := fault.Conflict
 	switch e.Code() {

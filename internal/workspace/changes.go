@@ -29,7 +29,8 @@ changes=$(git status --porcelain --untracked-files=normal)
 [ -z "$changes" ] || echo "uncommitted changes"
 commits=$(git rev-list --count --ignore-missing HEAD --branches --not --remotes $1)
 [ "$commits" = 0 ] || echo "commits: $commits"
-[ ! -f .gitmodules ] || [ -z "$(git submodule --quiet foreach --recursive 'git rev-list -1 HEAD --branches --not --remotes')" ] || echo "commits in a submodule"
+[ ! -f .gitmodules ] || [ -z "$(git submodule --quiet foreach --recursive 'git rev-list -1 HEAD --branches --not --remotes')" ] ||
+	echo "commits in a submodule"
 [ -z "$(git stash list)" ] || echo "a stash"`
 
 // runInside runs a script in a workspace, and fails with its standard error.
@@ -38,8 +39,8 @@ func (g *Git) runInside(ctx context.Context, w store.Workspace, stdout io.Writer
 	if err != nil {
 		return g.agents.Error(err)
 	}
-	_ = stream.Close() // Wait reports a broken stream
-	stderr := capped{limit: 1 << 20}
+	_ = stream.Close() // Wait reports a broken stream.
+	stderr := cappedBuffer{limit: 1 << 20}
 	switch code, err := stream.Wait(stdout, &stderr); {
 	case err != nil:
 		return g.agents.Error(err)
@@ -51,13 +52,13 @@ func (g *Git) runInside(ctx context.Context, w store.Workspace, stdout io.Writer
 	return nil
 }
 
-// capped collects what a workspace writes, and refuses more than its limit.
-type capped struct {
+// cappedBuffer collects what a workspace writes, and refuses more than its limit.
+type cappedBuffer struct {
 	strings.Builder
 	limit int
 }
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *cappedBuffer) Write(p []byte) (int, error) {
 	if c.Len()+len(p) > c.limit {
 		return 0, fault.Exhausted.Errorf("git's output is over the limit of %d MiB: name fewer paths, or add generated files to .gitignore", c.limit>>20)
 	}
@@ -80,11 +81,11 @@ func (g *Git) Diff(ctx context.Context, c *auth.Identity, name string, paths ...
 	if err != nil {
 		return Diff{}, err
 	}
-	patch := capped{limit: maxDiff}
+	patch := cappedBuffer{limit: maxDiff}
 	if err := g.runInside(ctx, w, &patch, diffScript, append([]string{w.Status.Base}, paths...)...); err != nil {
 		return Diff{}, err
 	}
-	d := Diff{patch.String(), encodingText, w.Status.Base}
+	d := Diff{Diff: patch.String(), Encoding: encodingText, Base: w.Status.Base}
 	if !utf8.ValidString(d.Diff) {
 		d.Diff, d.Encoding = base64.StdEncoding.EncodeToString([]byte(d.Diff)), encodingBase64
 	}
@@ -95,7 +96,7 @@ func (g *Git) Diff(ctx context.Context, c *auth.Identity, name string, paths ...
 func (g *Git) describeUnpushed(ctx context.Context, w store.Workspace) string {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	out := capped{limit: 1 << 10}
+	out := cappedBuffer{limit: 1 << 10}
 	if err := g.runInside(ctx, w, &out, unpushedScript, w.Status.Base); err != nil {
 		return unchecked
 	}

@@ -32,14 +32,15 @@ func (g *Git) clone(ctx context.Context, w store.Workspace) (base string, err er
 		}
 		return "", err
 	}
-	if base, err = st.commit(ctx, w.Plan.Ref); err != nil {
+	base, err = st.findCommit(ctx, w.Plan.Ref)
+	if err != nil {
 		return "", err
 	}
 	checkout := []string{"checkout", "--quiet", "-b", branchOf(w), base}
 	if base == "" {
 		checkout = []string{"symbolic-ref", "HEAD", "refs/heads/" + branchOf(w)}
 	}
-	name, _ := st.git(ctx, "config", "user.name") // either may be unset
+	name, _ := st.git(ctx, "config", "user.name") // Either may be unset.
 	email, _ := st.git(ctx, "config", "user.email")
 	if err := st.script(ctx, checkout,
 		[]string{"config", "--", "user.name", cmp.Or(name, st.owner.Name)},
@@ -53,8 +54,8 @@ func (g *Git) clone(ctx context.Context, w store.Workspace) (base string, err er
 	return base, g.agents.of(w).Import(ctx, os.DirFS(st.dir))
 }
 
-// commit finds the commit that ref names in a fresh clone.
-func (st *stage) commit(ctx context.Context, ref string) (string, error) {
+// findCommit finds the commit that ref names in a fresh clone.
+func (st *stage) findCommit(ctx context.Context, ref string) (string, error) {
 	find := func(name string) string {
 		id, _ := st.git(ctx, "rev-parse", "--quiet", "--verify", name+"^{commit}")
 		return id
@@ -85,7 +86,7 @@ func (g *Git) cloneSubmodules(ctx context.Context, id string, st *stage, source 
 	if _, err := os.Lstat(filepath.Join(st.dir, ".gitmodules")); err != nil || depth == maxSubmoduleDepth {
 		return
 	}
-	listed, _ := st.git(ctx, "config", "--null", "--file=.gitmodules", "--get-regexp", `^submodule\..*\.path$`) // it fails if there are none
+	listed, _ := st.git(ctx, "config", "--null", "--file=.gitmodules", "--get-regexp", `^submodule\..*\.path$`) // It fails if there are none.
 	for entry := range strings.SplitSeq(listed, "\x00") {
 		key, path, ok := strings.Cut(entry, "\n")
 		if !ok || !filepath.IsLocal(path) || filepath.Clean(path) == "." {
@@ -104,7 +105,8 @@ func (g *Git) cloneSubmodules(ctx context.Context, id string, st *stage, source 
 func (g *Git) cloneSubmodule(ctx context.Context, st *stage, source, urlKey, path string) (inner *stage, from string, err error) {
 	// A path that is a folder of other submodules would clone them unchecked.
 	pathspec := ":(literal)" + path
-	if listed, _ := st.git(ctx, "ls-files", "-z", "--stage", "--", pathspec); !strings.HasPrefix(listed, "160000 ") || !strings.HasSuffix(listed, "\t"+path+"\x00") {
+	listed, _ := st.git(ctx, "ls-files", "-z", "--stage", "--", pathspec)
+	if !strings.HasPrefix(listed, "160000 ") || !strings.HasSuffix(listed, "\t"+path+"\x00") {
 		return nil, "", errors.New("the commit has no submodule there")
 	}
 	if _, err := st.git(ctx, "submodule", "--quiet", "init", "--", pathspec); err != nil {
@@ -116,15 +118,20 @@ func (g *Git) cloneSubmodule(ctx context.Context, st *stage, source, urlKey, pat
 	}
 	// A repository chooses its submodules' addresses, so the only path on this
 	// machine that one may come from is the source's own checkout of it.
-	if from = checkoutIn(source, path); from != "" {
+	from = checkoutIn(source, path)
+	if from != "" {
 		address = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(from), "/")}).String()
 	} else if protocol(address) == "file" {
 		return nil, "", errors.New("its address is a path, and the source has not checked it out")
-	} else if from, err = locate(address, ""); err != nil {
-		return nil, "", err
+	} else {
+		from, err = resolveRepo(address, "")
+		if err != nil {
+			return nil, "", err
+		}
 	}
 	outer := *st
-	if outer.env, err = g.environment(ctx, st.owner, from); err != nil {
+	outer.env, err = g.environment(ctx, st.owner, from)
+	if err != nil {
 		return nil, "", err
 	}
 	if err := outer.script(ctx, []string{"config", "--", urlKey, address}, []string{"submodule", "--quiet", "update", "--", pathspec}); err != nil {

@@ -72,7 +72,8 @@ func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (st
 	if slug, err := config.Slug(w.Name); err != nil || slug != w.Name {
 		return w, fault.Invalid.Errorf("the name %q must be 1 to 63 of a-z, 0-9 and inner hyphens, such as %q", w.Name, cmp.Or(slug, "fix-login"))
 	}
-	if w.Status.Unconfined, err = l.drivers.checkConfinement(ctx, t.Driver); err != nil {
+	w.Status.Unconfined, err = l.drivers.checkConfinement(ctx, t.Driver)
+	if err != nil {
 		return w, err
 	}
 
@@ -81,10 +82,12 @@ func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (st
 	if t.Driver != "kubernetes" {
 		w.Plan.Home = l.home
 	}
-	if w.Plan.Definition, err = json.Marshal(t.Template); err != nil {
+	w.Plan.Definition, err = json.Marshal(t.Template)
+	if err != nil {
 		return w, err
 	}
-	if w.Plan.Parameters, err = t.bind(req.Parameters); err != nil {
+	w.Plan.Parameters, err = t.bind(req.Parameters)
+	if err != nil {
 		return w, err
 	}
 	w.Plan.Ref = cmp.Or(w.Plan.Parameters["ref"], t.Ref)
@@ -94,9 +97,9 @@ func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (st
 	// An admin wrote the template, with its defaults and options.
 	repo, p := cmp.Or(w.Plan.Parameters["repo"], t.Repo), t.Parameters["repo"]
 	if repo == t.Repo || len(p.Options) > 0 || p.Default != nil && repo == string(*p.Default) {
-		w.Plan.Repo, err = locate(repo, t.dir)
+		w.Plan.Repo, err = resolveRepo(repo, t.dir)
 	} else {
-		w.Plan.Repo, err = locateFor(c, repo, req.Project)
+		w.Plan.Repo, err = resolveRepoFor(c, repo, req.Project)
 	}
 	return w, err
 }

@@ -31,7 +31,8 @@ func (g *Git) SetCredential(ctx context.Context, c *auth.Identity, host, credent
 		host = "https://" + host
 	}
 	key, ok := credentialKey(c.UserID, host)
-	switch credential = strings.TrimSpace(credential); {
+	credential = strings.TrimSpace(credential)
+	switch {
 	case !ok:
 		return fault.Invalid.Errorf("the host must be a name such as github.com, or an http or https URL")
 	case strings.ContainsFunc(credential, unicode.IsControl):

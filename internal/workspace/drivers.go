@@ -44,7 +44,8 @@ func (ds *Drivers) checkConfinement(ctx context.Context, driver string) (unconfi
 	if err != nil {
 		return "", err
 	}
-	if unconfined = d.Unconfined(); unconfined == "" {
+	unconfined = d.Unconfined()
+	if unconfined == "" {
 		return "", nil
 	}
 	allowed, err := ds.db.UnconfinedAllowed(ctx, driver)

@@ -22,9 +22,9 @@ type Commands struct {
 }
 
 const (
-	// maxOutput is the most output in one result; half is what is kept of each end.
-	maxOutput = 32_000
-	half      = maxOutput/2 - 100
+	// maxOutput is the most output in one result. Longer output loses its middle.
+	maxOutput     = 32_000
+	keptAtEachEnd = maxOutput/2 - 100
 
 	defaultTimeout = 4 * time.Minute
 	maxTimeout     = 30 * 24 * time.Hour
@@ -76,14 +76,16 @@ func (cs *Commands) Exec(ctx context.Context, c *auth.Identity, name string, cmd
 		started, err := cs.agents.of(w).StartProcess(ctx, &agentv1.StartProcessRequest{Command: command, TimeoutMs: cmd.TimeoutMS})
 		return resultOf(started.GetProcess()), cs.agents.Error(err)
 	}
-	report, stop := pace(progress)
+	report, stop := throttleProgress(progress)
 	defer stop()
-	result, err := execute(ctx, cs.agents.of(w), command, cmp.Or(time.Duration(cmd.TimeoutMS)*time.Millisecond, defaultTimeout), report)
+	result, err := runToEnd(ctx, cs.agents.of(w), command, cmp.Or(time.Duration(cmd.TimeoutMS)*time.Millisecond, defaultTimeout), report)
 	return result, cs.agents.Error(err)
 }
 
 // Attach runs a program, or a shell if argv is empty, for as long as ctx lasts.
-func (cs *Commands) Attach(ctx context.Context, c *auth.Identity, name string, cmd *agentv1.Command, terminal *agentv1.TerminalSize) (*agent.Stream, error) {
+func (cs *Commands) Attach(
+	ctx context.Context, c *auth.Identity, name string, cmd *agentv1.Command, terminal *agentv1.TerminalSize,
+) (*agent.Stream, error) {
 	w, err := cs.records.findRunning(ctx, c, name)
 	if err != nil {
 		return nil, err
@@ -109,31 +111,32 @@ func envFor(c *auth.Identity, w store.Workspace) map[string]string {
 	return map[string]string{}
 }
 
-// execute runs a command to its end, and passes all its output to each.
-func execute(ctx context.Context, client *agent.Client, command *agentv1.Command, timeout time.Duration, each func(string)) (Result, error) {
+// runToEnd runs a command to its end, and passes all its output to each.
+func runToEnd(ctx context.Context, client *agent.Client, command *agentv1.Command, timeout time.Duration, each func(string)) (Result, error) {
 	if err := ctx.Err(); err != nil {
 		return Result{}, err
 	}
 	// A process cannot be ended without its id, so these two calls outlast ctx.
-	briefly := func() (context.Context, context.CancelFunc) {
+	uncanceled := func() (context.Context, context.CancelFunc) {
 		return context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	}
-	starting, cancel := briefly()
+	starting, cancel := uncanceled()
 	defer cancel()
 	started, err := client.StartProcess(starting, &agentv1.StartProcessRequest{Command: command, TimeoutMs: timeout.Milliseconds()})
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := follow(ctx, client, started.Process.GetId(), each)
+	result, err := collectOutput(ctx, client, started.Process.GetId(), each)
 	if err != nil {
-		ending, cancel := briefly()
+		ending, cancel := uncanceled()
 		defer cancel()
-		_, _ = client.SignalProcess(ending, &agentv1.SignalProcessRequest{Id: started.Process.GetId()}) // failing that, its timeout ends it
+		_, _ = client.SignalProcess(ending, &agentv1.SignalProcessRequest{Id: started.Process.GetId()}) // Failing that, its timeout ends it.
 	}
 	return result, err
 }
 
-func follow(ctx context.Context, client *agent.Client, id string, each func(string)) (Result, error) {
+// collectOutput follows a process to its end, and keeps the head and the tail of its output.
+func collectOutput(ctx context.Context, client *agent.Client, id string, each func(string)) (Result, error) {
 	stream, err := client.FollowProcess(ctx, &agentv1.FollowProcessRequest{Id: id})
 	if err != nil {
 		return Result{}, err
@@ -146,18 +149,19 @@ func follow(ctx context.Context, client *agent.Client, id string, each func(stri
 		exited = msg.Exited
 		head = append(head, msg.Output[:min(len(msg.Output), maxOutput-len(head))]...)
 		tail = append(tail, msg.Output...)
-		tail = tail[max(0, len(tail)-half):]
+		tail = tail[max(0, len(tail)-keptAtEachEnd):]
 		each(string(msg.Output))
 	}
 	if exited == nil {
 		return Result{}, cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
 	}
 	result := resultOf(exited)
-	if result.Truncated = exited.OutputBytes > maxOutput; !result.Truncated {
+	result.Truncated = exited.OutputBytes > maxOutput
+	if !result.Truncated {
 		result.Output = asText(head)
 		return result, nil
 	}
-	head, tail = trimPartialRune(head[:min(half, len(head))]), trimContinuation(tail)
+	head, tail = trimPartialRune(head[:min(keptAtEachEnd, len(head))]), trimContinuation(tail)
 	result.Output = fmt.Sprintf("%s\n[%d bytes left out: read them with workspace_process_output, process_id %.20s, offset %d]\n%s",
 		asText(head), exited.OutputBytes-int64(len(head)+len(tail)), id, len(head), asText(tail))
 	return result, nil

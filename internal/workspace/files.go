@@ -48,7 +48,7 @@ func (fs *Files) List(ctx context.Context, c *auth.Identity, name string, q List
 	resp, err := client.ListDirectory(ctx, &agentv1.ListDirectoryRequest{Path: q.Path, After: q.After})
 	listing := Listing{Entries: []Entry{}, Truncated: resp.GetTruncated()}
 	for _, e := range resp.GetEntries() {
-		listing.Entries = append(listing.Entries, Entry{e.Name, e.Type, e.Size})
+		listing.Entries = append(listing.Entries, Entry{Name: e.Name, Type: e.Type, Size: e.Size})
 	}
 	return listing, fs.agents.Error(err)
 }
@@ -81,7 +81,10 @@ func (fs *Files) Read(ctx context.Context, c *auth.Identity, name string, q Read
 	if err != nil {
 		return File{}, fs.agents.Error(err)
 	}
-	f := File{resp.GetText(), encodingText, resp.Size, resp.TotalLines, resp.NextOffset > 0, resp.NextOffset}
+	f := File{
+		Content: resp.GetText(), Encoding: encodingText, Size: resp.Size, TotalLines: resp.TotalLines,
+		Truncated: resp.NextOffset > 0, NextOffset: resp.NextOffset,
+	}
 	if binary := resp.GetBinary(); binary != nil {
 		f.Content, f.Encoding = base64.StdEncoding.EncodeToString(binary), encodingBase64
 	}
@@ -121,7 +124,7 @@ func (fs *Files) Write(ctx context.Context, c *auth.Identity, name string, w Wri
 		return Written{}, err
 	}
 	resp, err := client.WriteFile(ctx, req)
-	return Written{w.Path, resp.GetSize()}, fs.agents.Error(err)
+	return Written{Path: w.Path, Size: resp.GetSize()}, fs.agents.Error(err)
 }
 
 // An Edit replaces text in a file.
@@ -145,5 +148,5 @@ func (fs *Files) Edit(ctx context.Context, c *auth.Identity, name string, e Edit
 		return Edited{}, err
 	}
 	resp, err := client.EditFile(ctx, &agentv1.EditFileRequest{Path: e.Path, OldText: e.OldText, NewText: e.NewText, ReplaceAll: e.ReplaceAll})
-	return Edited{e.Path, resp.GetReplacements()}, fs.agents.Error(err)
+	return Edited{Path: e.Path, Replacements: resp.GetReplacements()}, fs.agents.Error(err)
 }

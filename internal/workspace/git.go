@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/vault"
 )
@@ -42,7 +43,8 @@ func (g *Git) newStage(ctx context.Context, w store.Workspace) (*stage, error) {
 		return nil, err
 	}
 	st := &stage{owner: owner}
-	if st.env, err = g.environment(ctx, owner, w.Plan.Repo); err != nil {
+	st.env, err = g.environment(ctx, owner, w.Plan.Repo)
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(g.staging, 0o700); err != nil {
@@ -55,7 +57,7 @@ func (g *Git) newStage(ctx context.Context, w store.Workspace) (*stage, error) {
 // environment lets git reach one repository. An admin gets the machine's git
 // configuration and keys; anyone else only a credential of their own.
 func (g *Git) environment(ctx context.Context, owner store.User, repo string) ([]string, error) {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	env := slices.DeleteFunc(config.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return strings.HasPrefix(name, "GIT_") && !strings.HasPrefix(name, "GIT_SS")
 	})
@@ -64,7 +66,7 @@ func (g *Git) environment(ctx context.Context, owner store.User, repo string) ([
 		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
 	allowed := "https:http:git:" + protocol(repo)
 	if owner.Role == store.RoleAdmin {
-		allowed += ":ssh" // their configuration may rewrite a URL
+		allowed += ":ssh" // An admin's git configuration may rewrite a URL to use ssh.
 	} else {
 		if protocol(repo) == "ssh" {
 			return nil, fault.Forbidden.Errorf("ssh would use the keys of the daemon's machine, which are for admins: use the repository's https URL")

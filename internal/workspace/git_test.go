@@ -97,7 +97,8 @@ func TestSubmodules(t *testing.T) {
 	patch := filepath.Join(t.TempDir(), "patch")
 	must(0, os.WriteFile(patch, []byte(must(f.Git.Diff(t.Context(), f.admin, "w"))(t).Diff), 0o644))(t)
 	git(t, repo, "apply", patch)
-	for name, want := range map[string]string{"new/new.txt": "new\n", "third party/lib/lib.txt": "committed\n", "third party/lib/deep/deep.txt": "edited\n"} {
+	for name, want := range map[string]string{"new/new.txt": "new\n", "third party/lib/lib.txt": "committed\n",
+		"third party/lib/deep/deep.txt": "edited\n"} {
 		if got := string(must(os.ReadFile(filepath.Join(repo, name)))(t)); got != want {
 			t.Errorf("%s = %q", name, got)
 		}
@@ -162,7 +163,8 @@ func TestWhoMayNameWhat(t *testing.T) {
 	must(f.create(f.alice, "", "app", nil))(t)
 
 	fromProject := func(path string) (workspace.Workspace, error) {
-		return f.Lifecycle.Create(t.Context(), f.admin.AsAgent(), workspace.Request{Parameters: params{"repo": text(path)}, Project: filepath.Join(repo, "sub")}, nil)
+		return f.Lifecycle.Create(t.Context(), f.admin.AsAgent(),
+			workspace.Request{Parameters: params{"repo": text(path)}, Project: filepath.Join(repo, "sub")}, nil)
 	}
 	if w := must(fromProject("."))(t); w.Repo != repo {
 		t.Errorf("repo = %s", w.Repo)
@@ -211,7 +213,8 @@ func TestPrivateRepository(t *testing.T) {
 	f.refused(errorOf(f.Git.Push(ctx, f.alice.AsAgent(), "w", workspace.Push{})), fault.Forbidden, "agent may not")
 
 	f.sh(f.alice, "w", "echo new >b")
-	if p := must(f.Git.Push(ctx, f.alice, "w", workspace.Push{}))(t); p.Commit != head || p.Unpushed != "uncommitted changes" || git(t, repo, "rev-parse", w.Branch) != head {
+	if p := must(f.Git.Push(ctx, f.alice, "w", workspace.Push{}))(t); p.Commit != head || p.Unpushed != "uncommitted changes" ||
+		git(t, repo, "rev-parse", w.Branch) != head {
 		t.Errorf("pushed %+v, want %s", p, head)
 	}
 	f.sh(f.alice, "w", "git commit -q --amend -m Reworded")

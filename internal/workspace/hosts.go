@@ -33,7 +33,7 @@ func (hs *Hosts) List(ctx context.Context) ([]Host, error) {
 	var hosts []Host
 	for _, w := range records {
 		if w.State == Running {
-			hosts = append(hosts, Host{w.ID, w.OwnerID, repositoryOf(w), w.Status.Directory})
+			hosts = append(hosts, Host{ID: w.ID, OwnerID: w.OwnerID, Repository: repositoryOf(w), Directory: w.Status.Directory})
 		}
 	}
 	return hosts, err

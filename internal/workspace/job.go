@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/panics"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
@@ -83,7 +84,7 @@ func (js *jobs) transition(ctx context.Context, id string, edit func(*store.Work
 	defer js.mu.Unlock()
 	w, err := js.db.UpdateWorkspace(context.WithoutCancel(ctx), id, func(w *store.Workspace) error {
 		if w.State == Deleting {
-			return errUnchanged // await reports it
+			return errUnchanged // Lifecycle.await reports that it is being deleted.
 		}
 		return edit(w)
 	})
@@ -101,7 +102,7 @@ func (js *jobs) launch(w store.Workspace) {
 		return
 	}
 	ctx, cancel := context.WithCancel(js.ctx)
-	previous, j := js.latest[w.ID], &job{cancel, make(chan struct{})}
+	previous, j := js.latest[w.ID], &job{cancel: cancel, done: make(chan struct{})}
 	js.latest[w.ID] = j
 	if previous != nil {
 		previous.cancel()
@@ -112,7 +113,7 @@ func (js *jobs) launch(w store.Workspace) {
 		if previous != nil {
 			<-previous.done
 		}
-		js.runExclusively(ctx, w)
+		panics.Log("the workspace "+w.ID, func() { js.runExclusively(ctx, w) })
 		js.mu.Lock()
 		defer js.mu.Unlock()
 		if js.latest[w.ID] == j {
@@ -121,34 +122,44 @@ func (js *jobs) launch(w store.Workspace) {
 	})
 }
 
+// run does the work that a workspace's state asks for, and records how it went.
 func (js *jobs) run(ctx context.Context, w store.Workspace) {
-	var state string
-	var err error
+	attempt := func(step func() error) error { return panics.Catch("the workspace "+w.ID, step) }
+	cleanUp := func() {
+		warnUnlessCanceled(ctx, "clean up a workspace", attempt(func() error { return js.endProcesses(ctx, w) }))
+	}
 	switch w.State {
 	case Starting:
-		if state, err = Running, js.start(ctx, &w); err != nil && ctx.Err() == nil {
-			warnUnlessCanceled(ctx, "clean up a workspace", js.endProcesses(ctx, w))
+		err := attempt(func() error { return js.start(ctx, &w) })
+		if err != nil && ctx.Err() == nil {
+			cleanUp()
 		}
+		js.finish(ctx, w, Running, err)
 	case Stopping:
-		state, err = Stopped, js.stop(ctx, &w)
+		err := attempt(func() error { return js.stop(ctx, &w) })
+		js.finish(ctx, w, Stopped, err)
 	case Deleting:
-		if err = js.remove(ctx, w); err == nil {
-			return
+		if err := attempt(func() error { return js.remove(ctx, w) }); err != nil {
+			js.finish(ctx, w, Failed, err)
 		}
 	case Failed:
-		warnUnlessCanceled(ctx, "clean up a workspace", js.endProcesses(ctx, w))
-		return
+		cleanUp()
 	}
+}
+
+// finish gives a workspace the state that its job reached, or fails it if failure is set.
+func (js *jobs) finish(ctx context.Context, w store.Workspace, state string, failure error) {
 	problem, note := "", "The workspace is "+state
-	if err != nil {
-		state, problem = Failed, agent.Plain(err).Error()
+	if failure != nil {
+		state, problem = Failed, agent.Plain(failure).Error()
 		note = "Failed: " + problem
 	}
 	js.records.appendLog(ctx, w.ID, note)
 	// Callers wait for this, so it has to outlast an outage of the database.
 	for {
 		err := js.record(ctx, &w, func(w *store.Workspace) {
-			if setState(w, state, problem); state == Running {
+			setState(w, state, problem)
+			if state == Running {
 				w.Status.Unpushed = unchecked
 			}
 		})

@@ -105,7 +105,8 @@ func (l *Lifecycle) Delete(ctx context.Context, c *auth.Identity, name string, f
 			w.Status.Unpushed = l.git.describeUnpushed(ctx, w)
 		}
 		if !force && w.Status.Unpushed != "" {
-			return fault.Conflict.Errorf("workspace %q has unpushed work (%s): push it or save its diff, or delete with force to lose it", w.Name, w.Status.Unpushed)
+			return fault.Conflict.Errorf("workspace %q has unpushed work (%s): push it or save its diff, or delete with force to lose it",
+				w.Name, w.Status.Unpushed)
 		}
 		if err := l.jobs.transition(ctx, w.ID, func(w *store.Workspace) error {
 			setState(w, Deleting, "")
@@ -125,7 +126,7 @@ func (l *Lifecycle) await(ctx context.Context, w store.Workspace, want string, s
 		changed, logged := l.records.Changed().Wait(), l.records.Logged().Wait()
 		w, err := l.db.Workspace(ctx, id)
 		if progress != nil {
-			lines, _ := l.db.WorkspaceLog(ctx, id, seen, 100) // progress may have gaps
+			lines, _ := l.db.WorkspaceLog(ctx, id, seen, 100) // Progress may have gaps.
 			for _, line := range lines {
 				progress(line.Text)
 				seen = line.ID

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/panics"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
@@ -35,8 +36,9 @@ func trimContinuation(p []byte) []byte {
 	return p
 }
 
-// pace passes the latest output on to progress, neither too often nor too seldom.
-func pace(progress Progress) (report func(string), stop func()) {
+// throttleProgress passes the latest output on to progress at most once in each
+// progressGap. While there is none, it sends an empty report at each heartbeat.
+func throttleProgress(progress Progress) (report func(string), stop func()) {
 	if progress == nil {
 		return func(string) {}, func() {}
 	}
@@ -54,7 +56,7 @@ func pace(progress Progress) (report func(string), stop func()) {
 	}
 	done := make(chan struct{})
 	var wg sync.WaitGroup
-	wg.Go(func() {
+	flushUntilDone := func() {
 		ticker := time.NewTicker(progressGap)
 		defer ticker.Stop()
 		for last := time.Now(); ; {
@@ -71,12 +73,13 @@ func pace(progress Progress) (report func(string), stop func()) {
 				last = time.Now()
 			}
 		}
-	})
+	}
+	wg.Go(func() { panics.Log("a report of progress", flushUntilDone) })
 	report = func(text string) {
 		mu.Lock()
 		defer mu.Unlock()
 		pending = append(pending, text...)
-		pending = pending[max(0, len(pending)-half):]
+		pending = pending[max(0, len(pending)-keptAtEachEnd):]
 	}
 	return report, func() { close(done); wg.Wait() }
 }
@@ -110,7 +113,8 @@ func (cs *Commands) Output(ctx context.Context, c *auth.Identity, name string, q
 		return Output{}, cs.agents.Error(err)
 	}
 	out := Output{Result: resultOf(page.Process), Offset: page.Offset, TotalBytes: page.Process.GetOutputBytes()}
-	if out.Truncated = page.Offset+int64(len(page.Output)) < out.TotalBytes; out.Running || len(page.Output) == maxOutput {
+	out.Truncated = page.Offset+int64(len(page.Output)) < out.TotalBytes
+	if out.Running || len(page.Output) == maxOutput {
 		page.Output = trimPartialRune(page.Output)
 	}
 	out.Output, out.NextOffset = asText(page.Output), page.Offset+int64(len(page.Output))

@@ -59,7 +59,8 @@ func (g *Git) Push(ctx context.Context, c *auth.Identity, name string, push Push
 	if _, err := st.git(ctx, "push", "--quiet", "--no-follow-tags", "--", w.Plan.Repo, refspec); err != nil {
 		return Pushed{}, err
 	}
-	if pushed.Commit, err = st.git(ctx, "rev-parse", "FETCH_HEAD"); err != nil {
+	pushed.Commit, err = st.git(ctx, "rev-parse", "FETCH_HEAD")
+	if err != nil {
 		return Pushed{}, err
 	}
 	g.records.appendLog(ctx, w.ID, fmt.Sprintf("Pushed %.12s to %s", pushed.Commit, pushed.Branch))

@@ -49,7 +49,8 @@ func mayUse(c *auth.Identity, w store.Workspace) bool {
 }
 
 func (r *Records) find(ctx context.Context, c *auth.Identity, name string) (store.Workspace, error) {
-	if name = cmp.Or(name, c.Scope.Workspace); name == "" {
+	name = cmp.Or(name, c.Scope.Workspace)
+	if name == "" {
 		return store.Workspace{}, fault.Invalid.Errorf("workspace is required: give the name or id of one from list_workspaces")
 	}
 	w, err := r.db.WorkspaceOf(ctx, c.UserID, name)
@@ -60,7 +61,7 @@ func (r *Records) find(ctx context.Context, c *auth.Identity, name string) (stor
 		return store.Workspace{}, err
 	}
 	var names []string
-	list, _ := r.List(ctx, c) // only for the hint
+	list, _ := r.List(ctx, c) // The list is only for the hint.
 	for _, w := range list {
 		names = append(names, w.Name)
 	}

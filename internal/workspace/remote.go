@@ -17,10 +17,11 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/panics"
 )
 
 // The files of a local or container workspace lie in the home of the replica
-// that created it. The others have that one work its driver for them.
+// that created it. The other replicas ask that one to call its driver for them.
 
 // ReplicaPath is the route on which a Service takes the orders of other replicas.
 const ReplicaPath = "/replica/workspaces"
@@ -79,9 +80,10 @@ func (rd remoteDriver) send(ctx context.Context, verb string, spec Spec) (*webso
 	} else if address == "" {
 		return nil, errHomeAway
 	}
-	plain, _ := json.Marshal(order{verb, spec.ID, time.Now().Add(orderLifetime)}) // Every field encodes.
+	plain, _ := json.Marshal(order{Verb: verb, Workspace: spec.ID, Expires: time.Now().Add(orderLifetime)}) // Every field encodes.
 	header := http.Header{"Authorization": {"Bearer " + base64.RawURLEncoding.EncodeToString(rd.local.vault.Seal(plain, orderLabel))}}
-	conn, _, err := websocket.Dial(ctx, address+ReplicaPath, &websocket.DialOptions{HTTPClient: rd.local.peers.Client(), HTTPHeader: header}) //nolint:bodyclose // Dial does.
+	options := &websocket.DialOptions{HTTPClient: rd.local.peers.Client(), HTTPHeader: header}
+	conn, _, err := websocket.Dial(ctx, address+ReplicaPath, options) //nolint:bodyclose // Dial closes it.
 	if err != nil {
 		return nil, fmt.Errorf("%w, because the replica that has its files does not answer: %w", ErrOutOfReach, err)
 	}
@@ -127,7 +129,7 @@ func (ds *Drivers) ServeReplica(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// runOrder returns a connection only for Dial.
+// runOrder calls the method of the local driver that an order names. It returns a connection only for Dial.
 func (ds *Drivers) runOrder(ctx context.Context, o order) (net.Conn, error) {
 	w, err := ds.db.Workspace(ctx, o.Workspace)
 	if err != nil {
@@ -160,7 +162,10 @@ func splice(a, b net.Conn) {
 	for _, ends := range [][2]net.Conn{{a, b}, {b, a}} {
 		wg.Go(func() {
 			defer ends[0].Close()
-			_, _ = io.Copy(ends[0], ends[1]) // Its end, however it came, is all that counts.
+			_ = panics.Catch("a connection between replicas", func() error { // Only the end of the copy matters.
+				_, err := io.Copy(ends[0], ends[1])
+				return err
+			})
 		})
 	}
 	wg.Wait()

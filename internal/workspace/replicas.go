@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/panics"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -31,15 +32,22 @@ func (js *jobs) runExclusively(ctx context.Context, w store.Workspace) {
 		defer watcher.Wait()
 		defer cancel()
 		watcher.Go(func() {
-			for range js.records.Changed().Changes(ctx, 100*time.Millisecond) {
-				if now, err := js.db.Workspace(ctx, w.ID); errors.Is(err, store.ErrNotFound) || err == nil && now.State != w.State {
-					cancel()
-				}
-			}
+			defer cancel()
+			panics.Log("the workspace "+w.ID, func() { js.awaitOtherState(ctx, w) })
 		})
 		js.run(ctx, current)
 		return nil
 	}))
+}
+
+// awaitOtherState returns once a workspace is gone or has left w.State, or when ctx ends.
+func (js *jobs) awaitOtherState(ctx context.Context, w store.Workspace) {
+	for range js.records.Changed().Changes(ctx, 100*time.Millisecond) {
+		now, err := js.db.Workspace(ctx, w.ID)
+		if errors.Is(err, store.ErrNotFound) || err == nil && now.State != w.State {
+			return
+		}
+	}
 }
 
 // followReplicas queues for the transitions that other replicas are making, so as to

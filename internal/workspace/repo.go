@@ -26,10 +26,11 @@ func protocol(repo string) string {
 	return "ssh" // user@host:path
 }
 
-// locate checks a repository's address. It makes a path absolute, taking a
+// resolveRepo checks a repository's address. It makes a path absolute, taking a
 // relative one from dir.
-func locate(repo, dir string) (string, error) {
-	if repo = strings.TrimSpace(repo); repo == "" {
+func resolveRepo(repo, dir string) (string, error) {
+	repo = strings.TrimSpace(repo)
+	if repo == "" {
 		return "", nil
 	}
 	switch p := protocol(repo); {
@@ -37,14 +38,16 @@ func locate(repo, dir string) (string, error) {
 		!slices.Contains([]string{"file", "https", "http", "ssh", "git"}, p) || strings.HasPrefix(repo, p+"::"):
 		return "", fault.Invalid.Errorf("repo must be an https, http, ssh or git URL, or a path")
 	case repo != withoutPassword(repo):
-		return "", fault.Invalid.Errorf("repo may not hold a credential, which the workspace could read: store it with `patchbay workspaces credential HOST`")
+		return "", fault.Invalid.Errorf("repo may not hold a credential, which the workspace could read: " +
+			"store it with `patchbay workspaces credential HOST`")
 	case p != "file":
 		return repo, nil
 	}
 	if u, err := url.Parse(repo); err == nil && u.Scheme == "file" {
 		repo = u.Path
 	}
-	if repo = textfile.ExpandHome(repo); filepath.IsAbs(repo) {
+	repo = textfile.ExpandHome(repo)
+	if filepath.IsAbs(repo) {
 		return filepath.Clean(repo), nil
 	}
 	if dir == "" {
@@ -53,10 +56,10 @@ func locate(repo, dir string) (string, error) {
 	return filepath.Join(dir, repo), nil
 }
 
-// locateFor is locate for an address that the caller chose. Only an admin may
+// resolveRepoFor is resolveRepo for an address that the caller chose. Only an admin may
 // choose a path, but for the project of a local `patchbay mcp`.
-func locateFor(c *auth.Identity, repo, project string) (string, error) {
-	repo, err := locate(repo, project)
+func resolveRepoFor(c *auth.Identity, repo, project string) (string, error) {
+	repo, err := resolveRepo(repo, project)
 	if err != nil || protocol(repo) != "file" {
 		return repo, err
 	}

@@ -78,7 +78,7 @@ func (js *jobs) setUp(ctx context.Context, w store.Workspace, script string) err
 	js.records.appendLog(ctx, w.ID, "Running the setup script")
 	var partial string
 	command := &agentv1.Command{Argv: []string{"sh", "-ec", strings.ReplaceAll(script, "\r\n", "\n")}}
-	result, err := execute(ctx, js.agents.of(w), command, setupTimeout, func(text string) {
+	result, err := runToEnd(ctx, js.agents.of(w), command, setupTimeout, func(text string) {
 		text = partial + text
 		end := strings.LastIndexAny(text, "\r\n") + 1
 		if len(text)-end > maxLogLine {

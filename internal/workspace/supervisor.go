@@ -8,6 +8,7 @@ import (
 
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 
+	"github.com/patchbay/patchbay/internal/base/panics"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -25,7 +26,8 @@ func (s *supervisor) run(ctx context.Context) {
 	ticker := time.NewTicker(s.interval)
 	defer ticker.Stop()
 	for {
-		warnUnlessCanceled(ctx, "check the workspaces", s.checkAll(ctx))
+		err := panics.Catch("the supervisor of workspaces", func() error { return s.checkAll(ctx) })
+		warnUnlessCanceled(ctx, "check the workspaces", err)
 		select {
 		case <-ticker.C:
 		case <-s.agents.lostContact:
@@ -45,7 +47,7 @@ func (s *supervisor) checkAll(ctx context.Context) error {
 	}
 	for _, w := range all {
 		if w.State == Running {
-			s.inspect(ctx, w, true)
+			panics.Log("the check of the workspace "+w.ID, func() { s.inspect(ctx, w, true) })
 		}
 	}
 	return nil

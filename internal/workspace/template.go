@@ -61,8 +61,9 @@ type Parameter struct {
 type template struct {
 	config.Template
 	name, source string
-	dir          string // what a relative repo is relative to
-	held         bool
+	// dir is what a relative repo is relative to.
+	dir  string
+	held bool
 }
 
 // visibleTo returns those of the caller's organizations, or all for an admin.
@@ -135,7 +136,8 @@ func (ts *Templates) matching(ctx context.Context, c *auth.Identity, name string
 	var found []template
 	var names []string
 	for _, t := range all {
-		if names = append(names, t.name); name == t.name || name == t.Organization+"/"+t.name {
+		names = append(names, t.name)
+		if name == t.name || name == t.Organization+"/"+t.name {
 			found = append(found, t)
 		}
 	}
@@ -170,7 +172,7 @@ func (ts *Templates) Put(ctx context.Context, c *auth.Identity, name string, t c
 	if err := t.Check(name); err != nil {
 		return Template{}, fault.Invalid.Errorf("%w", err)
 	}
-	if _, err := locate(t.Repo, ""); err != nil {
+	if _, err := resolveRepo(t.Repo, ""); err != nil {
 		return Template{}, err
 	}
 	cfg := ts.config()
@@ -202,7 +204,8 @@ func (ts *Templates) Delete(ctx context.Context, c *auth.Identity, name string) 
 	if found[0].source == "builtin" {
 		return fault.Conflict.Errorf("the template %q is built in, and cannot be removed", name)
 	}
-	switch found = slices.DeleteFunc(found, func(t template) bool { return t.source != "api" }); len(found) {
+	found = slices.DeleteFunc(found, func(t template) bool { return t.source != "api" })
+	switch len(found) {
 	case 0:
 		return fault.Conflict.Errorf("the template %q is defined in %s: remove it there", name, ts.config().Path)
 	case 1:

@@ -57,11 +57,12 @@ func view(w store.Workspace) Workspace {
 
 func specOf(w store.Workspace) Spec {
 	spec := Spec{ID: w.ID, Home: w.Plan.Home, SecretHash: agent.HashSecret(w.Plan.Secret)}
-	_ = json.Unmarshal(w.Plan.Definition, &spec.Template) // Create wrote it; without it, no driver is found
+	_ = json.Unmarshal(w.Plan.Definition, &spec.Template) // Create wrote it. Without it, no driver is found.
 	return spec
 }
 
-// branchOf has part of the id, because a name is unique only for one user at one time.
+// branchOf returns a workspace's git branch. It has part of the id in it, because
+// a name is unique only for one user at one time.
 func branchOf(w store.Workspace) string {
 	if w.Plan.Repo == "" {
 		return ""

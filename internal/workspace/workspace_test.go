@@ -199,7 +199,8 @@ func TestDeleteInterruptsSetup(t *testing.T) {
 func TestDeadAgentAndIdleStop(t *testing.T) {
 	f := setup(t, `"brief": {"idleStop": "100ms"}`)
 	must(f.create(f.alice, "dead", "", nil))(t)
-	f.refused(errorOf(f.Commands.Exec(t.Context(), f.alice, "dead", workspace.Command{Command: "kill -9 $PPID"}, nil)), fault.Unavailable, "may or may not")
+	f.refused(errorOf(f.Commands.Exec(t.Context(), f.alice, "dead", workspace.Command{Command: "kill -9 $PPID"}, nil)), fault.Unavailable,
+		"may or may not")
 	f.reach("dead", workspace.Failed)
 	f.refused(f.Lifecycle.Delete(t.Context(), f.alice, "dead", false), fault.Conflict, "could not be checked")
 	must(f.Lifecycle.Start(t.Context(), f.alice, "dead", nil))(t)
@@ -353,7 +354,8 @@ func TestExec(t *testing.T) {
 
 	r = must(f.Commands.Exec(ctx, f.alice, "w", workspace.Command{Command: "exec sleep 600", Background: true}, nil))(t)
 	must(f.Commands.Signal(ctx, f.alice, "w", r.ProcessID, "sigkill"))(t)
-	if out := must(f.Commands.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: r.ProcessID, WaitMS: 60_000}))(t); out.Running || *out.ExitCode != 137 {
+	if out := must(f.Commands.Output(ctx, f.alice, "w", workspace.OutputQuery{ProcessID: r.ProcessID, WaitMS: 60_000}))(t); out.Running ||
+		*out.ExitCode != 137 {
 		t.Errorf("after KILL: %+v", out)
 	}
 }

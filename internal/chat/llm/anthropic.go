@@ -108,13 +108,13 @@ func (r Request) prefix() string {
 }
 
 func anthropicBody(req Request, prefix string) anthropicRequest {
-	cache := &typed{"ephemeral"}
+	cache := &typed{Type: "ephemeral"}
 	body := anthropicRequest{Model: req.Model, MaxTokens: cmp.Or(req.MaxTokens, anthropicMaxTokens), Stream: true}
 	for _, t := range req.Tools {
-		body.Tools = append(body.Tools, anthropicTool{t.Name, t.Description, t.Schema})
+		body.Tools = append(body.Tools, anthropicTool{Name: t.Name, Description: t.Description, InputSchema: t.Schema})
 	}
 	if req.TextOnly && len(req.Tools) > 0 {
-		body.ToolChoice = &typed{"none"}
+		body.ToolChoice = &typed{Type: "none"}
 	}
 	if req.System != "" {
 		body.System = []anthropicBlock{{Type: "text", Text: req.System, CacheControl: cache}}
@@ -128,7 +128,7 @@ func anthropicBody(req Request, prefix string) anthropicRequest {
 		if n := len(body.Messages); n > 0 && body.Messages[n-1].Role == role {
 			body.Messages[n-1].Content = append(body.Messages[n-1].Content, blocks...)
 		} else if len(blocks) > 0 {
-			body.Messages = append(body.Messages, anthropicMessage{role, blocks})
+			body.Messages = append(body.Messages, anthropicMessage{Role: role, Content: blocks})
 		}
 	}
 	if n := len(body.Messages); n > 0 {
@@ -168,7 +168,7 @@ func anthropicResult(m Message) anthropicBlock {
 		blocks = append(blocks, anthropicBlock{Type: "text", Text: m.Text})
 	}
 	for _, image := range m.Images {
-		blocks = append(blocks, anthropicBlock{Type: "image", Source: &anthropicImage{"base64", image}})
+		blocks = append(blocks, anthropicBlock{Type: "image", Source: &anthropicImage{Type: "base64", Image: image}})
 	}
 	result.Content = blocks
 	return result
@@ -216,7 +216,12 @@ func (p Provider) streamAnthropic(ctx context.Context, req Request, onText func(
 		case "message_delta":
 			// Its counts are cumulative, and it may leave out those of the input.
 			u, was := e.Usage, reply.Usage
-			reply.Usage = Usage{cmp.Or(u.Input, was.Input), u.Output, cmp.Or(u.CacheRead, was.CacheRead), cmp.Or(u.CacheWrite, was.CacheWrite)}
+			reply.Usage = Usage{
+				Input:      cmp.Or(u.Input, was.Input),
+				Output:     u.Output,
+				CacheRead:  cmp.Or(u.CacheRead, was.CacheRead),
+				CacheWrite: cmp.Or(u.CacheWrite, was.CacheWrite),
+			}
 			switch e.Delta.StopReason {
 			case "max_tokens", "model_context_window_exceeded":
 				reply.Stop = Truncated

@@ -152,8 +152,9 @@ func parseError(status int, body []byte) *Error {
 		status = code
 	}
 	failure := &Error{Status: status, Message: cmp.Or(d.Message, e.Message, string(bytes.TrimSpace(body)), http.StatusText(status))}
-	failure.TooLong = status == http.StatusRequestEntityTooLarge || string(d.Code) == `"context_length_exceeded"` || status != http.StatusTooManyRequests &&
-		mentions(failure.Message, "prompt is too long", "context length", "context window", "context size", "context limit", "maximum model length")
+	failure.TooLong = status == http.StatusRequestEntityTooLarge || string(d.Code) == `"context_length_exceeded"` ||
+		status != http.StatusTooManyRequests &&
+			mentions(failure.Message, "prompt is too long", "context length", "context window", "context size", "context limit", "maximum model length")
 	switch {
 	case failure.TooLong, d.Type == "insufficient_quota", status == 0 && d.Type == "invalid_request_error":
 	case status == 0, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= 500:

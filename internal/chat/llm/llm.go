@@ -93,7 +93,8 @@ type Call struct {
 // Object returns the arguments if they are a JSON object, and otherwise an
 // empty one, since providers refuse a history that holds anything else.
 func (c Call) Object() (args jsontext.Value, ok bool) {
-	if args = jsontext.Value(c.Arguments); args.Kind() == '{' && args.IsValid() {
+	args = jsontext.Value(c.Arguments)
+	if args.Kind() == '{' && args.IsValid() {
 		return args, true
 	}
 	return jsontext.Value("{}"), strings.TrimSpace(c.Arguments) == "" || c.Arguments == "null"

@@ -136,7 +136,8 @@ func TestCallWithoutResultIsRefused(t *testing.T) {
 func TestSchemasThatAProviderWouldRefuse(t *testing.T) {
 	for schema, want := range map[string]string{
 		`{"type":"object","properties":{"a":{}},"not":{"required":["a"]}}`: `{"type":"object","properties":{"a":{}}}`,
-		`{"type":"object","properties":{"type":{"anyOf":[{"type":["array","null"]}]},"b":{"type":"array","items":{"const":9007199254740993}}}}`: `{"type":"object",` +
+		`{"type":"object","properties":{"type":{"anyOf":[{"type":["array","null"]}]},` +
+			`"b":{"type":"array","items":{"const":9007199254740993}}}}`: `{"type":"object",` +
 			`"properties":{"type":{"anyOf":[{"type":["array","null"],"items":{}}]},"b":{"type":"array","items":{"const":9007199254740993}}}}`,
 	} {
 		if got := string(llm.NewTool("t", "", []byte(schema)).Schema); got != want {
@@ -190,16 +191,20 @@ func TestCompatibleServersStreams(t *testing.T) {
 		chunks []string
 		want   string
 	}{
-		"one index for all": {[]string{call(`"id":"x","function":{"name":"a","arguments":""}`), call(`"id":"y","function":{"name":"a","arguments":"{}"}`)}, "a()a({})"},
-		"no ids":            {[]string{call(`"function":{"name":"a","arguments":"{}"}`), call(`"id":"","function":{"name":"a","arguments":"{\"n\":1}"}`)}, `a({})a({"n":1})`},
-		"a repeated name":   {[]string{call(`"function":{"name":"a","arguments":"{\"n\":"}`), call(`"id":"x","function":{"name":"a","arguments":"{}}"}`)}, `a({"n":{}})`},
-		"an object":         {[]string{call(`"function":{"name":"a","arguments":{"n":1}}`)}, `a({"n":1})`},
+		"one index for all": {[]string{call(`"id":"x","function":{"name":"a","arguments":""}`),
+			call(`"id":"y","function":{"name":"a","arguments":"{}"}`)}, "a()a({})"},
+		"no ids": {[]string{call(`"function":{"name":"a","arguments":"{}"}`),
+			call(`"id":"","function":{"name":"a","arguments":"{\"n\":1}"}`)}, `a({})a({"n":1})`},
+		"a repeated name": {[]string{call(`"function":{"name":"a","arguments":"{\"n\":"}`),
+			call(`"id":"x","function":{"name":"a","arguments":"{}}"}`)}, `a({"n":{}})`},
+		"an object": {[]string{call(`"function":{"name":"a","arguments":{"n":1}}`)}, `a({"n":1})`},
 		"interleaved": {[]string{call(`"index":1,"function":{"name":"a","arguments":null}`), call(`"index":2,"function":{"name":"b","arguments":"{"}`),
 			call(`"index":1,"function":{"name":null,"arguments":"{}"}`), call(`"index":2,"function":{"arguments":"}"}`)}, "a({})b({})"},
 		"parts":          {[]string{`"delta":{"content":[{"type":"thinking","thinking":[]},{"type":"text","text":"hi"}]}`}, "hi"},
 		"an aborted one": {[]string{`"delta":{"content":"half"},"finish_reason":"abort"`}, "temporary: the server gave up on the reply (abort)"},
 		"a refusal":      {[]string{`{"error":{"message":"bad","type":"BadRequestError","code":400}}`}, "HTTP 400: bad"},
-		"a bare error":   {[]string{`{"object":"error","message":"over the maximum model length","code":400}`}, "too long: HTTP 400: over the maximum model length"},
+		"a bare error": {[]string{`{"object":"error","message":"over the maximum model length","code":400}`},
+			"too long: HTTP 400: over the maximum model length"},
 	} {
 		p, _ := compatible(t, append(c.chunks, `"delta":{},"finish_reason":"stop"`)...)
 		reply, err := p.Stream(t.Context(), hello(), discard)
@@ -226,7 +231,8 @@ func TestReasoningGoesBackWithItsCalls(t *testing.T) {
 		t.Fatalf("got %+v, %v", reply, err)
 	}
 	req.Messages = append(req.Messages, reply.Message, llm.Message{Role: llm.ToolResult, CallID: "x"})
-	if _, err := p.Stream(t.Context(), req, discard); err != nil || !strings.Contains(*sent, `"reasoning_content":"Let me look."`) || !strings.Contains(*sent, signature) {
+	if _, err := p.Stream(t.Context(), req, discard); err != nil || !strings.Contains(*sent, `"reasoning_content":"Let me look."`) ||
+		!strings.Contains(*sent, signature) {
 		t.Errorf("sent %s, got %v", *sent, err)
 	}
 }
@@ -235,7 +241,8 @@ func TestEitherNameOfTheOutputLimit(t *testing.T) {
 	var names []string
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if names = append(names, regexp.MustCompile(`max_\w+":7`).FindAllString(string(body), -1)...); strings.Contains(string(body), "max_tokens") {
+		names = append(names, regexp.MustCompile(`max_\w+":7`).FindAllString(string(body), -1)...)
+		if strings.Contains(string(body), "max_tokens") {
 			http.Error(w, `{"error":{"message":"Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."}}`, http.StatusBadRequest)
 			return
 		}

@@ -116,7 +116,8 @@ func openaiBody(req Request) openaiRequest {
 	body := openaiRequest{Model: req.Model, MaxTokens: req.MaxTokens, Stream: true}
 	body.StreamOptions.IncludeUsage = true
 	for _, t := range req.Tools {
-		body.Tools = append(body.Tools, openaiTool{Type: "function", Function: openaiFunction{Name: t.Name, Description: t.Description, Parameters: t.Schema}})
+		body.Tools = append(body.Tools,
+			openaiTool{Type: "function", Function: openaiFunction{Name: t.Name, Description: t.Description, Parameters: t.Schema}})
 	}
 	if req.TextOnly && len(req.Tools) > 0 {
 		body.ToolChoice = "none"
@@ -134,8 +135,9 @@ func openaiBody(req Request) openaiRequest {
 	for i, m := range req.Messages {
 		add(openaiMessageOf(m, req.Model))
 		// Only a user can send images, and nothing may come between results.
-		if images = append(images, m.Images...); images != nil && (i+1 == len(req.Messages) || req.Messages[i+1].Role != ToolResult) {
-			add(openaiMessage{Role: User, Content: openaiContent{"These are the images in the tool results above.", images}})
+		images = append(images, m.Images...)
+		if images != nil && (i+1 == len(req.Messages) || req.Messages[i+1].Role != ToolResult) {
+			add(openaiMessage{Role: User, Content: openaiContent{text: "These are the images in the tool results above.", images: images}})
 			images = nil
 		}
 	}
@@ -174,7 +176,8 @@ func (p Provider) streamOpenAI(ctx context.Context, req Request, onText func(str
 	}
 	s := openaiStream{onText: onText, open: map[int]*openaiCall{}}
 	err := p.post(ctx, endpoint, header, body, s.handle)
-	if e, ok := errors.AsType[*Error](err); ok && e.Status == http.StatusBadRequest && body.MaxTokens > 0 && strings.Contains(e.Message, "max_completion_tokens") {
+	if e, ok := errors.AsType[*Error](err); ok && e.Status == http.StatusBadRequest && body.MaxTokens > 0 &&
+		strings.Contains(e.Message, "max_completion_tokens") {
 		rename()
 		err = p.post(ctx, endpoint, header, body, s.handle)
 	}

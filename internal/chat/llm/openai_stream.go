@@ -107,9 +107,12 @@ func (c *openaiCall) endsAt(part openaiTool) bool {
 
 func (s *openaiStream) reply(model string) Reply {
 	reply := Reply{Message: Message{Text: s.text.String()}, Stop: s.stop, Usage: s.usage}
-	native := openaiNative{openaiReasoning{s.reasoning.String(), s.reasoningContent.String()}, map[int]jsontext.Value{}}
+	native := openaiNative{
+		openaiReasoning: openaiReasoning{Reasoning: s.reasoning.String(), ReasoningContent: s.reasoningContent.String()},
+		Extra:           map[int]jsontext.Value{},
+	}
 	for i, call := range s.calls {
-		reply.Calls = append(reply.Calls, Call{call.id, call.name, string(call.args)})
+		reply.Calls = append(reply.Calls, Call{ID: call.id, Name: call.name, Arguments: string(call.args)})
 		if call.extra != nil {
 			native.Extra[i] = call.extra
 		}

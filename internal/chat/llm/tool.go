@@ -21,10 +21,11 @@ type Tool struct {
 // NewTool adapts an MCP tool. Providers refuse the whole request for one schema
 // that is not a plain object, or that has an array without items.
 func NewTool(name, description string, schema []byte) Tool {
-	if schema = plainObject(schema); bytes.Contains(schema, []byte(`"array"`)) {
+	schema = plainObject(schema)
+	if bytes.Contains(schema, []byte(`"array"`)) {
 		schema = withItems(schema)
 	}
-	return Tool{name, description, schema}
+	return Tool{Name: name, Description: description, Schema: schema}
 }
 
 // plainObject merges a schema's top-level alternatives into one.
@@ -43,7 +44,8 @@ func plainObject(schema []byte) []byte {
 	}
 	var s object
 	err := json.Unmarshal(schema, &s)
-	if err == nil && string(s.Type) == `"object"` && s.Properties != nil && s.AnyOf == nil && s.OneOf == nil && s.AllOf == nil && s.Not == nil && s.Enum == nil {
+	combines := s.AnyOf != nil || s.OneOf != nil || s.AllOf != nil || s.Not != nil || s.Enum != nil
+	if err == nil && string(s.Type) == `"object"` && s.Properties != nil && !combines {
 		return schema
 	}
 	plain := object{Type: []byte(`"object"`), Properties: map[string]jsontext.Value{}, Required: s.Required, Defs: s.Defs, OldDefs: s.OldDefs}

@@ -25,7 +25,7 @@ func (c *Client) Import(ctx context.Context, files fs.FS) error {
 	if err != nil {
 		return err
 	}
-	chunks := bufio.NewWriterSize(chunkWriter{stream}, 256<<10)
+	chunks := bufio.NewWriterSize(chunkWriter{stream: stream}, 256<<10)
 	archive := tar.NewWriter(chunks)
 	// io.EOF means that the agent gave up, and its answer says why.
 	if err := cmp.Or(archive.AddFS(files), archive.Close(), chunks.Flush()); err != nil && !errors.Is(err, io.EOF) {
@@ -61,7 +61,9 @@ func (r *chunkReader) Read(p []byte) (int, error) {
 }
 
 // ImportArchive implements AgentService.
-func (s *Server) ImportArchive(_ context.Context, stream *connect.ClientStream[agentv1.ImportArchiveRequest]) (*agentv1.ImportArchiveResponse, error) {
+func (s *Server) ImportArchive(
+	_ context.Context, stream *connect.ClientStream[agentv1.ImportArchiveRequest],
+) (*agentv1.ImportArchiveResponse, error) {
 	if s.secretHash == "" {
 		return nil, errorf(connect.CodeFailedPrecondition, "a standalone agent does not replace its directory")
 	}

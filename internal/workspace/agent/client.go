@@ -28,8 +28,9 @@ func NewClient(dial func(context.Context) (net.Conn, error), secret string) *Cli
 	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	return &Client{
-		AgentServiceClient: agentv1.NewAgentServiceClient(bearer{transport, secret}, "http://agent", connect.WithReadMaxBytes(maxMessage)),
-		transport:          transport,
+		AgentServiceClient: agentv1.NewAgentServiceClient(bearer{transport: transport, secret: secret}, "http://agent",
+			connect.WithReadMaxBytes(maxMessage)),
+		transport: transport,
 	}
 }
 

@@ -47,13 +47,16 @@ func (s *Server) resolve(path string) (string, error) {
 			return "", s.outside(path)
 		}
 		rest = strings.TrimLeft(after, "/")
-		if target, err := s.root.Readlink(next); err != nil {
+		target, err := s.root.Readlink(next)
+		if err != nil {
 			resolved = next
-		} else if links++; links > maxLinks {
-			return "", errorf(connect.CodeInvalidArgument, "%q is a loop of symlinks", path)
-		} else {
-			rest = target + "/" + rest
+			continue
 		}
+		links++
+		if links > maxLinks {
+			return "", errorf(connect.CodeInvalidArgument, "%q is a loop of symlinks", path)
+		}
+		rest = target + "/" + rest
 	}
 	return resolved, nil
 }
@@ -153,7 +156,8 @@ func (s *Server) ListDirectory(_ context.Context, req *agentv1.ListDirectoryRequ
 		if child <= req.After {
 			continue
 		}
-		if resp.Truncated = len(resp.Entries) == maxEntries; resp.Truncated {
+		resp.Truncated = len(resp.Entries) == maxEntries
+		if resp.Truncated {
 			break
 		}
 		info, err := s.root.Lstat(filepath.Join(name, child))
@@ -268,7 +272,8 @@ func (s *Server) EditFile(_ context.Context, req *agentv1.EditFileRequest) (*age
 	if !ok && !bytes.Contains(data, []byte{0}) && isASCII(req.OldText+req.NewText) {
 		text = string(data)
 	} else if !ok {
-		return nil, errorf(connect.CodeFailedPrecondition, "%q is not UTF-8 or UTF-16 text: edit only its ASCII parts, write it whole, or change it with a command", req.Path)
+		return nil, errorf(connect.CodeFailedPrecondition, "%q is not UTF-8 or UTF-16 text: edit only its ASCII parts, write it whole, "+
+			"or change it with a command", req.Path)
 	}
 	text, n, err := replace(text, req.OldText, req.NewText, req.ReplaceAll)
 	if err != nil {

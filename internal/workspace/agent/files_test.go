@@ -94,7 +94,8 @@ func TestRead(t *testing.T) {
 		for req := (&agentv1.ReadFileRequest{Path: name}); ; {
 			page := must(f.ReadFile(t.Context(), req))(t)
 			all += page.GetText() + string(page.GetBinary())
-			if req.Offset = page.NextOffset; req.Offset == 0 {
+			req.Offset = page.NextOffset
+			if req.Offset == 0 {
 				break
 			}
 		}

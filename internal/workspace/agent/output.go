@@ -42,7 +42,8 @@ func (l *outputLog) Write(p []byte) (int, error) {
 
 func (l *outputLog) spill(p []byte, offset int64) (err error) {
 	if len(p) > 0 && l.ring == nil {
-		if l.ring, err = os.CreateTemp("", "patchbay-output-"); err != nil {
+		l.ring, err = os.CreateTemp("", "patchbay-output-")
+		if err != nil {
 			return err
 		}
 		os.Remove(l.ring.Name()) // where an open file cannot be removed, close does it

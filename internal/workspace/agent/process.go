@@ -200,7 +200,9 @@ func (s *Server) ReadProcessOutput(ctx context.Context, req *agentv1.ReadProcess
 }
 
 // FollowProcess implements AgentService.
-func (s *Server) FollowProcess(ctx context.Context, req *agentv1.FollowProcessRequest, stream *connect.ServerStream[agentv1.FollowProcessResponse]) error {
+func (s *Server) FollowProcess(
+	ctx context.Context, req *agentv1.FollowProcessRequest, stream *connect.ServerStream[agentv1.FollowProcessResponse],
+) error {
 	p, err := s.process(req.Id)
 	if err != nil {
 		return err

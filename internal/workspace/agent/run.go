@@ -57,7 +57,8 @@ func (s *Server) RunProcess(ctx context.Context, stream *runStream) error {
 		return err
 	}
 	if server := first.Command.GetServer(); server != nil {
-		if first.Command, err = s.serverCommand(ctx, server, stream.RequestHeader().Get("Authorization")); err != nil {
+		first.Command, err = s.serverCommand(ctx, server, stream.RequestHeader().Get("Authorization"))
+		if err != nil {
 			return err
 		}
 	}

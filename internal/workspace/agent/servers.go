@@ -18,7 +18,9 @@ import (
 )
 
 // WatchDeclaredServers implements AgentService.
-func (s *Server) WatchDeclaredServers(ctx context.Context, _ *agentv1.WatchDeclaredServersRequest, stream *connect.ServerStream[agentv1.WatchDeclaredServersResponse]) error {
+func (s *Server) WatchDeclaredServers(
+	ctx context.Context, _ *agentv1.WatchDeclaredServersRequest, stream *connect.ServerStream[agentv1.WatchDeclaredServersResponse],
+) error {
 	_, err := withContext(s, func(t *sources.Tracker) (*struct{}, error) {
 		var sent *[]sources.Declaration
 		for snapshot := range t.Snapshots(ctx) {
@@ -83,7 +85,7 @@ func (s *Server) lookupEnv(name string) (string, bool) {
 	if value, ok := s.env[name]; ok {
 		return value, true
 	}
-	return os.LookupEnv(name)
+	return config.LookupEnv(name)
 }
 
 // Credentials are the body of the route at which an agent fetches them.

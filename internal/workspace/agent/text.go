@@ -84,7 +84,8 @@ func lineRange(text string, first, last int32) (string, int32) {
 	var from, to int
 	var n int32
 	for line := range strings.Lines(text) {
-		if n++; n < first {
+		n++
+		if n < first {
 			from += len(line)
 		}
 		if last == 0 || n <= last {
@@ -133,7 +134,8 @@ func replace(text, old, replacement string, all bool) (string, int, error) {
 		}
 		starts = append(starts, from+i)
 		// Overlapping matches are ambiguous too, but cannot all be replaced.
-		if from += i + 1; all {
+		from += i + 1
+		if all {
 			from += len(old) - 1
 		}
 	}
@@ -183,8 +185,10 @@ func noMatch(text, old string) error {
 	first = squeeze(first)
 	n := 0
 	for line := range strings.Lines(text) {
-		if n++; first != "" && strings.Contains(squeeze(line), first) {
-			return fmt.Errorf("old_text matches 0 times, but line %d resembles its start: %.200q; read the file there and copy the text exactly, with its white space",
+		n++
+		if first != "" && strings.Contains(squeeze(line), first) {
+			return fmt.Errorf("old_text matches 0 times, but line %d resembles its start: %.200q; "+
+				"read the file there and copy the text exactly, with its white space",
 				n, strings.TrimSuffix(line, "\n"))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/patchbay/patchbay/internal/base/panics"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
@@ -54,15 +55,15 @@ func (c *Client) DialTCP(ctx context.Context, address string) (net.Conn, error) 
 	}
 	// Closing either end of the connection ends both goroutines.
 	near, far := net.Pipe()
-	go func() {
+	go panics.Log("a tunnel into a workspace", func() {
 		defer end()
 		sendFrom(far, func(p []byte) error { return rpc.Send(&agentv1.TunnelRequest{Data: p}) })
 		_, _ = io.Copy(io.Discard, far) // A server that stopped reading may still have answered.
-	}()
-	go func() {
+	})
+	go panics.Log("a tunnel into a workspace", func() {
 		defer far.Close()
 		receiveInto(far, rpc.Receive)
-	}()
+	})
 	return near, nil
 }
 

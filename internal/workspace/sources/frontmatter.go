@@ -42,7 +42,8 @@ func splitFrontMatter(text string) (values map[string]string, body string, err e
 	}
 	values = map[string]string{}
 	for _, key := range []string{"name", "description"} {
-		if values[key], err = readValue(written[key]); err != nil {
+		values[key], err = readValue(written[key])
+		if err != nil {
 			return nil, "", fmt.Errorf("its %s %w", key, err)
 		}
 	}

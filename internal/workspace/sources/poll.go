@@ -53,7 +53,7 @@ func stamp(seed maphash.Seed, paths map[string]bool) (sum uint64) {
 	}
 	for path := range paths {
 		if info, err := os.Lstat(path); err == nil {
-			sum += maphash.Comparable(seed, state{path, info.Size(), info.ModTime().UnixNano(), info.Mode()})
+			sum += maphash.Comparable(seed, state{path: path, size: info.Size(), time: info.ModTime().UnixNano(), mode: info.Mode()})
 		}
 	}
 	return sum

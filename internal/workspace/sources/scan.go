@@ -140,7 +140,8 @@ func (s *scan) readAdded(name string) {
 
 // walk finds nested instruction files. rel is dir as git would name it.
 func (s *scan) walk(dir, rel string, ignore ignoreRules) {
-	if s.folders++; s.folders > maxFolders {
+	s.folders++
+	if s.folders > maxFolders {
 		s.problem = fmt.Sprintf("only the first %d folders were searched for %s; list the large ones in .gitignore", maxFolders, agentsFile)
 		return
 	}
@@ -170,7 +171,8 @@ func (s *scan) readInstruction(name, scope string) {
 	if !ok {
 		return
 	}
-	if r.Scope = scope; scope == "" {
+	r.Scope = scope
+	if scope == "" {
 		r.Content = text
 	}
 	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")

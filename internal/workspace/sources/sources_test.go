@@ -90,15 +90,16 @@ func skill(name string) string {
 
 func TestResolve(t *testing.T) {
 	tr := newTree(t, map[string]string{
-		"AGENTS.md":                               "above the repository",
-		"repo/AGENTS.md":                          "# Root",
-		"repo/CLAUDE.md":                          "-> repo/AGENTS.md",
-		"repo/.gitignore":                         "build/\n",
-		"repo/other/AGENTS.md":                    "a sibling",
-		"repo/app/.cursorrules":                   "app rules",
-		"repo/app/api/AGENTS.md":                  "# API\nnested rules",
-		"repo/app/build/AGENTS.md":                "ignored",
-		"repo/app/.mcp.json":                      `{"mcpServers": {"db": {"command": "db", "env": {"K": "hunter2"}}, "bad": {"command": "x", "env": "hunter2"},}} // hunter2`,
+		"AGENTS.md":                "above the repository",
+		"repo/AGENTS.md":           "# Root",
+		"repo/CLAUDE.md":           "-> repo/AGENTS.md",
+		"repo/.gitignore":          "build/\n",
+		"repo/other/AGENTS.md":     "a sibling",
+		"repo/app/.cursorrules":    "app rules",
+		"repo/app/api/AGENTS.md":   "# API\nnested rules",
+		"repo/app/build/AGENTS.md": "ignored",
+		"repo/app/.mcp.json": `{"mcpServers": {"db": {"command": "db", "env": {"K": "hunter2"}}, ` +
+			`"bad": {"command": "x", "env": "hunter2"},}} // hunter2`,
 		"repo/app/.claude/skills/deploy/SKILL.md": skill("deploy"),
 		"repo/app/.codex/skills/linked":           "-> home/dotfiles/linked",
 		"repo/app/skills/broken/SKILL.md":         "no front matter",
@@ -295,19 +296,22 @@ func TestTrackersShareVersionsAndSources(t *testing.T) {
 	tr.write("repo/AGENTS.md", "second")
 	versions = append(versions, tr.open("repo").Snapshot().Version, tr.open("repo").Snapshot().Version, running.Resync().Version)
 	tr.write("repo/AGENTS.md", "first")
-	if versions = append(versions, running.Resync().Version); !slices.Equal(versions, []uint64{1, 2, 2, 2, 3}) {
+	versions = append(versions, running.Resync().Version)
+	if !slices.Equal(versions, []uint64{1, 2, 2, 2, 3}) {
 		t.Errorf("versions = %v", versions)
 	}
 
 	_, first := tr.open("repo").Add("one")
 	_, second := running.Add("two")
-	if tr.must(errors.Join(first, second)); len(running.Sources()) != 5 {
+	tr.must(errors.Join(first, second))
+	if len(running.Sources()) != 5 {
 		t.Errorf("sources = %v", running.Sources())
 	}
 }
 
 func TestServersAreReadAsInTheConfiguration(t *testing.T) {
-	tr := newTree(t, map[string]string{"repo/.mcp.json": `{"mcpServers": {"a": {"command": "x", "args": ["--port", 8080]}, "b": {"command": "x", "timeout": []}, "c": 1},
+	tr := newTree(t, map[string]string{"repo/.mcp.json": `{"mcpServers": {"a": {"command": "x", "args": ["--port", 8080]}, ` +
+		`"b": {"command": "x", "timeout": []}, "c": 1},
 		"servers": {"d": {"serverUrl": "http://localhost:1/mcp"}, "e": {"command": "patchbay", "args": ["mcp"]}}}`})
 	snap := tr.open("repo").Snapshot()
 	const server = "mcp_server:repo/.mcp.json#"

@@ -32,7 +32,7 @@ func (t *Tracker) advance(digest string) {
 		t.latest = kept
 		return
 	}
-	t.latest = edition{max(t.latest.Version, kept.Version) + 1, digest}
+	t.latest = edition{Version: max(t.latest.Version, kept.Version) + 1, Digest: digest}
 	_ = t.save(editionSuffix, t.latest)
 }
 

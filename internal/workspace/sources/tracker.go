@@ -56,7 +56,8 @@ func Open(opts Options) (*Tracker, error) {
 		return nil, fmt.Errorf("working directory: %w", err)
 	}
 	if opts.Home != "" {
-		if opts.Home, err = resolve(opts.Home); err != nil {
+		opts.Home, err = resolve(opts.Home)
+		if err != nil {
 			return nil, fmt.Errorf("home directory: %w", err)
 		}
 	}

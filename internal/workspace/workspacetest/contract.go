@@ -34,7 +34,7 @@ func Start(t *testing.T, d workspace.Driver, template config.Template) Box {
 		check(t, d.Delete(context.Background(), spec))
 	})
 	check(t, d.Start(t.Context(), spec))
-	return Box{dial(d, spec, spec.ID), spec}
+	return Box{Client: dial(d, spec, spec.ID), Spec: spec}
 }
 
 func dial(d workspace.Driver, spec workspace.Spec, secret string) *agent.Client {

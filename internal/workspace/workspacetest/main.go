@@ -66,7 +66,8 @@ func serve(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	var err error
-	if opts.Context, err = sources.Open(sources.Options{Dir: opts.Dir, Home: os.Getenv("HOME")}); err != nil {
+	opts.Context, err = sources.Open(sources.Options{Dir: opts.Dir, Home: os.Getenv("HOME")})
+	if err != nil {
 		return err
 	}
 	s, err := agent.New(opts)

@@ -96,7 +96,8 @@ func (a *anthropic) parse(header http.Header, data []byte) (req Request, err err
 			case b.Type == "text" && strings.TrimSpace(b.Text) != "":
 				out.Text, err = out.Text+b.Text, open.settled()
 			case b.Type == "tool_use" && m.Role == "assistant" && toolName.MatchString(b.Name) && strings.HasPrefix(string(b.Input), "{"):
-				out.Calls, called = append(out.Calls, Call{b.Name, string(b.Input)}), append(called, b.ID)
+				out.Calls = append(out.Calls, Call{Name: b.Name, Arguments: string(b.Input)})
+				called = append(called, b.ID)
 			case b.Type == "tool_result" && m.Role == "user" && (b.Content.text != "" || !b.IsError):
 				result, invalid := b.result()
 				req.Messages, err = append(req.Messages, result), cmp.Or(invalid, open.answer(b.ToolUseID))
@@ -112,7 +113,8 @@ func (a *anthropic) parse(header http.Header, data []byte) (req Request, err err
 		if err := open.settled(); err != nil {
 			return req, err
 		}
-		if open = called; out.Text != "" || out.Calls != nil {
+		open = called
+		if out.Text != "" || out.Calls != nil {
 			req.Messages = append(req.Messages, out)
 		}
 	}
@@ -132,8 +134,10 @@ func (a *anthropic) block(s *stream, start, deltaFormat string, deltas [][]byte)
 }
 
 func (a *anthropic) begin(s *stream, req Request, reply Reply) {
-	s.event("message_start", `{"type":"message_start","message":{"id":"msg_%d","type":"message","role":"assistant","model":%q,"content":[],"stop_reason":null,"stop_sequence":null,`+
-		`"usage":{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":%d,"output_tokens":1}}}`, s.id, req.Model, req.Tokens-req.Tokens/2, req.Tokens/2)
+	s.event("message_start", `{"type":"message_start","message":{"id":"msg_%d","type":"message","role":"assistant","model":%q,`+
+		`"content":[],"stop_reason":null,"stop_sequence":null,`+
+		`"usage":{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":%d,"output_tokens":1}}}`,
+		s.id, req.Model, req.Tokens-req.Tokens/2, req.Tokens/2)
 	s.event("ping", `{"type": "ping"}`)
 	if reply.Thinking {
 		a.block(s, `{"type":"thinking","thinking":"","signature":""}`, `{"type":"signature_delta","signature":%s}`, [][]byte{quote(a.signature)})
@@ -153,6 +157,7 @@ func (a *anthropic) finish(s *stream, _ Request, reply Reply) {
 	if reply.Truncated {
 		stop = "max_tokens"
 	}
-	s.event("message_delta", `{"type":"message_delta","delta":{"stop_reason":%q,"stop_sequence":null},"usage":{"output_tokens":%d}}`, stop, reply.tokens())
+	s.event("message_delta", `{"type":"message_delta","delta":{"stop_reason":%q,"stop_sequence":null},"usage":{"output_tokens":%d}}`,
+		stop, reply.tokens())
 	s.event("message_stop", `{"type":"message_stop"}`)
 }

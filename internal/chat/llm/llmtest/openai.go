@@ -90,7 +90,10 @@ func (o *openai) parse(_ http.Header, data []byte) (req Request, err error) {
 		for _, p := range m.Content.parts {
 			if image, ok := strings.CutPrefix(p.Image.URL, "data:"); ok && p.Type == "image_url" && m.Role == "user" {
 				out.Images = append(out.Images, strings.Replace(image, ";base64,", " ", 1))
-			} else if out.Text += p.Text; p.Type != "text" {
+				continue
+			}
+			out.Text += p.Text
+			if p.Type != "text" {
 				err = fmt.Errorf("a %s message cannot hold this %s part", m.Role, p.Type)
 			}
 		}
@@ -109,7 +112,8 @@ func (o *openai) parse(_ http.Header, data []byte) (req Request, err error) {
 }
 
 func (*openai) chunk(s *stream, req Request, choices, usage string) {
-	s.event("", `{"id":"chatcmpl-%d","object":"chat.completion.chunk","created":1700000000,"model":%q,"choices":[%s],"usage":%s}`, s.id, req.Model, choices, usage)
+	s.event("", `{"id":"chatcmpl-%d","object":"chat.completion.chunk","created":1700000000,"model":%q,"choices":[%s],"usage":%s}`,
+		s.id, req.Model, choices, usage)
 }
 
 func (o *openai) delta(s *stream, req Request, format string, args ...any) {
@@ -127,7 +131,8 @@ func (o *openai) finish(s *stream, req Request, reply Reply) {
 	stop := "stop"
 	for i, call := range reply.Calls {
 		stop = "tool_calls"
-		o.delta(s, req, `{"content":null,"tool_calls":[{"index":%d,"id":"call_%d_%d","type":"function","function":{"name":%q,"arguments":""}}]}`, i, s.id, i, call.Name)
+		o.delta(s, req, `{"content":null,"tool_calls":[{"index":%d,"id":"call_%d_%d","type":"function","function":{"name":%q,"arguments":""}}]}`,
+			i, s.id, i, call.Name)
 		for _, text := range fragments(call.Arguments) {
 			o.delta(s, req, `{"tool_calls":[{"index":%d,"function":{"arguments":%s}}]}`, i, text)
 		}

@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/panics"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
@@ -86,7 +87,7 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
 	defer exited(nil)
-	watcher.Go(func() {
+	watch := func() {
 		for wake.Sleep(ctx, time.Second) {
 			if running, err := e.has(ctx, spec); err == nil && !running {
 				logs, _ := exec.CommandContext(ctx, string(e), "logs", "--tail=20", name(spec)).CombinedOutput()
@@ -94,7 +95,8 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 					strings.TrimSpace(string(logs))))
 			}
 		}
-	})
+	}
+	watcher.Go(func() { panics.Log("the workspace "+spec.ID, watch) })
 	return dir.AwaitAgent(ctx)
 }
 
@@ -126,7 +128,8 @@ func (d *Driver) runArgs(ctx context.Context, e engine, spec workspace.Spec) []s
 // mount returns a --mount option, which both engines read as a line of CSV.
 func mount(source, target string, options ...string) string {
 	var line strings.Builder
-	_ = csv.NewWriter(&line).WriteAll([][]string{append([]string{"type=bind", "source=" + source, "target=" + target}, options...)}) // a Builder cannot fail
+	fields := append([]string{"type=bind", "source=" + source, "target=" + target}, options...)
+	_ = csv.NewWriter(&line).WriteAll([][]string{fields}) // A Builder cannot fail.
 	return "--mount=" + strings.TrimSpace(line.String())
 }
 

@@ -66,7 +66,8 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 			err = errors.New(status.String())
 		default:
 			var conn net.Conn
-			if conn, err = d.Dial(ctx, spec); err == nil {
+			conn, err = d.Dial(ctx, spec)
+			if err == nil {
 				return conn.Close()
 			}
 		}
@@ -113,7 +114,8 @@ func (d *Driver) Dial(ctx context.Context, spec workspace.Spec) (net.Conn, error
 	conn, err := d.Client.Exec(ctx, name(spec), containerName, executable, "agent", "--relay", "--socket", socket)
 	if err == nil {
 		stop := context.AfterFunc(ctx, func() { conn.Close() })
-		if _, err = io.ReadFull(conn, make([]byte, 1)); stop() && err == nil {
+		_, err = io.ReadFull(conn, make([]byte, 1))
+		if stop() && err == nil {
 			return conn, nil
 		}
 		conn.Close()

@@ -64,7 +64,7 @@ func claim(spec workspace.Spec) manifest {
 	if class := spec.Template.StorageClass; class != "" {
 		fields = fields.With("storageClassName", wire.Quote(class))
 	}
-	return manifest{metadata(spec), json.RawMessage(fields.Raw())}
+	return manifest{Metadata: metadata(spec), Spec: json.RawMessage(fields.Raw())}
 }
 
 func (d *Driver) pod(spec workspace.Spec) (manifest, error) {
@@ -85,7 +85,7 @@ func (d *Driver) pod(spec workspace.Spec) (manifest, error) {
 	if err := cmp.Or(base.Compact(), extra.Compact()); err != nil {
 		return manifest{}, fmt.Errorf("the template's pod: %w", err)
 	}
-	return manifest{metadata(spec), json.RawMessage(merge(base, extra))}, nil
+	return manifest{Metadata: metadata(spec), Spec: json.RawMessage(merge(base, extra))}, nil
 }
 
 // merge adds extra to base. Objects are merged by member, and lists of objects

@@ -11,29 +11,23 @@ import (
 	"sync"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/panics"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
 // maxWorkers bounds the turns that one replica runs at once. More wait.
 const maxWorkers = 1000
 
-type timing struct {
-	// lease is how long a dead replica's chats stand still.
-	lease time.Duration
-	// retry is the pause after a first failed request. It doubles from there.
-	retry time.Duration
-}
+func (s *Service) leaseTime() time.Duration { return cmp.Or(s.lease, 6*time.Second) }
 
-func (s *Service) leaseTime() time.Duration { return cmp.Or(s.timing.lease, 6*time.Second) }
-
-// Why a worker's context ends, other than at shutdown.
+// These are the causes with which a worker's context ends, other than at a shutdown.
 var (
 	errInterrupted = errors.New("interrupted")
 	errLeaseLost   = errors.New("another worker holds the chat's lease")
 )
 
-// handingBack reports whether a worker's context ended for a shutdown.
-func handingBack(ctx context.Context) bool {
+// shuttingDown reports whether a worker's context ended for a shutdown.
+func shuttingDown(ctx context.Context) bool {
 	cause := context.Cause(ctx)
 	return cause != nil && !errors.Is(cause, errInterrupted) && !errors.Is(cause, errLeaseLost)
 }
@@ -45,11 +39,15 @@ func (s *Service) Run(ctx context.Context) {
 	defer d.running.Wait()
 	for {
 		changed := s.Changed().Wait()
-		busy, err := d.dispatch(ctx)
+		var busy bool
+		err := panics.Catch("the dispatcher of chats", func() (err error) {
+			busy, err = d.dispatch(ctx)
+			return err
+		})
 		if err != nil && ctx.Err() == nil {
 			slog.Warn("chats are stalled", "error", err)
 		}
-		// Nothing announces that a lease has run out.
+		// Nothing announces that a lease has run out, so the dispatcher polls while any chat is busy.
 		pause := time.Minute
 		if busy || err != nil {
 			pause = s.leaseTime() / 8
@@ -69,10 +67,13 @@ type dispatcher struct {
 	renewed time.Time
 	running sync.WaitGroup
 
+	// mu guards workers, which maps each lease held here to what cancels its worker.
 	mu      sync.Mutex
-	workers map[string]context.CancelCauseFunc // by lease
+	workers map[string]context.CancelCauseFunc
 }
 
+// dispatch renews the leases held here, claims free ones, and cancels the workers
+// that were interrupted or have lost theirs. It reports whether any chat is busy.
 func (d *dispatcher) dispatch(ctx context.Context) (busy bool, err error) {
 	d.mu.Lock()
 	mine := maps.Clone(d.workers)
@@ -90,7 +91,8 @@ func (d *dispatcher) dispatch(ctx context.Context) (busy bool, err error) {
 	}
 	for _, l := range leases {
 		if cancel, ok := mine[l.Lease]; ok {
-			if delete(mine, l.Lease); l.Status == store.ChatInterrupting {
+			delete(mine, l.Lease)
+			if l.Status == store.ChatInterrupting {
 				cancel(errInterrupted)
 			}
 		} else if time.Now().After(l.Until) && (room > 0 || l.Status == store.ChatInterrupting) {
@@ -112,8 +114,9 @@ func (d *dispatcher) claim(ctx context.Context, id string) error {
 			return errLeaseLost
 		}
 		e.Lease, e.LeaseUntil = lease, time.Now().Add(d.leaseTime())
-		if e.Workers++; e.Status != store.ChatInterrupting {
-			e.Draft = "" // the reply will be asked for again
+		e.Workers++
+		if e.Status != store.ChatInterrupting {
+			e.Draft = "" // The reply will be asked for again.
 		}
 		return nil
 	})
@@ -128,8 +131,9 @@ func (d *dispatcher) claim(ctx context.Context, id string) error {
 	d.workers[lease] = cancel
 	d.running.Go(func() {
 		defer cancel(nil)
-		w := &worker{Service: d.Service, chat: e.Chat, partial: e.Draft}
-		if err := w.run(ctx); err != nil {
+		turn := &Turn{service: d.Service, chat: e.Chat, partial: e.Draft}
+		err := panics.Catch("the chat "+id, func() error { return turn.work(ctx) })
+		if err != nil {
 			slog.Warn("a chat will resume from its last step", "chat", id, "error", err)
 		}
 		d.mu.Lock()
