@@ -7,12 +7,10 @@ import (
 	"maps"
 	"reflect"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tailscale/hujson"
-	"golang.org/x/text/encoding/charmap"
 
 	"github.com/patchbay/patchbay/internal/base/spell"
 	"github.com/patchbay/patchbay/internal/base/textfile"
@@ -29,11 +27,7 @@ type document struct {
 }
 
 func parseDocument(path string, data []byte) (*document, error) {
-	text, _ := textfile.Decode(data)
-	if !utf8.Valid(text) {
-		// What Notepad calls ANSI. Every byte has a meaning in it.
-		text, _ = charmap.Windows1252.NewDecoder().Bytes(text)
-	}
+	text := textfile.DecodeOrANSI(data)
 	d := &document{path: path, text: append(normalizeLines(text), '\n')}
 	if bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxBrackets {
 		return nil, fmt.Errorf("%s has more than %d objects and lists", path, maxBrackets)

@@ -246,7 +246,7 @@ func (s *Server) WriteFile(_ context.Context, req *agentv1.WriteFileRequest) (*a
 		if usesCRLF(old) && !strings.Contains(text, "\r") {
 			text = withEndings(text, true)
 		}
-		data = enc.encode(text)
+		data = encodeText(text, enc)
 	}
 	if err := s.save(name, data); err != nil {
 		return nil, fileError(req.Path, err)
@@ -279,7 +279,7 @@ func (s *Server) EditFile(_ context.Context, req *agentv1.EditFileRequest) (*age
 	if err != nil {
 		return nil, errorf(connect.CodeInvalidArgument, "%q was not changed: %w", req.Path, err)
 	}
-	if err := s.save(name, enc.encode(text)); err != nil {
+	if err := s.save(name, encodeText(text, enc)); err != nil {
 		return nil, fileError(req.Path, err)
 	}
 	return &agentv1.EditFileResponse{Replacements: int32(n)}, nil

@@ -2,77 +2,33 @@ package agent
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
-// encoding is how a text file is stored, named by its byte order mark.
-type encoding string
-
-const (
-	plainUTF8  encoding = ""
-	markedUTF8 encoding = "\xef\xbb\xbf"
-	utf16LE    encoding = "\xff\xfe"
-	utf16BE    encoding = "\xfe\xff"
-)
-
-type byteOrder interface {
-	binary.ByteOrder
-	binary.AppendByteOrder
-}
-
-// order is nil for UTF-8.
-func (e encoding) order() byteOrder {
-	switch e {
-	case utf16LE:
-		return binary.LittleEndian
-	case utf16BE:
-		return binary.BigEndian
-	}
-	return nil
-}
-
-func (e encoding) encode(text string) []byte {
-	data, order := []byte(e), e.order()
-	if e != plainUTF8 {
+// encodeText stores text as a file was stored before, with one byte order mark at most.
+func encodeText(text string, stored textfile.Encoding) []byte {
+	if stored.HasMark() {
 		text = strings.TrimPrefix(text, "\uFEFF")
 	}
-	if order == nil {
-		return append(data, text...)
-	}
-	for _, unit := range utf16.Encode([]rune(text)) {
-		data = order.AppendUint16(data, unit)
-	}
-	return data
+	return stored.Encode([]byte(text))
 }
 
-// decodeText reads data as text, if encoding that text gives data back.
-func decodeText(data []byte) (text string, enc encoding, ok bool) {
-	for _, marked := range []encoding{markedUTF8, utf16LE, utf16BE} {
-		if bytes.HasPrefix(data, []byte(marked)) {
-			enc = marked
-		}
+// decodeText reads data as text, if encoding that text gives data back. UTF-16
+// needs its byte order mark here, because a binary file could pass for it.
+func decodeText(data []byte) (text string, stored textfile.Encoding, ok bool) {
+	decoded, stored := textfile.Decode(data)
+	isText := utf8.Valid(decoded) && bytes.IndexByte(decoded, 0) < 0
+	isPlainUTF8 := stored == textfile.Encoding{}
+	if isText && (isPlainUTF8 || stored.HasMark() && bytes.Equal(stored.Encode(decoded), data)) {
+		return string(decoded), stored, true
 	}
-	body := data[len(enc):]
-	if order := enc.order(); order == nil {
-		text, ok = string(body), utf8.Valid(body)
-	} else {
-		units := make([]uint16, len(body)/2)
-		for i := range units {
-			units[i] = order.Uint16(body[2*i:])
-		}
-		text = string(utf16.Decode(units))
-		ok = bytes.Equal(enc.encode(text), data)
-	}
-	if !ok || strings.Contains(text, "\x00") {
-		return "", plainUTF8, false
-	}
-	return text, enc, true
+	return "", textfile.Encoding{}, false
 }
 
 func isASCII(text string) bool {
