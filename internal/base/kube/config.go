@@ -1,49 +1,23 @@
 package kube
 
 import (
-	"cmp"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
-	"time"
 
-	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/patchbay/patchbay/internal/base/textfile"
 )
 
-const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
-
-// An entry is a cluster, a user or a context of a kubeconfig file.
-type entry struct {
-	Name    string
-	Cluster cluster
-	User    user
-	Context struct{ Cluster, User, Namespace string }
-}
-
-type cluster struct {
-	Server     string
-	ServerName string `yaml:"tls-server-name"`
-	CA         string `yaml:"certificate-authority"`
-	CAData     string `yaml:"certificate-authority-data"`
-}
-
-type user struct {
-	Token     string
-	TokenFile string `yaml:"tokenFile"`
-	Cert      string `yaml:"client-certificate"`
-	CertData  string `yaml:"client-certificate-data"`
-	Key       string `yaml:"client-key"`
-	KeyData   string `yaml:"client-key-data"`
-}
+const namespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
 
 // Connect returns a client for the current context of a kubeconfig file or, if
 // path is empty, for the cluster in which this process runs.
@@ -59,72 +33,83 @@ func Connect(path string) (*Client, error) {
 }
 
 func inCluster() (*Client, error) {
-	host, port := os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT")
-	namespace, err := os.ReadFile(serviceAccountDir + "/namespace")
-	if host == "" || err != nil {
+	config, configErr := rest.InClusterConfig()
+	namespace, err := os.ReadFile(namespaceFile)
+	if configErr != nil || err != nil {
 		return nil, errors.New("this is not a Kubernetes pod with a service account; give --kubeconfig")
 	}
-	return newClient(serviceAccountDir, cluster{Server: "https://" + net.JoinHostPort(host, port), CA: "ca.crt"},
-		user{TokenFile: "token"}, strings.TrimSpace(string(namespace)))
+	return newClient(config, strings.TrimSpace(string(namespace)))
 }
 
 func fromKubeconfig(path string) (*Client, error) {
+	file, err := loadKubeconfig(path)
+	if err != nil {
+		return nil, err
+	}
+	current := clientcmd.NewNonInteractiveClientConfig(*file, "", &clientcmd.ConfigOverrides{}, nil)
+	config, err := current.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("it has no current context with a server")
+	}
+	if err != nil {
+		return nil, err
+	}
+	namespace, _, err := current.Namespace()
+	if err != nil {
+		return nil, err
+	}
+	if config.ExecProvider != nil {
+		restrictPlugin(config.ExecProvider)
+	}
+	return newClient(config, namespace)
+}
+
+// loadKubeconfig reads a kubeconfig in any encoding that a shell saves, and
+// takes the relative paths in it to be beside it.
+func loadKubeconfig(path string) (*clientcmdapi.Config, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	var file struct {
-		Current                   string `yaml:"current-context"`
-		Clusters, Users, Contexts []entry
+	file, err := clientcmd.Load(textfile.DecodeOrANSI(data))
+	if err != nil {
+		return nil, errors.New("it is not valid") // The cause could quote a token.
 	}
-	data, _ = textfile.Decode(data)
-	if yaml.Unmarshal(data, &file) != nil { // The cause could quote a token.
-		return nil, errors.New("it is not valid")
+	for _, cluster := range file.Clusters {
+		cluster.LocationOfOrigin = path
 	}
-	find := func(entries []entry, name string) entry {
-		for _, e := range entries {
-			if e.Name == name {
-				return e
-			}
-		}
-		return entry{}
+	for _, user := range file.AuthInfos {
+		user.LocationOfOrigin = path
 	}
-	current := find(file.Contexts, file.Current).Context
-	c, u := find(file.Clusters, current.Cluster).Cluster, find(file.Users, current.User).User
-	if c.Server == "" || u == (user{}) {
-		return nil, errors.New("its current context needs a server, and a user with a token or a client certificate; credential plugins are not run")
-	}
-	return newClient(filepath.Dir(path), c, u, cmp.Or(current.Namespace, "default"))
+	return file, clientcmd.ResolveLocalPaths(file)
 }
 
-// newClient takes relative paths to be in dir.
-func newClient(dir string, c cluster, u user, namespace string) (*Client, error) {
-	resolve := func(path string) string {
-		if path == "" || filepath.IsAbs(path) {
-			return path
+// restrictPlugin keeps a credential plugin from prompting, since nobody watches
+// a daemon's terminal. It also blanks Patchbay's own variables, such as the
+// master key, which the plugin would inherit with the rest of the environment.
+func restrictPlugin(plugin *clientcmdapi.ExecConfig) {
+	plugin.StdinUnavailable = true
+	plugin.StdinUnavailableMessage = "Patchbay runs it without a terminal"
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "PATCHBAY_") {
+			plugin.Env = append(plugin.Env, clientcmdapi.ExecEnvVar{Name: name})
 		}
-		return filepath.Join(dir, path)
 	}
-	var errs []error
-	read := func(path, inline string) []byte {
-		data, err := base64.StdEncoding.DecodeString(inline)
-		if inline == "" && path != "" {
-			data, err = os.ReadFile(resolve(path))
-		}
-		errs = append(errs, err)
-		return data
+}
+
+func newClient(config *rest.Config, namespace string) (*Client, error) {
+	// The only object that client-go has to decode is the Status of a refusal.
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent = "patchbay"
+	config.WarningHandler = rest.NoWarnings{}
+	config.QPS = -1 // The server limits requests with 429. The default of five a second would stall a team.
+
+	client, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, err
 	}
-	trust := &tls.Config{ServerName: c.ServerName}
-	if ca := read(c.CA, c.CAData); len(ca) > 0 {
-		trust.RootCAs = x509.NewCertPool()
-		trust.RootCAs.AppendCertsFromPEM(ca)
-	}
-	if cert := read(u.Cert, u.CertData); len(cert) > 0 {
-		pair, err := tls.X509KeyPair(cert, read(u.Key, u.KeyData))
-		trust.Certificates, errs = []tls.Certificate{pair}, append(errs, err)
-	}
-	return &Client{
-		Namespace: namespace, server: strings.TrimRight(c.Server, "/"), token: u.Token, tokenFile: resolve(u.TokenFile),
-		http: &http.Client{Transport: &http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}},
-	}, errors.Join(errs...)
+	return &Client{Namespace: namespace, rest: client}, nil
 }

@@ -31,24 +31,23 @@ func (e *ExitError) Error() string { return e.Message }
 // Exec runs a command in a container, and returns its standard input and
 // output as a connection. ctx bounds only the start.
 func (c *Client) Exec(ctx context.Context, pod, container string, argv ...string) (net.Conn, error) {
-	header, err := c.header()
-	if err != nil {
-		return nil, err
-	}
 	query := url.Values{"container": {container}, "command": argv, "stdin": {"true"}, "stdout": {"true"}, "stderr": {"true"}}
-	ws, resp, err := websocket.Dial(ctx, c.url("pods/"+pod+"/exec?"+query.Encode()), &websocket.DialOptions{ //nolint:bodyclose // Dial does.
-		HTTPClient: c.http, HTTPHeader: header, Subprotocols: []string{"v5.channel.k8s.io", "v4.channel.k8s.io"},
-	})
+	address := c.request(http.MethodGet, "pods/"+pod+"/exec?"+query.Encode()).URL()
+	options := &websocket.DialOptions{HTTPClient: c.rest.Client, Subprotocols: []string{"v5.channel.k8s.io", "v4.channel.k8s.io"}}
+	ws, resp, err := websocket.Dial(ctx, address.String(), options) //nolint:bodyclose // Dial closes it.
 	if err != nil && resp != nil && resp.StatusCode != http.StatusSwitchingProtocols {
-		body, _ := io.ReadAll(resp.Body) // It is in memory.
-		return nil, refusalOf(resp, body)
-	} else if err != nil {
+		refused := refusal{status: resp.StatusCode, Message: resp.Status}
+		_ = json.NewDecoder(resp.Body).Decode(&refused) // A proxy's answer has no message to read.
+		return nil, refused.asFault()
+	}
+	if err != nil {
 		return nil, err
 	}
 	return &execConn{Conn: websocket.NetConn(context.Background(), ws, websocket.MessageBinary), ws: ws}, nil
 }
 
-// An execConn has deadlines only for writing.
+// An execConn is the standard input and output of a command in a container. Its
+// deadlines apply only to writing.
 type execConn struct {
 	net.Conn
 	ws     *websocket.Conn
@@ -74,10 +73,12 @@ func (c *execConn) Read(p []byte) (int, error) {
 			c.stderr = append(c.stderr, message[1:]...)
 		case message[0] == status:
 			var end struct{ Status, Reason, Message string }
-			if _ = json.Unmarshal(message[1:], &end); end.Status == "Success" {
+			_ = json.Unmarshal(message[1:], &end) // A status that cannot be read is reported as a failure below.
+			if end.Status == "Success" {
 				return 0, io.EOF
-			} else if end.Reason == "NonZeroExitCode" {
-				return 0, &ExitError{string(bytes.TrimSpace(c.stderr))}
+			}
+			if end.Reason == "NonZeroExitCode" {
+				return 0, &ExitError{Message: string(bytes.TrimSpace(c.stderr))}
 			}
 			return 0, fmt.Errorf("exec in a pod: %s", end.Message)
 		}

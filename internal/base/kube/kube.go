@@ -1,20 +1,22 @@
-// Package kube is the little of a Kubernetes client that Patchbay needs: JSON
-// requests for the core objects of one namespace, and exec. client-go would
-// add a third to the memory of a daemon that mostly runs on laptops.
+// Package kube makes the Kubernetes requests that Patchbay needs: JSON requests
+// for the core objects of one namespace, and exec. client-go reads kubeconfigs,
+// runs credential plugins and retries. Its typed clients are not used, because
+// they are most of its size.
 package kube
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 )
@@ -43,9 +45,7 @@ type Metadata struct {
 type Client struct {
 	Namespace string
 
-	server           string
-	token, tokenFile string
-	http             *http.Client
+	rest *rest.RESTClient
 }
 
 // In returns a client for another namespace, or the same if that is empty.
@@ -55,66 +55,66 @@ func (c Client) In(namespace string) *Client {
 }
 
 // Close closes the connections that are idle.
-func (c *Client) Close() { c.http.CloseIdleConnections() }
-
-// url takes a path that does not start with a slash to be in the namespace.
-func (c *Client) url(path string) string {
-	if strings.HasPrefix(path, "/") {
-		return c.server + path
+func (c *Client) Close() {
+	if c.rest.Client != nil && c.rest.Client.Transport != nil {
+		utilnet.CloseIdleConnectionsFor(c.rest.Client.Transport)
 	}
-	return c.server + "/api/v1/namespaces/" + url.PathEscape(c.Namespace) + "/" + path
 }
 
-// header reads the token's file each time, since the kubelet replaces it.
-func (c *Client) header() (http.Header, error) {
-	h, token := http.Header{"User-Agent": {"patchbay"}}, c.token
-	if c.tokenFile != "" {
-		data, err := os.ReadFile(c.tokenFile)
-		if err != nil {
-			return nil, err
+// request begins a request for a path, which may have a query. A path that does
+// not start with a slash is in the client's namespace.
+func (c *Client) request(method, path string) *rest.Request {
+	path, rawQuery, _ := strings.Cut(path, "?")
+	if !strings.HasPrefix(path, "/") {
+		path = "/api/v1/namespaces/" + c.Namespace + "/" + path
+	}
+	request := c.rest.Verb(method).AbsPath(path)
+	query, _ := url.ParseQuery(rawQuery) // Callers encode it with url.Values.
+	for name, values := range query {
+		for _, value := range values {
+			request.Param(name, value)
 		}
-		token = strings.TrimSpace(string(data))
 	}
-	if token != "" {
-		h.Set("Authorization", "Bearer "+token)
-	}
-	return h, nil
+	return request
 }
 
 // Do sends in to a path such as "pods/NAME", and reads the answer into out.
-// Either may be nil.
+// Either may be nil. A request that the server asks to have repeated later, as
+// it does with 429 when it is overloaded, is repeated.
 func (c *Client) Do(ctx context.Context, method, path string, in, out any) error {
-	var body bytes.Buffer
+	request := c.request(method, path)
 	if in != nil {
-		if err := json.NewEncoder(&body).Encode(in); err != nil {
+		body, err := json.Marshal(in)
+		if err != nil {
 			return err
 		}
+		request.SetHeader("Content-Type", "application/json").Body(body)
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, method, c.url(path), &body)
-	if err == nil {
-		req.Header, err = c.header()
+	result := request.Do(ctx)
+	if err := result.Error(); err != nil {
+		return describeFailure(err)
 	}
-	if err != nil {
-		return err
+	if out == nil {
+		return nil
 	}
-	req.Header.Set("Content-Type", "application/json")
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return fault.Unavailable.Errorf("the Kubernetes API is not answering: %w", errors.Unwrap(err))
-	}
-	defer resp.Body.Close()
-	answer, err := io.ReadAll(resp.Body)
-	switch {
-	case resp.StatusCode/100 != 2:
-		return refusalOf(resp, answer)
-	case err != nil || out == nil:
-		return err
-	}
+	answer, _ := result.Raw() // Its error was checked above.
 	return json.Unmarshal(answer, out)
 }
 
+// describeFailure turns an error of client-go into one that a user may see.
+func describeFailure(err error) error {
+	if refused, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return refusal{status: int(refused.ErrStatus.Code), Message: refused.ErrStatus.Message}.asFault()
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err
+	}
+	return fault.Unavailable.Errorf("the Kubernetes API is not answering: %w", err)
+}
+
+// A refusal is an answer of the API server that is not a success.
 type refusal struct {
 	status  int
 	Message string `json:"message"`
@@ -126,8 +126,6 @@ func (r refusal) Is(target error) bool {
 	return target == ErrNotFound && r.status == http.StatusNotFound || target == ErrConflict && r.status == http.StatusConflict
 }
 
-func refusalOf(resp *http.Response, body []byte) error {
-	r := refusal{status: resp.StatusCode, Message: resp.Status}
-	_ = json.Unmarshal(body, &r) // A proxy's answer is no Status.
+func (r refusal) asFault() error {
 	return fault.Unavailable.Errorf("the Kubernetes API refused: %w", r)
 }
