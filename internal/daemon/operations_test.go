@@ -126,6 +126,8 @@ func TestATraceGoesFromClientToServer(t *testing.T) {
 	t.Cleanup(collector.Close)
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
 	t.Setenv("OTEL_EXPORTER_OTLP_HEADERS", "api-key=a%20b")
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
+	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "10")
 	d := daemontest.Start(t, daemontest.Servers("s", fake.Script{}.Entry()))
 	const trace, parent = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
 	for _, inHeader := range []bool{false, true} {
@@ -141,8 +143,9 @@ func TestATraceGoesFromClientToServer(t *testing.T) {
 		if len(passed) != 4 || passed[1] != trace || passed[2] == parent {
 			t.Fatalf("the server got %q", passed)
 		}
-		span := <-exported
-		contains(t, span, "/v1/traces a b ", `"traceId":"`+trace+`","spanId":"`+passed[2]+`","parentSpanId":"`+parent+`","name":"tools/call do"`)
+		span := strings.ToLower(<-exported)
+		contains(t, span, "/v1/traces a b ", `"traceid":"`+trace+`"`, `"spanid":"`+passed[2]+`"`, `"parentspanid":"`+parent+`"`,
+			`"name":"tools/call do"`)
 		equal(t, strings.Contains(span, "unsaid"), false)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"reflect"
 	"sync/atomic"
 	"time"
@@ -40,7 +39,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	if err := d.openStore(ctx); err != nil {
 		return err
 	}
-	tracer, err := telemetry.NewTracer(os.Getenv)
+	tracer, err := telemetry.NewTracer()
 	if err != nil {
 		slog.Warn(err.Error()) // The variables may be meant for other programs.
 	} else if tracer != nil {

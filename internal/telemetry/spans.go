@@ -1,190 +1,159 @@
 package telemetry
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"net/url"
-	"strconv"
+	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/patchbay/patchbay/internal/base/version"
-	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
-// Spans are sent as OTLP over HTTP in JSON. The official exporter would link
-// gRPC into every `patchbay mcp` for the sake of one small POST.
 const (
-	// Beyond maxQueued, spans are dropped: a slow collector must not slow calls.
-	maxQueued     = 8192
-	exportEvery   = time.Second
-	exportTimeout = 2 * time.Second
+	// These two apply unless the OTEL_BSP variables say otherwise. A span that
+	// does not fit in the queue is dropped, so a slow collector never slows a call.
+	defaultQueueSize  = 8192
+	defaultBatchDelay = time.Second
 
-	kindServer  = 2
-	statusError = 2
+	// shutdownTimeout is how long a daemon that stops waits for the collector.
+	shutdownTimeout = 2 * time.Second
+
+	traceparentKey = "traceparent"
 )
 
-// A Tracer makes spans and exports them.
+var errNotHTTP = errors.New("spans are sent only over HTTP; set OTEL_EXPORTER_OTLP_ENDPOINT to an address such as http://collector:4318")
+
+// A Tracer makes spans, and exports them through OpenTelemetry's SDK.
 type Tracer struct {
-	endpoint string
-	header   http.Header
-	service  string
-	ended    chan *Span
+	provider *sdktrace.TracerProvider
+	tracer   trace.Tracer
 }
 
-// NewTracer returns the tracer that the standard OTEL variables describe, or
-// nil if they name no collector. Run must be running for spans to be sent.
-func NewTracer(getenv func(string) string) (*Tracer, error) {
-	endpoint := getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-	if base := getenv("OTEL_EXPORTER_OTLP_ENDPOINT"); endpoint == "" && base != "" {
-		endpoint = strings.TrimRight(base, "/") + "/v1/traces"
-	}
-	if endpoint == "" || getenv("OTEL_TRACES_EXPORTER") == "none" || strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") {
+// NewTracer returns the tracer that the standard OTEL variables describe. It
+// returns nil if they name no collector, so that calls do no work for tracing.
+// Run must follow, because it stops the tracer's goroutine.
+func NewTracer() (*Tracer, error) {
+	endpoint := exporterSetting("ENDPOINT")
+	if endpoint == "" || os.Getenv("OTEL_TRACES_EXPORTER") == "none" || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
 		return nil, nil
 	}
-	if u, err := url.Parse(endpoint); err != nil || u.Scheme != "http" && u.Scheme != "https" ||
-		cmp.Or(getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), getenv("OTEL_EXPORTER_OTLP_PROTOCOL")) == "grpc" {
-		return nil, fmt.Errorf("spans are sent only over HTTP; set OTEL_EXPORTER_OTLP_ENDPOINT to an address such as %s", "http://collector:4318")
+	address, err := url.Parse(endpoint)
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" || exporterSetting("PROTOCOL") == "grpc" {
+		return nil, errNotHTTP
 	}
-	t := &Tracer{endpoint: endpoint, service: cmp.Or(getenv("OTEL_SERVICE_NAME"), "patchbay"),
-		header: http.Header{"Content-Type": {"application/json"}}, ended: make(chan *Span, maxQueued)}
-	for pair := range strings.SplitSeq(cmp.Or(getenv("OTEL_EXPORTER_OTLP_TRACES_HEADERS"), getenv("OTEL_EXPORTER_OTLP_HEADERS")), ",") {
-		if name, value, ok := strings.Cut(pair, "="); ok {
-			decoded, _ := url.PathUnescape(value) // Then it is meant as it stands.
-			t.header.Set(strings.TrimSpace(name), strings.TrimSpace(cmp.Or(decoded, value)))
-		}
+
+	service, err := resource.New(context.Background(),
+		resource.WithAttributes(attribute.String("service.name", "patchbay"), attribute.String("service.version", version.String())),
+		resource.WithTelemetrySDK(),
+		resource.WithFromEnv(),
+	)
+	if err != nil {
+		slog.Warn("a part of OTEL_RESOURCE_ATTRIBUTES was ignored", "error", err)
 	}
-	return t, nil
+	exporter, err := otlptracehttp.New(context.Background())
+	if err != nil {
+		return nil, fmt.Errorf("spans cannot be sent: %w", err)
+	}
+	provider := sdktrace.NewTracerProvider(
+		sdktrace.WithResource(service),
+		sdktrace.WithBatcher(&loggingExporter{SpanExporter: exporter}, batchOptions()...),
+	)
+	return &Tracer{provider: provider, tracer: provider.Tracer("patchbay")}, nil
 }
 
-// A Span is one request's time in the gateway, in OTLP's shape.
+// exporterSetting reads a setting of the exporter, in the order in which the SDK does.
+func exporterSetting(name string) string {
+	return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+}
+
+// batchOptions gives Patchbay's defaults. An option overrides the environment,
+// so each is left out if its variable is set.
+func batchOptions() (options []sdktrace.BatchSpanProcessorOption) {
+	if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
+		options = append(options, sdktrace.WithMaxQueueSize(defaultQueueSize))
+	}
+	if os.Getenv("OTEL_BSP_SCHEDULE_DELAY") == "" {
+		options = append(options, sdktrace.WithBatchTimeout(defaultBatchDelay))
+	}
+	return options
+}
+
+// Run waits until ctx ends, exports the spans that are left, and stops the tracer.
+func (t *Tracer) Run(ctx context.Context) {
+	<-ctx.Done()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	if err := t.provider.Shutdown(ctx); err != nil {
+		slog.Warn("the last spans were not sent to the collector", "error", err)
+	}
+}
+
+// A loggingExporter logs the first of each run of failures. Left to itself, the
+// SDK prints every failure, outside the daemon's log.
+type loggingExporter struct {
+	sdktrace.SpanExporter
+	failing atomic.Bool
+}
+
+func (e *loggingExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+	err := e.SpanExporter.ExportSpans(ctx, spans)
+	wasFailing := e.failing.Swap(err != nil)
+	if err != nil && !wasFailing {
+		slog.Warn("spans are being lost, because the collector does not take them", "error", err)
+	}
+	return nil
+}
+
+// A Span is one request's time in the gateway.
 type Span struct {
-	TraceID    string      `json:"traceId"`
-	SpanID     string      `json:"spanId"`
-	ParentID   string      `json:"parentSpanId,omitempty"`
-	Name       string      `json:"name"`
-	Kind       int         `json:"kind"`
-	Start      int64       `json:"startTimeUnixNano,string"`
-	End        int64       `json:"endTimeUnixNano,string"`
-	Attributes []Attribute `json:"attributes"`
-	Status     struct {
-		Code int `json:"code,omitempty"`
-	} `json:"status"`
+	// Name is read by Finish, since a call's target is not known at its start.
+	Name string
 
-	sampled bool
+	span trace.Span
 }
 
-// An Attribute is a named text.
-type Attribute struct {
-	Key   string `json:"key"`
-	Value struct {
-		Text string `json:"stringValue"`
-	} `json:"value"`
-}
-
-func attribute(key, text string) (a Attribute) {
-	a.Key, a.Value.Text = key, text
-	return a
-}
-
-func randomID(size int) string {
-	id := make([]byte, size)
-	rand.Read(id)
-	return hex.EncodeToString(id)
-}
-
-func isID(text string, size int) bool {
-	return len(text) == 2*size && strings.Trim(text, "0123456789abcdef") == "" && strings.Trim(text, "0") != ""
-}
-
-// Start begins a span under a W3C traceparent, and keeps to its sampling
-// decision. Without a valid one, the span starts a trace.
+// Start begins a span under a W3C traceparent. Without a valid one, the span
+// starts a new trace.
 func (t *Tracer) Start(traceparent string) *Span {
-	s := &Span{SpanID: randomID(8), Kind: kindServer, Start: time.Now().UnixNano()}
-	if f := strings.Split(traceparent, "-"); len(f) >= 4 && isID(f[1], 16) && isID(f[2], 8) {
-		if flags, err := strconv.ParseUint(f[3], 16, 8); err == nil {
-			s.TraceID, s.ParentID, s.sampled = f[1], f[2], flags&1 == 1
-			return s
-		}
-	}
-	s.TraceID, s.sampled = randomID(16), true
-	return s
+	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{traceparentKey: traceparent})
+	_, span := t.tracer.Start(ctx, "", trace.WithSpanKind(trace.SpanKindServer))
+	return &Span{span: span}
 }
 
-// Traceparent makes the span the parent of whoever is sent it.
+// Traceparent returns the value that makes this span the parent of a server's.
 func (s *Span) Traceparent() string {
-	if s.sampled {
-		return "00-" + s.TraceID + "-" + s.SpanID + "-01"
-	}
-	return "00-" + s.TraceID + "-" + s.SpanID + "-00"
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(trace.ContextWithSpan(context.Background(), s.span), carrier)
+	return carrier[traceparentKey]
 }
 
 // Set adds an attribute, unless it is empty.
 func (s *Span) Set(key, text string) {
 	if text != "" {
-		s.Attributes = append(s.Attributes, attribute(key, text))
+		s.span.SetAttributes(attribute.String(key, text))
 	}
 }
 
-// Finish ends a span. errorType is empty if it succeeded.
+// Finish ends a span. errorType is empty if the request succeeded.
 func (t *Tracer) Finish(s *Span, errorType string) {
-	if !s.sampled {
-		return
-	}
-	if s.End = time.Now().UnixNano(); errorType != "" {
-		s.Status.Code = statusError
+	s.span.SetName(s.Name)
+	if errorType != "" {
 		s.Set("error.type", errorType)
+		s.span.SetStatus(codes.Error, "")
 	}
-	select {
-	case t.ended <- s:
-	default:
-	}
-}
-
-// Run exports spans until ctx ends, and then those that are left.
-func (t *Tracer) Run(ctx context.Context) {
-	for more, failing := true, false; more; {
-		more = wake.Sleep(ctx, exportEvery)
-		spans := make([]*Span, len(t.ended))
-		for i := range spans {
-			spans[i] = <-t.ended
-		}
-		if len(spans) == 0 {
-			continue
-		}
-		err := t.export(context.WithoutCancel(ctx), spans)
-		if err != nil && !failing {
-			slog.Warn("spans are being lost, because the collector does not take them", "error", err)
-		}
-		failing = err != nil
-	}
-}
-
-func (t *Tracer) export(ctx context.Context, spans []*Span) error {
-	resource, _ := json.Marshal([]Attribute{attribute("service.name", t.service), attribute("service.version", version.String())})
-	list, _ := json.Marshal(spans) // Every field encodes.
-	body := fmt.Appendf(nil, `{"resourceSpans":[{"resource":{"attributes":%s},"scopeSpans":[{"scope":{"name":"patchbay"},"spans":%s}]}]}`, resource, list)
-	ctx, cancel := context.WithTimeout(ctx, exportTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, t.endpoint, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	req.Header = t.header
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	resp.Body.Close()
-	if resp.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered %s", resp.Status)
-	}
-	return nil
+	s.span.End()
 }
