@@ -55,7 +55,7 @@ func (l load) run(ctx context.Context, g *gateway, length time.Duration) (result
 	after, errAfter := g.cpuMicros()
 	all := slices.Concat(times...)
 	slices.Sort(all)
-	return result{float64(all[len(all)/2]) / 1e3, (after - before) / float64(len(all))}, errors.Join(append(errs, err, errAfter)...)
+	return result{median: float64(all[len(all)/2]) / 1e3, cpuPerCall: (after - before) / float64(len(all))}, errors.Join(append(errs, err, errAfter)...)
 }
 
 // A caller writes prepared bytes, since http.Client costs more than a gateway.

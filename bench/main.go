@@ -36,7 +36,8 @@ func main() {
 	default:
 		err = measure(ctx)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -55,7 +56,8 @@ func measure(ctx context.Context) error {
 	}
 	for _, part := range []func() error{r.overStdio, r.overHTTP, r.manyTools} {
 		err := part()
-		if r.stopAll(); err != nil {
+		r.stopAll()
+		if err != nil {
 			return err
 		}
 	}
@@ -76,7 +78,10 @@ func calls(title string, modern bool) []comparison {
 	echo := load{method: "tools/call", tool: "echo", arguments: `{"text":"hello"}`, expect: "hello", modern: modern, callers: 1}
 	crowd := echo
 	crowd.callers = 32
-	return []comparison{{title + ": CPU per call, 32 callers", crowd, cpu}, {title + ": median latency, 1 caller", echo, latency}}
+	return []comparison{
+		{name: title + ": CPU per call, 32 callers", load: crowd, figure: cpu},
+		{name: title + ": median latency, 1 caller", load: echo, figure: latency},
+	}
 }
 
 func (r *rig) overStdio() error {
@@ -90,7 +95,7 @@ func (r *rig) overStdio() error {
 	}
 	blob := load{method: "tools/call", tool: "blob", arguments: "{}", expect: "fox", callers: 1}
 	if err := r.compare(ours, floor, slices.Concat(calls("legacy client, stdio server", false), calls("modern client, stdio server", true),
-		[]comparison{{"latency of a 1 MiB result", blob, latency}})); err != nil {
+		[]comparison{{name: "latency of a 1 MiB result", load: blob, figure: latency}})); err != nil {
 		return err
 	}
 	recovery, err := ours.recovery(r.ctx)
@@ -135,7 +140,7 @@ func (r *rig) manyTools() error {
 		fmt.Printf("%-58s %6.1f MB\n", "memory, 20 servers of 50 tools, "+when, resident)
 		time.Sleep(time.Second)
 	}
-	return r.compare(ours, floor, []comparison{{"CPU to list 1,000 tools", list, cpu}})
+	return r.compare(ours, floor, []comparison{{name: "CPU to list 1,000 tools", load: list, figure: cpu}})
 }
 
 func (r *rig) compare(ours, floor *gateway, comparisons []comparison) error {

@@ -66,7 +66,8 @@ func (r *rig) start(ready string, env []string, argv func(address string) []stri
 	defer cancel()
 	for wake.Sleep(ctx, 20*time.Millisecond) {
 		if resp, err := http.Get("http://" + address + ready); err == nil {
-			if resp.Body.Close(); resp.StatusCode != http.StatusServiceUnavailable {
+			resp.Body.Close()
+			if resp.StatusCode != http.StatusServiceUnavailable {
 				return &gateway{pid: cmd.Process.Pid, url: "http://" + address}, nil
 			}
 		}

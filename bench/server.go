@@ -50,7 +50,8 @@ func runServer(args []string) error {
 	}
 	for lines := wire.NewLineReader(os.Stdin, 64<<10, 1<<30); err == nil; {
 		var line []byte
-		if line, err = lines.Next(); err == nil {
+		line, err = lines.Next()
+		if err == nil {
 			_, err = os.Stdout.Write(answer(line))
 		}
 	}
@@ -61,10 +62,12 @@ func runServer(args []string) error {
 func tool(name string) wire.Raw {
 	var properties wire.Object
 	for _, property := range []string{"owner", "project", "query", "state", "label", "cursor"} {
-		properties = properties.With(property, fmt.Appendf(nil, `{"type":"string","description":"The %s that the records of %s must have."}`, property, name))
+		properties = properties.With(property,
+			fmt.Appendf(nil, `{"type":"string","description":"The %s that the records of %s must have."}`, property, name))
 	}
-	return fmt.Appendf(nil, `{"name":%q,"description":"Finds the records of %[1]s that match, and returns a page of them with their owners, states and dates.",`+
-		`"inputSchema":{"type":"object","properties":%s},"annotations":{"readOnlyHint":true}}`, name, properties.Raw())
+	return fmt.Appendf(nil,
+		`{"name":%q,"description":"Finds the records of %[1]s that match, and returns a page of them with their owners, states and dates.",`+
+			`"inputSchema":{"type":"object","properties":%s},"annotations":{"readOnlyHint":true}}`, name, properties.Raw())
 }
 
 func servePosts(address string, answer func(body []byte) ([]byte, error)) error {

@@ -40,7 +40,7 @@ func newBrowser(t *testing.T, s *site) *browser {
 	ctx, closeBrowser := chromedp.NewContext(ctx)
 	var wg sync.WaitGroup
 	t.Cleanup(func() { closeBrowser(); closeAllocator(); wg.Wait() })
-	b := &browser{t, ctx, s.Base}
+	b := &browser{t: t, ctx: ctx, base: s.Base}
 	b.do(chromedp.EmulateViewport(1280, 800))
 	messages := chromedp.Console(ctx)
 	wg.Go(func() {

@@ -37,10 +37,15 @@ func TestConformanceAsAServer(t *testing.T) {
 		required       int
 		entry          func(*testing.T) string
 	}{
-		{"HTTP", wire.LatestLegacy, 30, func(t *testing.T) string { return overHTTP(t, "false") }},
-		{"HTTP", wire.Modern, 37, func(t *testing.T) string { return overHTTP(t, "true") }},
-		{"stdio", wire.LatestLegacy, 30, func(*testing.T) string { return `{"command": "` + fixtures + `", "protocol": "legacy"}` }},
-		{"stdio", wire.Modern, 37, func(*testing.T) string { return commandEntry(fixtures) }},
+		{name: "HTTP", revision: wire.LatestLegacy, required: 30, entry: func(t *testing.T) string { return overHTTP(t, "false") }},
+		{name: "HTTP", revision: wire.Modern, required: 37, entry: func(t *testing.T) string { return overHTTP(t, "true") }},
+		{
+			name:     "stdio",
+			revision: wire.LatestLegacy,
+			required: 30,
+			entry:    func(*testing.T) string { return `{"command": "` + fixtures + `", "protocol": "legacy"}` },
+		},
+		{name: "stdio", revision: wire.Modern, required: 37, entry: func(*testing.T) string { return commandEntry(fixtures) }},
 	} {
 		t.Run(run.name+" "+run.revision, func(t *testing.T) {
 			s := newSite(t, daemontest.Servers("s", run.entry(t))).serve("--no-auth")

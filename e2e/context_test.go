@@ -38,12 +38,15 @@ func TestContextFollowsARunningWorkspace(t *testing.T) {
 	// The server is a shell script, since the sandbox hides this machine's peers.
 	write("server.sh", `while read -r line; do
 		id=$(printf %s "$line" | sed -n 's/^{"jsonrpc":"2.0","id":\([0-9]*\).*/\1/p')
-		[ -z "$id" ] || printf '{"id":%s,"result":{"capabilities":{"tools":{}},"tools":[{"name":"where"}],"content":[{"type":"text","text":"in %s"}]}}\n' "$id" "$PATCHBAY_WORKSPACE"
+		content='"content":[{"type":"text","text":"in '"$PATCHBAY_WORKSPACE"'"}]'
+		[ -z "$id" ] || printf '{"id":%s,"result":{"capabilities":{"tools":{}},"tools":[{"name":"where"}],%s}}\n' "$id" "$content"
 	done`, "")
 	write(".mcp.json", `{"mcpServers": {"own": {"command": "sh", "args": ["server.sh"]}}}`, "servers approve own")
 	s.run("servers", "approve", "own", "--yes")
 	s.Await("own", catalog.Ready)
-	daemontest.Eventually(t, "the snapshot has its tool", func() bool { return strings.Contains(s.run("context", "resync", "-w", "w", "--json"), `"where"`) })
+	daemontest.Eventually(t, "the snapshot has its tool", func() bool {
+		return strings.Contains(s.run("context", "resync", "-w", "w", "--json"), `"where"`)
+	})
 	request := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"own__where"}}`
 	contains(t, c.call("workspace_exec", fmt.Sprintf(`{"workspace": "w", "command": %q}`, "echo '"+request+"' | patchbay mcp")), "in ws_")
 	if strings.Contains(strings.Join(c.tools(), " "), "own__") {

@@ -95,7 +95,8 @@ func TestDashboardReview(t *testing.T) {
 
 	// What an agent adds is removed, or inspected and approved.
 	for _, name := range []string{"easel", "junk"} {
-		s.API("POST /import", fmt.Sprintf(`{"servers": [{"name": %q, "quarantine": true, "entry": %s}]}`, name, fake.Script{Tools: fake.Tools(name)}.Entry()), nil)
+		s.API("POST /import",
+			fmt.Sprintf(`{"servers": [{"name": %q, "quarantine": true, "entry": %s}]}`, name, fake.Script{Tools: fake.Tools(name)}.Entry()), nil)
 	}
 	b.agree("#review-junk", "Remove")
 	b.gone("#review-junk")
@@ -120,7 +121,8 @@ func TestDashboardSignsInAtProviders(t *testing.T) {
 	oauthtest.Guard(t, personal, oauthtest.Settings{})
 	oauthtest.Guard(t, common, oauthtest.Settings{})
 	s := newSite(t, daemontest.Servers("docs", personal.Entry(), "wiki", common.Entry(`"share": "global"`)))
-	s.serve("--public-url", s.Base, "--oidc-issuer", company.URL, "--oidc-client-id", "patchbay", "--oidc-admin-group", "ops", "--oidc-auditor-group", "audit", "--oidc-member-group", "eng")
+	s.serve("--public-url", s.Base, "--oidc-issuer", company.URL, "--oidc-client-id", "patchbay", "--oidc-admin-group", "ops",
+		"--oidc-auditor-group", "audit", "--oidc-member-group", "eng")
 	b := newBrowser(t, s)
 	signIn := func(group string) {
 		company.AtKeyboard.Store(&ssotest.Person{Subject: group, Email: group + "@example.com", Verified: true, Groups: []string{group}})

@@ -38,7 +38,11 @@ func TestDashboardServers(t *testing.T) {
 	dir := t.TempDir()
 	starts, gate := filepath.Join(dir, "starts"), filepath.Join(dir, "gate")
 	succeed(t, os.WriteFile(gate, nil, 0o600))
-	script := fake.Script{Tools: []json.RawMessage{definition("paint", "Paints a picture. "+markup), definition("erase", "Removes ink.")}, StartsFile: starts, WaitFor: gate}
+	script := fake.Script{
+		Tools:      []json.RawMessage{definition("paint", "Paints a picture. "+markup), definition("erase", "Removes ink.")},
+		StartsFile: starts,
+		WaitFor:    gate,
+	}
 	s := newSite(t, "{}").serve()
 	b := signedIn(t, s)
 
@@ -124,7 +128,8 @@ func TestDashboardServers(t *testing.T) {
 	// A changed tool is reviewed.
 	b.visit("/review")
 	b.see("main", "Nothing to review")
-	s.API("POST /tools/easel__erase/call", fmt.Sprintf(`{"arguments": {"setTools": [%s], "announce": 1}}`, definition("erase", "Removes\u200b ink.")), nil)
+	s.API("POST /tools/easel__erase/call",
+		fmt.Sprintf(`{"arguments": {"setTools": [%s], "announce": 1}}`, definition("erase", "Removes\u200b ink.")), nil)
 	b.see("#review-easel .added mark", "<U+200B>")
 	b.see("#navigation .pill", "1")
 	b.click("#review-easel", "Approve")
@@ -283,7 +288,8 @@ func assistant(r llmtest.Request) llmtest.Reply {
 func TestDashboardWork(t *testing.T) {
 	repo := workspacetest.Repository(t, map[string]string{"a.txt": "one\n", "AGENTS.md": "Be brief.",
 		"extra/deploy/SKILL.md": "---\nname: deploy\ndescription: Ships it.\n---\nRun make.\n"})
-	s := workspaceSite(t, fmt.Sprintf(`{"mcpServers": {"easel": %s}, "rules": [{"tool": "patchbay/workspace_write_file", "when": "user.agent", "action": "ask"}],
+	s := workspaceSite(t,
+		fmt.Sprintf(`{"mcpServers": {"easel": %s}, "rules": [{"tool": "patchbay/workspace_write_file", "when": "user.agent", "action": "ask"}],
 		"templates": {"app": {"repo": %q, "setup": "echo building $PARAM_TARGET", "parameters": {"target": {}}}}}`, fake.Script{}.Entry(), repo))
 	b := signedIn(t, s)
 

@@ -32,7 +32,8 @@ func (s *site) typescript(era string) func(tool, arguments string) string {
 		s.T.Fatal(err)
 	}
 	s.T.Cleanup(func() {
-		if steps.Close(); cmd.Wait() != nil {
+		steps.Close()
+		if cmd.Wait() != nil {
 			s.T.Error("the TypeScript client failed")
 		}
 	})

@@ -44,7 +44,8 @@ func TestKubernetes(t *testing.T) {
 		inCluster(t, dir)
 		return
 	}
-	for _, program := range strings.Fields("setpriv unshare busybox openssl curl runc containerd etcd kube-apiserver kube-controller-manager kubelet helm initdb") {
+	for _, program := range strings.Fields(
+		"setpriv unshare busybox openssl curl runc containerd etcd kube-apiserver kube-controller-manager kubelet helm initdb") {
 		need(t, program)
 	}
 	if os.Geteuid() != 0 && os.Getenv("CI") == "" {
@@ -55,7 +56,8 @@ func TestKubernetes(t *testing.T) {
 		"sh", "-c", `"$@"; exit $?`, "init", os.Args[0], "-test.run=^TestKubernetes$", "-test.v", "-test.timeout=5m")
 	cmd.Env = append(os.Environ(), clusterDirVariable+"="+dir, programVariable+"="+patchbay(t), "HOME="+dir)
 	output, err := cmd.CombinedOutput()
-	if t.Logf("%s", output); err != nil {
+	t.Logf("%s", output)
+	if err != nil {
 		logs, _ := exec.Command("sh", "-c", `tail -n 8 "$0"/*.log | cut -c -400`, dir).Output()
 		t.Fatalf("%v\n%s", err, logs)
 	}
@@ -73,7 +75,7 @@ func connectCluster(t *testing.T, kubeconfig string) cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return cluster{client, t}
+	return cluster{Client: client, t: t}
 }
 
 func (c cluster) create(path, format string, args ...any) (created json.RawMessage) {
@@ -119,17 +121,19 @@ func inCluster(t *testing.T, dir string) {
 		admin.create("/api/v1/persistentvolumes", `{"metadata": {"name": "v%d"},
 			"spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "10Gi"}, "hostPath": {"path": %q}}}`, i, volume)
 	}
-	admin.create("secrets", `{"metadata": {"name": "settings"}, "stringData": {"PATCHBAY_DATABASE": %q, "PATCHBAY_ADMIN_TOKEN": %q, "PATCHBAY_MASTER_KEY": %q}}`,
+	admin.create("secrets",
+		`{"metadata": {"name": "settings"}, "stringData": {"PATCHBAY_DATABASE": %q, "PATCHBAY_ADMIN_TOKEN": %q, "PATCHBAY_MASTER_KEY": %q}}`,
 		database, teamToken, strings.SplitN(teamKey, "=", 2)[1])
 
 	template := fmt.Sprintf(`{"driver": "kubernetes", "image": %q, "cpus": 1, "memory": "512MiB", "pod": %s}`, testImage, onTheNode)
 	helm := exec.Command("helm", "install", "patchbay", "../deploy/helm/patchbay", "--kubeconfig", kubeconfig, "--values", "-")
-	helm.Stdin = strings.NewReader(fmt.Sprintf(`{"image": %q, "publicURL": "https://patchbay.test", "secret": "settings", "replicas": 1, "vault": "kubernetes",
+	helm.Stdin = strings.NewReader(
+		fmt.Sprintf(`{"image": %q, "publicURL": "https://patchbay.test", "secret": "settings", "replicas": 1, "vault": "kubernetes",
 		"oidc": {"issuer": "http://127.0.0.1:1", "clientID": "patchbay", "adminGroups": ["on: call"]}, "ingress": {"enabled": true, "tlsSecret": "tls"},
 		"workspaces": {"enabled": true, "namespace": "workspaces", "gatewayURL": "http://127.0.0.1:7420"},
 		"podSpec": %s, "env": {"KUBERNETES_SERVICE_HOST": "10.9.0.1", "KUBERNETES_SERVICE_PORT": "6443"},
 		"config": {"templates": {"pod": %s}, "mcpServers": {"s": %s}}}`,
-		testImage, onTheNode, template, server.Entry(`"headers": {"X-Key": "${MCP_S_KEY}"}`)))
+			testImage, onTheNode, template, server.Entry(`"headers": {"X-Key": "${MCP_S_KEY}"}`)))
 	if output, err := helm.CombinedOutput(); err != nil {
 		t.Fatalf("helm: %v: %s", err, output)
 	}
@@ -163,7 +167,7 @@ func inCluster(t *testing.T, dir string) {
 			t.Errorf("a refusal by the API server would fail the workspace: %v", err)
 		}
 	})
-	t.Run("chart", func(t *testing.T) { testChart(t, cluster{admin.Client, t}) })
+	t.Run("chart", func(t *testing.T) { testChart(t, cluster{Client: admin.Client, t: t}) })
 
 	// A pod that ended with the namespaces would leave its cgroups on the machine.
 	// A controller that has yet to hear of a deletion makes another, so they are repeated.
@@ -184,7 +188,8 @@ func testSecrets(t *testing.T, b vault.Backend) {
 	var wg sync.WaitGroup
 	for i := range 6 { // They all edit one Secret.
 		wg.Go(func() {
-			if err := b.PutSecret(ctx, vault.Key{Subject: k.Subject, UserID: k.UserID, Kind: strings.Repeat("https://", i)}, []byte{byte(i), 255}); err != nil {
+			if err := b.PutSecret(ctx, vault.Key{Subject: k.Subject, UserID: k.UserID, Kind: strings.Repeat("https://", i)},
+				[]byte{byte(i), 255}); err != nil {
 				t.Error(err)
 			}
 		})

@@ -32,7 +32,8 @@ func TestMain(m *testing.M) {
 		return
 	}
 	var err error
-	if binDir, err = os.MkdirTemp("", "patchbay-e2e"); err != nil {
+	binDir, err = os.MkdirTemp("", "patchbay-e2e")
+	if err != nil {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(binDir)
@@ -122,7 +123,8 @@ type site struct {
 func newSite(t testing.TB, configuration string) *site {
 	t.Helper()
 	user := t.TempDir()
-	s := &site{Client: daemontest.Client{T: t, Base: "http://" + freeAddress(t)}, home: daemon.Home(filepath.Join(user, ".patchbay")), project: t.TempDir()}
+	s := &site{Client: daemontest.Client{T: t, Base: "http://" + freeAddress(t)}, home: daemon.Home(filepath.Join(user, ".patchbay")),
+		project: t.TempDir()}
 	s.env = append(os.Environ(), "HOME="+user, "PATCHBAY_HOME=", "PATCHBAY_URL=", "PATCHBAY_TOKEN=", "XDG_CONFIG_HOME=",
 		"CLAUDE_CONFIG_DIR=", "CODEX_HOME=")
 	s.configure(configuration)

@@ -37,7 +37,8 @@ func TestInstalling(t *testing.T) {
 		t.Fatalf("the packages are %v", packages)
 	}
 	run(root, "dpkg", "--root", root, "--log", os.DevNull, "--force-not-root", "--force-bad-path", "--install", packages[0])
-	contains(t, run(root, "dpkg", "--root", root, "--listfiles", "patchbay"), "systemd/user/patchbay.service", "completions/patchbay", "_patchbay", "patchbay.fish")
+	contains(t, run(root, "dpkg", "--root", root, "--listfiles", "patchbay"), "systemd/user/patchbay.service", "completions/patchbay",
+		"_patchbay", "patchbay.fish")
 	if err := os.RemoveAll(clone); err != nil {
 		t.Fatal(err)
 	}

@@ -48,7 +48,8 @@ func startPostgres(t testing.TB) *postgres {
 		p.unprivileged = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 		err = os.Chown(dir, nobody, nobody)
 	}
-	if output, initErr := p.command("initdb", "--auth=trust", "--no-sync", "--username=patchbay", "--encoding=UTF8", "--no-locale").CombinedOutput(); errors.Join(err, initErr) != nil {
+	if output, initErr := p.command("initdb", "--auth=trust", "--no-sync", "--username=patchbay", "--encoding=UTF8",
+		"--no-locale").CombinedOutput(); errors.Join(err, initErr) != nil {
 		t.Fatalf("initdb: %v: %s", errors.Join(err, initErr), output)
 	}
 	p.start()

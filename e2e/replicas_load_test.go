@@ -21,7 +21,8 @@ func TestReplicasLoseNoAnswerUnderLoad(t *testing.T) {
 	const clients, rounds = 8, 40
 	const own = `"share": "session"`
 	database := startPostgres(t).URL
-	configuration := daemontest.Servers("stdio", fake.Script{}.Entry(own), "http", fake.Script{}.Serve(t).Entry(own), "modern", fake.Script{Modern: true}.Entry())
+	configuration := daemontest.Servers("stdio", fake.Script{}.Entry(own), "http", fake.Script{}.Serve(t).Entry(own), "modern",
+		fake.Script{Modern: true}.Entry())
 	a, b := newReplica(t, database, configuration), newReplica(t, database, configuration)
 	workspacetest.Cleanup(t, a.home.Path("workspaces"))
 	front := roundRobin(t, a, b)

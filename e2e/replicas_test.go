@@ -50,7 +50,8 @@ func newReplica(t testing.TB, database, configuration string, env ...string) *si
 // join starts replicas together, and waits until they are ready.
 func join(replicas []*site, flags ...string) {
 	for _, s := range replicas {
-		s.daemon = s.command(append([]string{"serve", "--config", ".mcp.json", "--log-format", "json", "--listen", strings.TrimPrefix(s.Base, "http://")}, flags...)...)
+		s.daemon = s.command(append([]string{"serve", "--config", ".mcp.json", "--log-format", "json", "--listen",
+			strings.TrimPrefix(s.Base, "http://")}, flags...)...)
 		if err := s.daemon.Start(); err != nil {
 			s.T.Fatal(err)
 		}
@@ -170,7 +171,8 @@ func TestReplicasActAsOne(t *testing.T) {
 	for _, m := range append(clients, clients...) {
 		wg.Go(func() { m.Report("oauth__do", fake.Do{}) })
 	}
-	if wg.Wait(); provider.Refreshes() != 1 {
+	wg.Wait()
+	if provider.Refreshes() != 1 {
 		t.Errorf("the token was refreshed %d times", provider.Refreshes())
 	}
 
@@ -190,7 +192,8 @@ func TestReplicasActAsOne(t *testing.T) {
 	if err := a.daemon.Wait(); err != nil {
 		t.Errorf("after SIGTERM: %v", err)
 	}
-	if status, text := b.Do(http.MethodPost, "/mcp", `{"jsonrpc":"2.0","id":1,"method":"ping"}`, wire.HeaderSession, session.Session); status != http.StatusNotFound {
+	if status, text := b.Do(http.MethodPost, "/mcp", `{"jsonrpc":"2.0","id":1,"method":"ping"}`, wire.HeaderSession,
+		session.Session); status != http.StatusNotFound {
 		t.Errorf("a session of a replica that is gone: %d %s", status, text)
 	}
 	log, _ := os.ReadFile(a.home.LogFile())
@@ -290,7 +293,8 @@ func TestReplicasOutliveAKillAndADatabaseRestart(t *testing.T) {
 					written.Store(name, true)
 					writes.Add(1)
 				}
-				if _, text := try(front, "POST", "/mcp", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s__do","arguments":{"text":"pong"}}}`); strings.Contains(text, "pong") {
+				if _, text := try(front, "POST", "/mcp",
+					`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"s__do","arguments":{"text":"pong"}}}`); strings.Contains(text, "pong") {
 					calls.Add(1)
 				}
 				time.Sleep(15 * time.Millisecond)
@@ -310,7 +314,8 @@ func TestReplicasOutliveAKillAndADatabaseRestart(t *testing.T) {
 	database.crash()
 	contains(t, awaitStatus(b.Client, "GET /readyz", http.StatusServiceUnavailable), "database")
 	contains(t, awaitStatus(unseen, "GET "+api.Prefix+"/me", http.StatusServiceUnavailable), "database")
-	if status, text := b.Do(http.MethodPost, api.Prefix+"/tokens", "{}"); status != http.StatusServiceUnavailable || !strings.Contains(text, "database") {
+	if status, text := b.Do(http.MethodPost, api.Prefix+"/tokens", "{}"); status != http.StatusServiceUnavailable ||
+		!strings.Contains(text, "database") {
 		t.Errorf("a new token without the database: %d %s", status, text)
 	}
 	database.start()

@@ -99,7 +99,7 @@ func connect(t testing.TB, transport mcp.Transport, version string, options *mcp
 	if got := session.InitializeResult().ProtocolVersion; got != version {
 		t.Fatalf("agreed on %s, not %s", got, version)
 	}
-	return goClient{session, t}
+	return goClient{ClientSession: session, t: t}
 }
 
 // call calls a tool, which must succeed, and returns its text.

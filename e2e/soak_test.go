@@ -114,7 +114,8 @@ func (s *soak) configuration() string {
 	for i, edition := range s.edition {
 		script := fake.Script{Name: fmt.Sprint(s.dir, " ", edition), Modern: i%2 == 0}
 		entry := script.Entry(`"env": {"EDITION": ` + strconv.Itoa(edition) + `}`)
-		if script.Name = s.dir; i < soakPersonal { // Its command must not change, or its keys are held back.
+		script.Name = s.dir
+		if i < soakPersonal { // Its command must not change, or its keys are held back.
 			entry = script.Entry(fmt.Sprintf(`"env": {"EDITION": %d, "KEY": "${MCP_S%d_KEY}"}`, edition, i))
 		} else if i < soakPersonal+soakHTTP {
 			entry = s.web[i-soakPersonal].Entry(fmt.Sprintf(`"headers": {"Edition": %d}`, edition))
@@ -180,7 +181,8 @@ func (s *soak) checkRuns(faults int) {
 	data, _ := os.ReadFile(filepath.Join(s.dir, "runs"))
 	runs := map[string]int{}
 	for id := range strings.FieldsSeq(string(data)) {
-		if runs[id]++; runs[id] > 1 {
+		runs[id]++
+		if runs[id] > 1 {
 			s.t.Errorf("%s ran twice", id)
 		}
 	}
@@ -233,5 +235,5 @@ func (s *soak) rest() usage {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	descriptors, _ := os.ReadDir("/proc/self/fd")
-	return usage{runtime.NumGoroutine(), len(descriptors), len(s.children()), int(memory.HeapAlloc >> 20)}
+	return usage{goroutines: runtime.NumGoroutine(), descriptors: len(descriptors), processes: len(s.children()), heapMB: int(memory.HeapAlloc >> 20)}
 }

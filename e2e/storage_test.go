@@ -39,7 +39,8 @@ func TestADaemonKilledDuringWritesKeepsWhatItAcknowledged(t *testing.T) {
 						if err != nil {
 							return
 						}
-						if resp.Body.Close(); resp.StatusCode == http.StatusCreated {
+						resp.Body.Close()
+						if resp.StatusCode == http.StatusCreated {
 							acknowledged.Store(name, true)
 							written.Add(1)
 						}
@@ -93,7 +94,8 @@ func TestAFullDiskLosesNoCallAndHealsItself(t *testing.T) {
 	}
 	s.API("POST /users", `{"name": "ann"}`, nil)
 	var log api.CallList
-	if s.API("GET /activity?limit=1000&server=s", "", &log); len(log.Calls) != 300 || log.Calls[0].Method != wire.CallTool {
+	s.API("GET /activity?limit=1000&server=s", "", &log)
+	if len(log.Calls) != 300 || log.Calls[0].Method != wire.CallTool {
 		t.Errorf("the activity log has %d of 300 calls", len(log.Calls))
 	}
 }

@@ -81,7 +81,8 @@ func BenchmarkTeam(b *testing.B) {
 		m.Result(wire.Initialize, `{"protocolVersion":"2025-11-25","capabilities":{}}`)
 		m.Result(wire.ListTools, "{}")
 		stream, err := m.Open(ctx, http.MethodGet, m.Route, "", wire.HeaderSession, m.Session)
-		if sessions[i] = m; err != nil {
+		sessions[i] = m
+		if err != nil {
 			b.Error(err)
 			return
 		}

@@ -25,7 +25,8 @@ func (s *site) answer(prompt, line string, args ...string) (screen string) {
 	for buffer, typed := make([]byte, 4096), false; err == nil; {
 		var n int
 		n, err = tty.Read(buffer)
-		if screen += string(buffer[:n]); !typed && strings.Contains(screen, prompt) {
+		screen += string(buffer[:n])
+		if !typed && strings.Contains(screen, prompt) {
 			fmt.Fprint(tty, line+"\r")
 			typed = true
 		}

@@ -32,7 +32,8 @@ func (b *browser) tour(name string, paths ...string) {
 		b.do(chromedp.EmulateViewport(390, 800))
 		b.visit(path)
 		b.until(`(r => r.left >= 0 && r.right <= innerWidth)(document.querySelector("header [aria-current=page]").getBoundingClientRect())`)
-		b.until(`[...document.querySelectorAll("a, button, input:not([type=hidden]), select, textarea")].every(e => e.ariaLabel || e.labels?.length || e.textContent.trim())`)
+		b.until(`[...document.querySelectorAll("a, button, input:not([type=hidden]), select, ` +
+			`textarea")].every(e => e.ariaLabel || e.labels?.length || e.textContent.trim())`)
 		for _, look := range []struct {
 			name, theme string
 			width       int64
@@ -61,9 +62,10 @@ func demoTools() (tools []json.RawMessage) {
 	for _, suffix := range demoOwners {
 		for _, noun := range demoNouns {
 			for _, verb := range demoVerbs {
-				tools = append(tools, fmt.Appendf(nil, `{"name":"%[1]s_%[2]s%[3]s","description":"Use this to %[1]s one %[2]s or several. The answer has each one's id, title and state.",`+
-					`"annotations":{"readOnlyHint":%[4]t,"destructiveHint":%[5]t},"inputSchema":{"type":"object","required":["query"],"properties":{`+
-					`"query":{"type":"string","description":"Words in the title."},"state":{"enum":["open","closed"]},"limit":{"type":"integer","default":20}}}}`,
+				tools = append(tools, fmt.Appendf(nil,
+					`{"name":"%[1]s_%[2]s%[3]s","description":"Use this to %[1]s one %[2]s or several. The answer has each one's id, title and state.",`+
+						`"annotations":{"readOnlyHint":%[4]t,"destructiveHint":%[5]t},"inputSchema":{"type":"object","required":["query"],"properties":{`+
+						`"query":{"type":"string","description":"Words in the title."},"state":{"enum":["open","closed"]},"limit":{"type":"integer","default":20}}}}`,
 					verb, noun, suffix, verb == "list" || verb == "get" || verb == "search", verb == "delete"))
 			}
 		}
@@ -76,10 +78,17 @@ func demoCalls(n int) (calls []store.Call) {
 	random, start := rand.New(rand.NewPCG(1, 2)), time.Now().Add(-23*time.Hour)
 	for i := range n {
 		x := float64(i) / float64(n)
-		c := store.Call{At: start.Add(time.Duration((x + math.Sin(3*math.Pi*x)/14) * float64(23*time.Hour))), DurationUS: int64(random.ExpFloat64() * 4e4 * (1.5 + math.Sin(17*x))),
-			User: []string{"admin", "ada", "grace"}[random.IntN(3)], Method: "tools/call", Server: demoServers[random.IntN(len(demoServers))],
-			Tool: demoVerbs[random.IntN(10)] + "_" + demoNouns[random.IntN(10)], Outcome: store.OutcomeOK,
-			Arguments: fmt.Sprintf(`{"query":"flaky login test","limit":%d}`, random.IntN(50)), Result: `{"content":[{"type":"text","text":"3 results"}]}`}
+		c := store.Call{
+			At:         start.Add(time.Duration((x + math.Sin(3*math.Pi*x)/14) * float64(23*time.Hour))),
+			DurationUS: int64(random.ExpFloat64() * 4e4 * (1.5 + math.Sin(17*x))),
+			User:       []string{"admin", "ada", "grace"}[random.IntN(3)],
+			Method:     "tools/call",
+			Server:     demoServers[random.IntN(len(demoServers))],
+			Tool:       demoVerbs[random.IntN(10)] + "_" + demoNouns[random.IntN(10)],
+			Outcome:    store.OutcomeOK,
+			Arguments:  fmt.Sprintf(`{"query":"flaky login test","limit":%d}`, random.IntN(50)),
+			Result:     `{"content":[{"type":"text","text":"3 results"}]}`,
+		}
 		if random.Float64() < 0.02*(1+math.Cos(29*x)) {
 			c.Outcome = store.OutcomeError
 		}
@@ -91,12 +100,16 @@ func demoCalls(n int) (calls []store.Call) {
 func demoAssistant(r llmtest.Request) llmtest.Reply {
 	switch r.Step() {
 	case 0:
-		return llmtest.Reply{Text: "I'll start with the test itself.", Calls: []llmtest.Call{{Name: "workspace_exec", Arguments: `{"command": "cat login_test.go"}`}}}
+		return llmtest.Reply{
+			Text:  "I'll start with the test itself.",
+			Calls: []llmtest.Call{{Name: "workspace_exec", Arguments: `{"command": "cat login_test.go"}`}},
+		}
 	case 1:
 		return llmtest.Use("workspace_edit_file", `{"path": "login_test.go", "old_text": "time.Sleep(time.Second)", "new_text": "<-session.Ready()"}`)
 	}
 	return llmtest.Reply{Text: "The test **raced** with the session store: it slept for a second, and hoped. It now waits for `Ready`:\n\n" +
-		"```go\n<-session.Ready()\n```\n\n| Runs | Before | After |\n|---|--:|--:|\n| Failed | 7 | 0 |\n\n- No other test sleeps.\n- The change is one line."}
+		"```go\n<-session.Ready()\n```\n\n| Runs | Before | After |\n|---|--:|--:|\n| Failed | 7 | 0 |\n\n- No other test sleeps.\n- The " +
+		"change is one line."}
 }
 
 func TestDashboardFull(t *testing.T) {
@@ -112,11 +125,15 @@ func TestDashboardFull(t *testing.T) {
 	for _, name := range demoServers {
 		servers = append(servers, name, fake.Script{ToolsFile: toolsFile}.Entry(`"trust": "auto"`))
 	}
-	repo := workspacetest.Repository(t, map[string]string{"AGENTS.md": "Be brief.", "login_test.go": "func TestLogin(t *testing.T) {\n\ttime.Sleep(time.Second)\n}\n",
-		".agents/skills/deploy/SKILL.md": "---\nname: deploy\ndescription: Ships a release to staging.\n---\nRun make.\n"})
-	s := newSite(t, strings.TrimSuffix(strings.TrimSpace(daemontest.Servers(servers...)), "}")+fmt.Sprintf(`, "templates": {"app": {"repo": %q, "setup": "echo Installing"}},
+	repo := workspacetest.Repository(t, map[string]string{
+		"AGENTS.md":                      "Be brief.",
+		"login_test.go":                  "func TestLogin(t *testing.T) {\n\ttime.Sleep(time.Second)\n}\n",
+		".agents/skills/deploy/SKILL.md": "---\nname: deploy\ndescription: Ships a release to staging.\n---\nRun make.\n",
+	})
+	s := newSite(t, strings.TrimSuffix(strings.TrimSpace(daemontest.Servers(servers...)), "}")+
+		fmt.Sprintf(`, "templates": {"app": {"repo": %q, "setup": "echo Installing"}},
 		"providers": {"local": {"type": "openai", "baseURL": %q, "apiKey": %q}}, "models": {"coder": {"provider": "local", "model": "scripted"}}}`,
-		repo, llmtest.New(t, demoAssistant).URL, llmtest.Key))
+			repo, llmtest.New(t, demoAssistant).URL, llmtest.Key))
 	succeed(t, s.home.Create())
 	db, err := store.Open(t.Context(), s.home.Path("patchbay.db"))
 	succeed(t, err)
@@ -143,6 +160,7 @@ func TestDashboardFull(t *testing.T) {
 	b.visit("/activity")
 	b.click(".pager", "Older")
 	b.see(".pager", "Earlier calls")
-	b.tour("full", append(everyPage, "/chats/"+c.ID, "/servers/notes", "/servers/github", "/tools/github__search_issue", "/servers#add-server", "/integrations#connect-jira",
+	b.tour("full", append(everyPage, "/chats/"+c.ID, "/servers/notes", "/servers/github", "/tools/github__search_issue", "/servers#add-server",
+		"/integrations#connect-jira",
 		"/workspaces/fix-login", "/workspaces/fix-login?tab=changes", "/workspaces/fix-login?tab=context")...)
 }

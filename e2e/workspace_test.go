@@ -114,7 +114,8 @@ func TestWorkspaceFromAnEditor(t *testing.T) {
 
 	contains(t, c.call("list_templates", "{}"), `"git"`, `"scratch"`)
 	contains(t, c.call("get_template", `{"template": "git"}`), `"required":true`)
-	contains(t, c.refuses("create_workspace", fmt.Sprintf(`{"template": "git", "parameters": {"repo": %q}}`, workspacetest.Repository(t, nil))), "only an admin")
+	contains(t, c.refuses("create_workspace", fmt.Sprintf(`{"template": "git", "parameters": {"repo": %q}}`, workspacetest.Repository(t, nil))),
+		"only an admin")
 	contains(t, c.call("create_workspace", `{"name": "fix", "template": "git", "parameters": {"repo": "."}}`), `"state":"running"`)
 	contains(t, <-c.progress, "Starting")
 
@@ -213,7 +214,8 @@ func TestWorkspaceCommands(t *testing.T) {
 	s := workspaceSite(t, "{}")
 	workspacetest.Git(t, s.project, "init", "--initial-branch=main")
 	workspacetest.Git(t, s.project, "commit", "--allow-empty", "-m", "Start")
-	succeed(t, os.WriteFile(filepath.Join(s.project, "app.json"), []byte(`{"repo": ".", "setup": "echo built $PARAM_N", "parameters": {"n": {"type": "number"}}}`), 0o600))
+	succeed(t, os.WriteFile(filepath.Join(s.project, "app.json"),
+		[]byte(`{"repo": ".", "setup": "echo built $PARAM_N", "parameters": {"n": {"type": "number"}}}`), 0o600))
 	s.run("templates", "add", "app", "app.json")
 	contains(t, s.run("templates", "list"), "app", "api")
 	contains(t, s.run("workspaces", "create", "w", "-t", "app", "-p", "n=3"), "running", "patchbay/w-")
@@ -222,7 +224,8 @@ func TestWorkspaceCommands(t *testing.T) {
 	var stdout, stderr bytes.Buffer
 	cmd := s.command("workspaces", "exec", "w", "--", "sh", "-c", `tee "it's"; echo "$1" >&2; exit 9`, "-", "$HOME")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader("a\x00b"), &stdout, &stderr
-	if _ = cmd.Run(); cmd.ProcessState.ExitCode() != 9 || stdout.String() != "a\x00b" || stderr.String() != "$HOME\n" {
+	_ = cmd.Run()
+	if cmd.ProcessState.ExitCode() != 9 || stdout.String() != "a\x00b" || stderr.String() != "$HOME\n" {
 		t.Errorf("exec: %v, stdout %q, stderr %q", cmd.ProcessState, &stdout, &stderr)
 	}
 
@@ -231,7 +234,8 @@ func TestWorkspaceCommands(t *testing.T) {
 	succeed(t, err)
 	defer terminal.Close()
 	fmt.Fprintln(terminal, "stty size >size; exit 4")
-	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 4 {
+	_ = cmd.Wait()
+	if cmd.ProcessState.ExitCode() != 4 {
 		t.Errorf("shell: %v", cmd.ProcessState)
 	}
 	contains(t, s.run("workspaces", "diff", "w"), "+31 97", "it's")

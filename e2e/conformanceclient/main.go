@@ -51,7 +51,10 @@ func run(ctx context.Context, url string) (err error) {
 	}
 	defer os.RemoveAll(dir)
 	home := daemon.Home(dir)
-	entry := config.Server{URL: url, OAuth: config.OAuth{ClientID: config.Text(s.ClientID), ClientSecret: s.ClientSecret, ClientMetadataURL: clientMetadataURL}}
+	entry := config.Server{
+		URL:   url,
+		OAuth: config.OAuth{ClientID: config.Text(s.ClientID), ClientSecret: s.ClientSecret, ClientMetadataURL: clientMetadataURL},
+	}
 	if err := os.WriteFile(home.Path("config.json"), fmt.Appendf(nil, `{"mcpServers": {"s": %s}}`, wire.Marshal(entry)), 0o600); err != nil {
 		return err
 	}
@@ -62,7 +65,8 @@ func run(ctx context.Context, url string) (err error) {
 	defer func() { d.Stop(); err = errors.Join(err, d.Wait()) }()
 
 	for signIns := 0; ; signIns++ {
-		if err = visit(ctx, d, s); !errors.Is(err, errSignIn) || signIns == maxSignIns {
+		err = visit(ctx, d, s)
+		if !errors.Is(err, errSignIn) || signIns == maxSignIns {
 			return err
 		}
 		if err := signIn(ctx, d, home); err != nil {
@@ -99,7 +103,7 @@ func useEverything(ctx context.Context, session *mcp.ClientSession, calls []call
 			if err != nil {
 				return err
 			}
-			calls = append(calls, call{tool.Name, json.RawMessage(`{"a": 2, "b": 3}`)})
+			calls = append(calls, call{Name: tool.Name, Arguments: json.RawMessage(`{"a": 2, "b": 3}`)})
 		}
 	}
 	for _, c := range calls {

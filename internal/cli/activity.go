@@ -47,7 +47,8 @@ func (a *app) activityCommand() *cobra.Command {
 		slices.Reverse(calls)
 		query.Set("after", "0")
 		emit := func(calls []store.Call, header bool) {
-			if a.printCalls(calls, header); len(calls) > 0 {
+			a.printCalls(calls, header)
+			if len(calls) > 0 {
 				query.Set("after", strconv.FormatInt(calls[len(calls)-1].ID, 10))
 			}
 		}
@@ -79,7 +80,8 @@ func (c *client) calls(ctx context.Context, query url.Values, limit int) ([]stor
 		if err := c.get(ctx, "/activity?"+query.Encode(), &page); err != nil {
 			return calls, err
 		}
-		if calls = append(calls, page.Calls...); page.NextCursor == "" {
+		calls = append(calls, page.Calls...)
+		if page.NextCursor == "" {
 			break
 		}
 		query.Set("cursor", page.NextCursor)
@@ -94,7 +96,7 @@ func (a *app) printCalls(calls []store.Call, header bool) {
 			a.printLine(c)
 			continue
 		}
-		outcome, detail := cell{string(c.Outcome), green}, c.Arguments
+		outcome, detail := cell{text: string(c.Outcome), color: green}, c.Arguments
 		if c.Outcome != store.OutcomeOK {
 			outcome.color, detail = red, c.Result
 		}
@@ -102,7 +104,8 @@ func (a *app) printCalls(calls []store.Call, header bool) {
 			detail = c.Decision + ": " + c.Arguments
 		}
 		took := (time.Duration(c.DurationUS) * time.Microsecond).Round(100 * time.Microsecond)
-		rows = append(rows, []any{c.At.Local().Format(time.DateTime), c.User, c.Server, cmp.Or(c.Tool, c.Method), outcome, took, textfile.Clip(detail, 120)})
+		rows = append(rows,
+			[]any{c.At.Local().Format(time.DateTime), c.User, c.Server, cmp.Or(c.Tool, c.Method), outcome, took, textfile.Clip(detail, 120)})
 	}
 	var titles []string
 	if header && !a.json {

@@ -36,7 +36,8 @@ func (a *app) agentCommand() *cobra.Command {
 		}
 		defer ln.Close()
 		if !noContext {
-			if opts.Context, err = openContext(opts.Dir); err != nil {
+			opts.Context, err = openContext(opts.Dir)
+			if err != nil {
 				return err
 			}
 		}

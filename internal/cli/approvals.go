@@ -39,7 +39,8 @@ func (a *app) printApprovals(approvals []api.Approval) {
 		a.printf("No call waits for approval.\n")
 	}
 	for _, p := range approvals {
-		a.printf("%s  %s calls %s/%s (rule %d, %s left)\n", p.ID, p.User, p.Server, review.Visible(p.Tool), p.Rule, time.Until(p.ExpiresAt).Round(time.Second))
+		a.printf("%s  %s calls %s/%s (rule %d, %s left)\n", p.ID, p.User, p.Server, review.Visible(p.Tool), p.Rule,
+			time.Until(p.ExpiresAt).Round(time.Second))
 		a.printUntrusted(p.Arguments)
 	}
 }

@@ -28,26 +28,28 @@ func (a *app) chatsCommand() *cobra.Command {
 	}
 	return group("chats", "Delegate tasks to a server-side agent",
 		a.chatsNewCommand(), a.chatsListCommand(), a.chatsShowCommand(), a.chatsSendCommand(), a.chatsLimitCommand(),
-		a.command("follow CHAT", "Print a chat as it goes on, until its turn ends", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-			return (&follower{app: a, echo: true}).follow(ctx, c, args[0])
-		}),
+		a.command("follow CHAT", "Print a chat as it goes on, until its turn ends", cobra.ExactArgs(1),
+			func(ctx context.Context, c *client, args []string) error {
+				return (&follower{app: a, echo: true}).follow(ctx, c, args[0])
+			}),
 		verb("interrupt", "End a chat's turn, and keep what it wrote"),
 		verb("archive", "Hide a chat from lists"),
 		verb("unarchive", "Bring an archived chat back"),
-		a.command("file CHAT NAME", "Write a file that a chat attached to standard output", cobra.ExactArgs(2), func(ctx context.Context, c *client, args []string) error {
-			body, err := c.open(ctx, http.MethodGet, path("/chats/%s/files/%s", args...), nil)
-			if err != nil {
+		a.command("file CHAT NAME", "Write a file that a chat attached to standard output", cobra.ExactArgs(2),
+			func(ctx context.Context, c *client, args []string) error {
+				body, err := c.open(ctx, http.MethodGet, path("/chats/%s/files/%s", args...), nil)
+				if err != nil {
+					return err
+				}
+				defer body.Close()
+				if terminalWidth(a.stdout) == 0 {
+					_, err = io.Copy(a.stdout, body)
+					return err
+				}
+				content, err := io.ReadAll(body)
+				a.printf("%s", content)
 				return err
-			}
-			defer body.Close()
-			if terminalWidth(a.stdout) == 0 {
-				_, err = io.Copy(a.stdout, body)
-				return err
-			}
-			content, err := io.ReadAll(body)
-			a.printf("%s", content)
-			return err
-		}),
+			}),
 	)
 }
 
@@ -59,8 +61,8 @@ func (a *app) changeChat(ctx context.Context, c *client, method, path string, in
 	return a.show(status, func() { a.notef("%s is %s.", status.ID, chatState(status).text) })
 }
 
-// words joins arguments into a message, or reads one from standard input for "-".
-func (a *app) words(args []string) (string, error) {
+// messageFromArgs joins arguments into a message, or reads one from standard input for "-".
+func (a *app) messageFromArgs(args []string) (string, error) {
 	if len(args) != 1 || args[0] != "-" {
 		return strings.Join(args, " "), nil
 	}
@@ -75,26 +77,29 @@ func (a *app) chatsNewCommand() *cobra.Command {
 		labels []string
 		detach bool
 	)
-	cmd := a.command("new PROMPT", "Start a chat, and print the reply as it arrives", cobra.MinimumNArgs(1), func(ctx context.Context, c *client, args []string) (err error) {
-		if draft.Labels, err = api.ParseLabels(labels); err != nil {
-			return usageError{err}
-		}
-		if draft.Prompt, err = a.words(args); err != nil {
-			return err
-		}
-		if dir, err := os.Getwd(); err == nil && !c.remote {
-			draft.Directory = workspace.GitRoot(dir)
-		}
-		var status chat.Chat
-		if err := c.post(ctx, "/chats", draft, &status); err != nil {
-			return err
-		}
-		if detach {
-			return a.show(status, func() { a.printf("%s\n", status.ID) })
-		}
-		a.notef("Started %s: %s", status.ID, status.URL)
-		return (&follower{app: a}).follow(ctx, c, status.ID)
-	})
+	cmd := a.command("new PROMPT", "Start a chat, and print the reply as it arrives", cobra.MinimumNArgs(1),
+		func(ctx context.Context, c *client, args []string) (err error) {
+			draft.Labels, err = api.ParseLabels(labels)
+			if err != nil {
+				return usageError{error: err}
+			}
+			draft.Prompt, err = a.messageFromArgs(args)
+			if err != nil {
+				return err
+			}
+			if dir, err := os.Getwd(); err == nil && !c.remote {
+				draft.Directory = workspace.GitRoot(dir)
+			}
+			var status chat.Chat
+			if err := c.post(ctx, "/chats", draft, &status); err != nil {
+				return err
+			}
+			if detach {
+				return a.show(status, func() { a.printf("%s\n", status.ID) })
+			}
+			a.notef("Started %s: %s", status.ID, status.URL)
+			return (&follower{app: a}).follow(ctx, c, status.ID)
+		})
 	cmd.Flags().StringVar(&draft.Workspace, "workspace", "", "the `WORKSPACE` to work in (default: the agent creates one when needed)")
 	cmd.Flags().StringVar(&draft.ModelConfigID, "model", "", "the `MODEL` to use, from \"patchbay models list\"")
 	cmd.Flags().StringVar(&draft.OrganizationID, "org", "", "the `ORGANIZATION` (default: your first)")
@@ -105,36 +110,38 @@ func (a *app) chatsNewCommand() *cobra.Command {
 
 func (a *app) chatsSendCommand() *cobra.Command {
 	var interrupt, detach bool
-	cmd := a.command("send CHAT TEXT", "Send a chat a message, and print the reply as it arrives", cobra.MinimumNArgs(2), func(ctx context.Context, c *client, args []string) error {
-		text, err := a.words(args[1:])
-		if err != nil {
-			return err
-		}
-		message := api.NewMessage{Text: text, BusyBehavior: chat.BusyQueue}
-		if interrupt {
-			message.BusyBehavior = chat.BusyInterrupt
-		}
-		f := &follower{app: a}
-		if !detach {
-			if f.after, err = lastMessageID(ctx, c, args[0]); err != nil {
+	cmd := a.command("send CHAT TEXT", "Send a chat a message, and print the reply as it arrives", cobra.MinimumNArgs(2),
+		func(ctx context.Context, c *client, args []string) error {
+			text, err := a.messageFromArgs(args[1:])
+			if err != nil {
 				return err
 			}
-		}
-		var receipt chat.Receipt
-		if err := c.post(ctx, path("/chats/%s/messages", args[0]), message, &receipt); err != nil {
-			return err
-		}
-		if receipt.Queued && !interrupt {
-			a.notef("Queued until the current turn ends.")
-		}
-		for _, warning := range receipt.Warnings {
-			a.notef("%s", warning)
-		}
-		if detach {
-			return a.show(receipt, func() {})
-		}
-		return f.follow(ctx, c, args[0])
-	})
+			message := api.NewMessage{Text: text, BusyBehavior: chat.BusyQueue}
+			if interrupt {
+				message.BusyBehavior = chat.BusyInterrupt
+			}
+			f := &follower{app: a}
+			if !detach {
+				f.after, err = lastMessageID(ctx, c, args[0])
+				if err != nil {
+					return err
+				}
+			}
+			var receipt chat.Receipt
+			if err := c.post(ctx, path("/chats/%s/messages", args[0]), message, &receipt); err != nil {
+				return err
+			}
+			if receipt.Queued && !interrupt {
+				a.notef("Queued until the current turn ends.")
+			}
+			for _, warning := range receipt.Warnings {
+				a.notef("%s", warning)
+			}
+			if detach {
+				return a.show(receipt, func() {})
+			}
+			return f.follow(ctx, c, args[0])
+		})
 	cmd.Flags().BoolVar(&interrupt, "interrupt", false, "end the current turn instead of waiting for it")
 	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "do not wait for the reply")
 	return cmd
@@ -150,9 +157,10 @@ func lastMessageID(ctx context.Context, c *client, id string) (int64, error) {
 
 func (a *app) chatsLimitCommand() *cobra.Command {
 	var limits store.ChatLimits
-	cmd := a.command("limit CHAT", "Change a chat's limits; one that a limit stopped goes on", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		return a.changeChat(ctx, c, http.MethodPatch, path("/chats/%s/limits", args[0]), limits)
-	})
+	cmd := a.command("limit CHAT", "Change a chat's limits; one that a limit stopped goes on", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			return a.changeChat(ctx, c, http.MethodPatch, path("/chats/%s/limits", args[0]), limits)
+		})
 	cmd.Flags().Int64Var(&limits.MaxSteps, "steps", 0, "the most replies of the model in one turn")
 	cmd.Flags().Int64Var(&limits.MaxTokens, "tokens", 0, "the most tokens over the whole chat")
 	cmd.Flags().Float64Var(&limits.MaxSpend, "spend", 0, "the most to spend, at the model's prices")
@@ -166,26 +174,28 @@ func (a *app) chatsListCommand() *cobra.Command {
 		archived bool
 		limit    int
 	)
-	cmd := a.command("list [TEXT]", "List your chats, or those in which some text was said", cobra.ArbitraryArgs, func(ctx context.Context, c *client, args []string) error {
-		query := url.Values{"label": labels, "query": {strings.Join(args, " ")}, "include_archived": {fmt.Sprint(archived)}, "limit": {fmt.Sprint(limit)}}
-		var list chat.List
-		if err := c.get(ctx, "/chats?"+query.Encode(), &list); err != nil {
-			return err
-		}
-		return a.show(list, func() {
-			if len(list.Chats) == 0 {
-				a.notef(`No chats. Start one with "patchbay chats new PROMPT".`)
-				return
+	cmd := a.command("list [TEXT]", "List your chats, or those in which some text was said", cobra.ArbitraryArgs,
+		func(ctx context.Context, c *client, args []string) error {
+			query := url.Values{"label": labels, "query": {strings.Join(args, " ")}, "include_archived": {fmt.Sprint(archived)}, "limit": {fmt.Sprint(limit)}}
+			var list chat.List
+			if err := c.get(ctx, "/chats?"+query.Encode(), &list); err != nil {
+				return err
 			}
-			var rows [][]any
-			for _, s := range list.Chats {
-				rows = append(rows, []any{s.ID, chatState(s), s.UpdatedAt.Local().Format(time.DateTime), s.Title})
-			}
-			if a.table([]string{"ID", "STATUS", "UPDATED", "TITLE"}, rows); list.NextCursor != "" {
-				a.notef("There are more: raise --limit, or give some text to look for.")
-			}
+			return a.show(list, func() {
+				if len(list.Chats) == 0 {
+					a.notef(`No chats. Start one with "patchbay chats new PROMPT".`)
+					return
+				}
+				var rows [][]any
+				for _, s := range list.Chats {
+					rows = append(rows, []any{s.ID, chatState(s), s.UpdatedAt.Local().Format(time.DateTime), s.Title})
+				}
+				a.table([]string{"ID", "STATUS", "UPDATED", "TITLE"}, rows)
+				if list.NextCursor != "" {
+					a.notef("There are more: raise --limit, or give some text to look for.")
+				}
+			})
 		})
-	})
 	cmd.Flags().StringArrayVar(&labels, "label", nil, "only chats with this label, as `NAME=VALUE`")
 	cmd.Flags().BoolVar(&archived, "archived", false, "include archived chats")
 	cmd.Flags().IntVar(&limit, "limit", chat.DefaultPage, "the most chats to list")
@@ -193,7 +203,10 @@ func (a *app) chatsListCommand() *cobra.Command {
 }
 
 func chatState(c chat.Chat) cell {
-	state := cell{string(c.Status), map[store.ChatStatus]color{store.ChatRunning: green, store.ChatRequiresAction: yellow, store.ChatError: red}[c.Status]}
+	state := cell{
+		text:  string(c.Status),
+		color: map[store.ChatStatus]color{store.ChatRunning: green, store.ChatRequiresAction: yellow, store.ChatError: red}[c.Status],
+	}
 	if c.Archived {
 		state.text += ", archived"
 	}

@@ -37,7 +37,7 @@ func (f *follower) follow(ctx context.Context, c *client, id string) error {
 			lastHeard = time.Time{}
 			return f.handle(e)
 		})
-		if p, ok := errors.AsType[*problem](err); ok && p.status < http.StatusInternalServerError {
+		if p, ok := errors.AsType[*apiError](err); ok && p.status < http.StatusInternalServerError {
 			return err
 		} else if err == nil || ctx.Err() != nil {
 			break

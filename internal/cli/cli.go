@@ -103,7 +103,7 @@ func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)
 // A usageError is wrong usage that only the command itself can detect.
 type usageError struct{ error }
 
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+func usagef(format string, args ...any) error { return usageError{error: fmt.Errorf(format, args...)} }
 
 // group returns a command that only holds others.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
@@ -128,6 +128,6 @@ func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
 		return a.show(struct {
 			Version string `json:"version"`
-		}{version.String()}, func() { a.printf("patchbay %s\n", version.String()) })
+		}{Version: version.String()}, func() { a.printf("patchbay %s\n", version.String()) })
 	}}
 }

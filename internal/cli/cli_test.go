@@ -85,7 +85,8 @@ func TestAnAfternoonWithTheCommands(t *testing.T) {
 
 func TestWrongUsageExitsWith2(t *testing.T) {
 	startDaemonFor(t, "{}")
-	for _, args := range []string{"nope", "servers nope", "status extra", "servers add", "servers add x", "serve --nope", "mcp --mode x", "tools call x {"} {
+	for _, args := range []string{"nope", "servers nope", "status extra", "servers add", "servers add x", "serve --nope",
+		"mcp --mode x", "tools call x {"} {
 		expect(t, 2, words(args), "--help")
 	}
 }

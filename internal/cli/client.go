@@ -27,13 +27,13 @@ type client struct {
 	remote bool
 }
 
-// A problem is an error that the daemon answered with.
-type problem struct {
+// An apiError is an error that the daemon answered with.
+type apiError struct {
 	status int
 	detail string
 }
 
-func (p *problem) Error() string { return p.detail }
+func (p *apiError) Error() string { return p.detail }
 
 // path fills the %s of a route with names, each as one segment.
 func path(format string, names ...string) string {
@@ -90,7 +90,8 @@ func (c *client) open(ctx context.Context, method, path string, in any) (io.Read
 	return c.send(req)
 }
 
-// send is open for a request of the caller's own making.
+// send adds the token to a request, and returns the body of a successful
+// answer.
 func (c *client) send(req *http.Request) (io.ReadCloser, error) {
 	req.Header.Set("Authorization", "Bearer "+c.Token)
 	resp, err := c.Client.Do(req)
@@ -100,17 +101,18 @@ func (c *client) send(req *http.Request) (io.ReadCloser, error) {
 	if resp.StatusCode/100 == 2 {
 		return resp.Body, nil
 	}
-	return nil, c.problemOf(resp)
+	return nil, c.errorFromResponse(resp)
 }
 
-// problemOf reads and closes an answer that is a refusal.
-func (c *client) problemOf(resp *http.Response) error {
+// errorFromResponse reads and closes an answer that is a refusal.
+func (c *client) errorFromResponse(resp *http.Response) error {
 	defer resp.Body.Close()
 	var model huma.ErrorModel
-	if json.NewDecoder(resp.Body).Decode(&model) != nil || model.Detail == "" {
+	err := json.NewDecoder(resp.Body).Decode(&model)
+	if err != nil || model.Detail == "" {
 		model.Detail = c.URL + " answered " + resp.Status
 	}
-	return &problem{resp.StatusCode, model.Detail}
+	return &apiError{status: resp.StatusCode, detail: model.Detail}
 }
 
 // errDone ends a stream early without failing.
@@ -126,7 +128,8 @@ func (c *client) follow(ctx context.Context, path string, handle func(wire.Event
 	defer body.Close()
 	for events := wire.NewEventReader(body, maxEvent); err == nil; {
 		var event wire.Event
-		if event, err = events.Next(); err != nil {
+		event, err = events.Next()
+		if err != nil {
 			err = errors.New("the daemon closed the stream")
 		} else {
 			err = handle(event)

@@ -33,17 +33,22 @@ func (a *app) connect(ctx context.Context, start bool) (*client, error) {
 		if l, err := savedLogin(home); err != nil {
 			return nil, err
 		} else if l.URL != "" {
-			return &client{endpoint.Address{URL: l.URL, Token: cmp.Or(variable("PATCHBAY_TOKEN"), l.Token), Client: http.DefaultClient}, true}, nil
+			return &client{
+				Address: endpoint.Address{URL: l.URL, Token: cmp.Or(trimmedEnv("PATCHBAY_TOKEN"), l.Token), Client: http.DefaultClient},
+				remote:  true,
+			}, nil
 		}
 	}
 	return connectWithoutLogin(ctx, start)
 }
 
-// connectWithoutLogin is connect for what is never meant for a team's daemon by default.
+// connectWithoutLogin is connect without the saved login. It is for commands,
+// such as stop, that should not reach a team's daemon by default.
 func connectWithoutLogin(ctx context.Context, start bool) (*client, error) {
-	c := &client{Address: endpoint.Address{Token: variable("PATCHBAY_TOKEN")}}
+	c := &client{Address: endpoint.Address{Token: trimmedEnv("PATCHBAY_TOKEN")}}
 	c.URL, c.Client = agent.Gateway(strings.TrimRight(os.Getenv("PATCHBAY_URL"), "/"))
-	if c.remote = c.URL != ""; c.remote {
+	c.remote = c.URL != ""
+	if c.remote {
 		if !strings.HasPrefix(c.URL, "http://") && !strings.HasPrefix(c.URL, "https://") {
 			return nil, errors.New("PATCHBAY_URL must start with http:// or https://")
 		}
@@ -53,10 +58,12 @@ func connectWithoutLogin(ctx context.Context, start bool) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.URL, err = locate(ctx, home, start); err != nil {
+	c.URL, err = findDaemon(ctx, home, start)
+	if err != nil {
 		return nil, err
 	}
-	if c.Token = cmp.Or(c.Token, variable(auth.AdminTokenVariable)); c.Token == "" {
+	c.Token = cmp.Or(c.Token, trimmedEnv(auth.AdminTokenVariable))
+	if c.Token == "" {
 		token, err := os.ReadFile(home.TokenFile())
 		if err != nil {
 			return nil, fmt.Errorf("%w; set PATCHBAY_TOKEN", err)
@@ -66,8 +73,9 @@ func connectWithoutLogin(ctx context.Context, start bool) (*client, error) {
 	return c, nil
 }
 
-// variable reads one of the environment, less the line end of a file that it came from.
-func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+// trimmedEnv reads an environment variable, without the line ending of a file
+// that it may have come from.
+func trimmedEnv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
 // homeToken returns the admin's token if url is the address of this user's own
 // daemon, and otherwise "".
@@ -80,9 +88,9 @@ func homeToken(url string) string {
 	return strings.TrimSpace(string(token))
 }
 
-// locate returns the address of a home's daemon, waiting for one that is
+// findDaemon returns the address of a home's daemon, waiting for one that is
 // starting or being replaced.
-func locate(ctx context.Context, home daemon.Home, start bool) (string, error) {
+func findDaemon(ctx context.Context, home daemon.Home, start bool) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, startWait)
 	defer cancel()
 	var ours *os.Process
@@ -92,8 +100,11 @@ func locate(ctx context.Context, home daemon.Home, start bool) (string, error) {
 		if url := home.Record().URL; locked && url != "" && (!start || isReady(ctx, url)) {
 			// If another window's daemon won, ours is waiting for the lock, and would undo a stop.
 			// The record is read again, since the first may have been a killed daemon's.
-			if winner := home.Record().PID; ours != nil && winner != 0 && winner != ours.Pid && ours.Kill() == nil {
-				<-exited
+			winner := home.Record().PID
+			if ours != nil && winner != 0 && winner != ours.Pid {
+				if err := ours.Kill(); err == nil {
+					<-exited
+				}
 			}
 			return url, nil
 		}
@@ -105,10 +116,11 @@ func locate(ctx context.Context, home daemon.Home, start bool) (string, error) {
 			return "", errors.New(`the daemon is not running, and last ran with a team's options; start it with "patchbay serve" and those`)
 		case exited == nil:
 			var err error
-			if ours, exited, err = startDaemon(home); err != nil {
+			ours, exited, err = startDaemon(home)
+			if err != nil {
 				return "", err
 			}
-		case len(exited) > 0: // Not merely beaten to the lock by another window's.
+		case len(exited) > 0: // Ours has exited, and no other daemon holds the lock.
 			return "", <-exited
 		}
 		if !wake.Sleep(ctx, pollEvery) {

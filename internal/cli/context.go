@@ -27,9 +27,10 @@ func (a *app) contextCommand() *cobra.Command {
 			client := agent.NewClient(func(ctx context.Context) (net.Conn, error) { return agent.Dial(ctx, socket) }, "")
 			return project.Remote{Agent: client, Explain: agent.Plain}, nil
 		}
-		if name = cmp.Or(name, os.Getenv(workspace.IDVariable)); name != "" && dir == "" {
+		name = cmp.Or(name, os.Getenv(workspace.IDVariable))
+		if name != "" && dir == "" {
 			c, err := a.connect(ctx, false)
-			return restContext{c, path("/workspaces/%s/context", name)}, err
+			return restContext{client: c, base: path("/workspaces/%s/context", name)}, err
 		}
 		tracker, err := openContext(cmp.Or(dir, "."))
 		return project.Local{Tracker: tracker}, err
@@ -46,22 +47,24 @@ func (a *app) contextCommand() *cobra.Command {
 	cmd := group("context", "Show a project's instructions, skills and servers",
 		command("list", "List the context sources", cobra.NoArgs, a.listSources),
 		command("show (SOURCE | NAME [FILE])", "Show a source's resources, or a skill or an instruction file", cobra.RangeArgs(1, 2), a.showContext),
-		command("add PATH", "Add a folder or a file as a source", cobra.ExactArgs(1), func(ctx context.Context, place project.Context, args []string) error {
-			source, err := place.Add(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return a.show(source, func() { a.notef("Added %s.", source.Path) })
-		}),
+		command("add PATH", "Add a folder or a file as a source", cobra.ExactArgs(1),
+			func(ctx context.Context, place project.Context, args []string) error {
+				source, err := place.Add(ctx, args[0])
+				if err != nil {
+					return err
+				}
+				return a.show(source, func() { a.notef("Added %s.", source.Path) })
+			}),
 		command("remove PATH", "Remove an added source", cobra.ExactArgs(1), func(ctx context.Context, place project.Context, args []string) error {
 			return place.Remove(ctx, args[0])
 		}),
 		command("snapshot", "List every resource", cobra.NoArgs, func(ctx context.Context, place project.Context, _ []string) error {
 			return a.printSnapshot(place.Snapshot(ctx, false))
 		}),
-		command("resync", "Read every source again, and list the resources", cobra.NoArgs, func(ctx context.Context, place project.Context, _ []string) error {
-			return a.printSnapshot(place.Snapshot(ctx, true))
-		}),
+		command("resync", "Read every source again, and list the resources", cobra.NoArgs,
+			func(ctx context.Context, place project.Context, _ []string) error {
+				return a.printSnapshot(place.Snapshot(ctx, true))
+			}),
 	)
 	cmd.PersistentFlags().StringVarP(&name, "workspace", "w", "", "use this `WORKSPACE` (default: the one that this runs in)")
 	cmd.PersistentFlags().StringVar(&socket, "socket", "", "ask the standalone agent at this `PATH`")
@@ -126,7 +129,7 @@ func (a *app) printSnapshot(s *sources.Snapshot, err error) error {
 	return a.show(api.ContextSnapshot{Snapshot: s}, func() {
 		var rows [][]any
 		for _, r := range s.Resources {
-			status := cell{string(r.Status), green}
+			status := cell{text: string(r.Status), color: green}
 			if r.Status != sources.OK {
 				status.color = yellow
 			}

@@ -16,13 +16,14 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-// An account is the routes of one set of credentials.
-type account struct {
+// An accountClient calls the routes of one set of credentials: a user's own for
+// a server, or the shared ones.
+type accountClient struct {
 	*client
 	gateway.Account
 }
 
-func (c account) route(verb string) string {
+func (c accountClient) route(verb string) string {
 	route := path("/auth/mcp/%s/", c.Server) + verb
 	if c.Shared {
 		route += "?shared=true"
@@ -30,16 +31,16 @@ func (c account) route(verb string) string {
 	return route
 }
 
-func (c account) status(ctx context.Context) (status gateway.CredentialStatus, err error) {
+func (c accountClient) status(ctx context.Context) (status gateway.CredentialStatus, err error) {
 	err = c.get(ctx, c.route("status"), &status)
 	return status, err
 }
 
 // accountCommand returns a command whose argument names a server.
-func (a *app) accountCommand(use, short string, run func(context.Context, account) error) *cobra.Command {
+func (a *app) accountCommand(use, short string, run func(context.Context, accountClient) error) *cobra.Command {
 	var shared bool
 	cmd := a.command(use, short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		return run(ctx, account{c, gateway.Account{Server: strings.Join(args, ""), Shared: shared}})
+		return run(ctx, accountClient{client: c, Account: gateway.Account{Server: strings.Join(args, ""), Shared: shared}})
 	})
 	cmd.Flags().BoolVar(&shared, "shared", false, "as an admin, act on the credentials for everyone who has none of their own")
 	return cmd
@@ -55,32 +56,33 @@ func (a *app) credentialsCommand() *cobra.Command {
 	status.Args = cobra.MaximumNArgs(1)
 	return group("credentials", "Connect your own keys to servers",
 		connect, status,
-		a.accountCommand("disconnect SERVER", "Delete your credentials for a server", func(ctx context.Context, c account) error {
+		a.accountCommand("disconnect SERVER", "Delete your credentials for a server", func(ctx context.Context, c accountClient) error {
 			var status gateway.CredentialStatus
 			if err := c.do(ctx, http.MethodDelete, c.route("disconnect"), nil, &status); err != nil {
 				return err
 			}
 			return a.show(status, func() { a.notef("Disconnected from %s.", status.ServerName) })
 		}),
-		a.accountCommand("confirm SERVER", "Let your credentials go to a server's new program or address", func(ctx context.Context, c account) error {
-			status, err := c.status(ctx)
-			if err != nil {
-				return err
-			}
-			if status.Confirm != "" {
-				a.notef("The credentials for %s now go to %s.", status.ServerName, status.Confirm)
-			}
-			if err := c.post(ctx, c.route("confirm"), api.Confirmation{Confirm: status.Confirm}, nil); err != nil {
-				return err
-			}
-			return a.reportAccount(ctx, c)
-		}),
-		a.change("rotate-key", "Replace the master key, and encrypt all credentials again", http.MethodPost, "/vault/rotate",
+		a.accountCommand("confirm SERVER", "Let your credentials go to a server's new program or address",
+			func(ctx context.Context, c accountClient) error {
+				status, err := c.status(ctx)
+				if err != nil {
+					return err
+				}
+				if status.Confirm != "" {
+					a.notef("The credentials for %s now go to %s.", status.ServerName, status.Confirm)
+				}
+				if err := c.post(ctx, c.route("confirm"), api.Confirmation{Confirm: status.Confirm}, nil); err != nil {
+					return err
+				}
+				return a.reportAccount(ctx, c)
+			}),
+		a.requestCommand("rotate-key", "Replace the master key, and encrypt all credentials again", http.MethodPost, "/vault/rotate",
 			"The master key was replaced. Back up the new master.key; keep the old one for older backups."),
 	)
 }
 
-func (a *app) connectCredentials(ctx context.Context, c account) error {
+func (a *app) connectCredentials(ctx context.Context, c accountClient) error {
 	status, err := c.status(ctx)
 	if err != nil {
 		return err
@@ -95,7 +97,7 @@ func (a *app) connectCredentials(ctx context.Context, c account) error {
 	fields := map[string]json.RawMessage{}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		fields[name], _ = json.Marshal(values[name]) // A string always encodes.
-		if config.IsFieldName(name) && !takes(status.Fields, name) {
+		if config.IsFieldName(name) && !hasField(status.Fields, name) {
 			a.notef("warning: the entry of %s does not use ${MCP_%s_%s}", status.ServerName, config.VariableName(status.ServerName), config.VariableName(name))
 		}
 	}
@@ -105,12 +107,12 @@ func (a *app) connectCredentials(ctx context.Context, c account) error {
 	return a.reportAccount(ctx, c)
 }
 
-func takes(fields []preset.Field, name string) bool {
+func hasField(fields []preset.Field, name string) bool {
 	return slices.ContainsFunc(fields, func(f preset.Field) bool { return config.VariableName(f.Name) == config.VariableName(name) })
 }
 
 // reportAccount tries a server with credentials that were just stored.
-func (a *app) reportAccount(ctx context.Context, c account) error {
+func (a *app) reportAccount(ctx context.Context, c accountClient) error {
 	if a.json {
 		return a.credentialsStatus(ctx, c)
 	}
@@ -122,7 +124,7 @@ func (a *app) reportAccount(ctx context.Context, c account) error {
 	return a.reportServer(ctx, c.client, s)
 }
 
-func (a *app) credentialsStatus(ctx context.Context, c account) error {
+func (a *app) credentialsStatus(ctx context.Context, c accountClient) error {
 	if c.Server != "" {
 		status, err := c.status(ctx)
 		if err != nil {
@@ -146,19 +148,19 @@ func (a *app) credentialTable(statuses map[string]gateway.CredentialStatus) {
 	}
 	var rows [][]any
 	for _, name := range slices.Sorted(maps.Keys(statuses)) {
-		s, state, valid := statuses[name], cell{"not connected", dim}, cell{"untried", dim}
+		s, state, valid := statuses[name], cell{text: "not connected", color: dim}, cell{text: "untried", color: dim}
 		switch {
 		case s.Confirm != "":
-			state = cell{"to confirm for " + s.Confirm, yellow}
+			state = cell{text: "to confirm for " + s.Confirm, color: yellow}
 		case s.Connected:
-			state = cell{"connected", green}
+			state = cell{text: "connected", color: green}
 		case s.Shared:
-			state = cell{"shared", green}
+			state = cell{text: "shared", color: green}
 		default:
 			valid.text = "-"
 		}
 		if s.Valid != nil {
-			valid = map[bool]cell{true: {"yes", green}, false: {"no", red}}[*s.Valid]
+			valid = map[bool]cell{true: {text: "yes", color: green}, false: {text: "no", color: red}}[*s.Valid]
 		}
 		rows = append(rows, []any{name, state, valid, strings.Join(s.FieldNames, ", ")})
 	}

@@ -35,7 +35,8 @@ func (a *app) readFields(ctx context.Context, status gateway.CredentialStatus) (
 		return parseFields(string(data), status)
 	}
 	if len(status.Fields) == 0 {
-		return nil, fmt.Errorf(`the entry of %s has no ${MCP_%s_<FIELD>}; if it uses OAuth, run "patchbay servers login %[1]s"`, status.ServerName, config.VariableName(status.ServerName))
+		return nil, fmt.Errorf(`the entry of %s has no ${MCP_%s_<FIELD>}; if it uses OAuth, run "patchbay servers login %[1]s"`, status.ServerName,
+			config.VariableName(status.ServerName))
 	}
 	// In raw mode Ctrl-C is only a key, so the terminal is always restored.
 	before, err := term.MakeRaw(int(tty.Fd()))
@@ -46,10 +47,11 @@ func (a *app) readFields(ctx context.Context, status gateway.CredentialStatus) (
 	screen := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{tty, a.stderr}, "")
+	}{Reader: tty, Writer: a.stderr}, "")
 	values := map[string]string{}
 	for _, f := range status.Fields {
-		if values[f.Name], err = askField(screen, f); err != nil || ctx.Err() != nil {
+		values[f.Name], err = askField(screen, f)
+		if err != nil || ctx.Err() != nil {
 			return nil, errors.New("cancelled; nothing was stored")
 		}
 	}
@@ -71,7 +73,8 @@ func askField(screen *term.Terminal, f preset.Field) (value string, err error) {
 		} else {
 			value, err = screen.ReadLine()
 		}
-		if value = strings.TrimSpace(value); value != "" || f.Optional || err != nil {
+		value = strings.TrimSpace(value)
+		if value != "" || f.Optional || err != nil {
 			return value, err
 		}
 	}
@@ -87,7 +90,7 @@ func parseFields(input string, status gateway.CredentialStatus) (map[string]stri
 		values = assignedFields(input, status)
 	}
 	// A key may itself be JSON, or end in "=": then it names no field of ours.
-	named := slices.ContainsFunc(slices.Collect(maps.Keys(values)), func(name string) bool { return takes(status.Fields, name) })
+	named := slices.ContainsFunc(slices.Collect(maps.Keys(values)), func(name string) bool { return hasField(status.Fields, name) })
 	lines := strings.Split(input, "\n")
 	switch {
 	case input == "":
@@ -107,7 +110,8 @@ func parseFields(input string, status gateway.CredentialStatus) (map[string]stri
 	for _, f := range status.Fields {
 		names = append(names, f.Name)
 	}
-	return nil, fmt.Errorf("give a JSON object or NAME=VALUE lines; the entry of %s takes these fields: %s", status.ServerName, cmp.Or(strings.Join(names, ", "), "none"))
+	return nil, fmt.Errorf("give a JSON object or NAME=VALUE lines; the entry of %s takes these fields: %s", status.ServerName,
+		cmp.Or(strings.Join(names, ", "), "none"))
 }
 
 // objectFields returns nil unless input is an object of fields, bare or as the
@@ -132,11 +136,13 @@ func objectFields(input string) map[string]string {
 func assignedFields(input string, status gateway.CredentialStatus) map[string]string {
 	values := map[string]string{}
 	for line := range strings.Lines(input) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		name, value, ok := strings.Cut(strings.TrimPrefix(line, "export "), "=")
-		if name, value = strings.TrimSpace(name), strings.TrimSpace(value); !ok || !config.IsFieldName(name) {
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !ok || !config.IsFieldName(name) {
 			return nil
 		}
 		if n := len(value); n >= 2 && value[0] == value[n-1] && (value[0] == '"' || value[0] == '\'') {

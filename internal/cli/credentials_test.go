@@ -28,7 +28,8 @@ func TestAMemberConnectsTheirKey(t *testing.T) {
 	expect(t, 1, words("credentials connect docs"), "standard input is empty")
 
 	var output strings.Builder
-	if Run(t.Context(), words("credentials connect docs"), strings.NewReader("\uFEFFmy-own-key\r\n"), &output, &output) != 0 || strings.Contains(output.String(), "my-own-key") {
+	if Run(t.Context(), words("credentials connect docs"), strings.NewReader("\uFEFFmy-own-key\r\n"), &output, &output) != 0 ||
+		strings.Contains(output.String(), "my-own-key") {
 		t.Error(output.String())
 	}
 	expect(t, 0, words("tools call docs__do"), `"Authorization":["Bearer my-own-key"]`)

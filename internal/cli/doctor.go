@@ -25,35 +25,40 @@ type finding struct {
 	catalog.Health
 }
 
-func found(subject string, level catalog.Level, summary, action string) finding {
-	return finding{subject, catalog.Health{Level: level, Summary: summary, Action: action}}
+func newFinding(subject string, level catalog.Level, summary, action string) finding {
+	return finding{Subject: subject, Health: catalog.Health{Level: level, Summary: summary, Action: action}}
 }
 
 func (a *app) doctorCommand() *cobra.Command {
-	return &cobra.Command{Use: "doctor", Short: "Say what is wrong, why, and how to cure it", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		findings, err := a.examine(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if err := a.show(struct {
-			Findings []finding `json:"findings"`
-		}{findings}, func() { a.printFindings(findings) }); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(findings, func(f finding) bool { return f.Level == catalog.Unhealthy }) {
-			return exitStatus(1)
-		}
-		return nil
-	}}
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Say what is wrong, why, and how to cure it",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			findings, err := a.runChecks(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if err := a.show(struct {
+				Findings []finding `json:"findings"`
+			}{Findings: findings}, func() { a.printFindings(findings) }); err != nil {
+				return err
+			}
+			if slices.ContainsFunc(findings, func(f finding) bool { return f.Level == catalog.Unhealthy }) {
+				return exitStatus(1)
+			}
+			return nil
+		},
+	}
 }
 
-func (a *app) examine(ctx context.Context) ([]finding, error) {
+func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 	c, err := a.connect(ctx, false)
 	if errors.Is(err, errNotRunning) {
-		findings := []finding{found("daemon", catalog.Unhealthy, "Not running", "Run: patchbay serve")}
+		findings := []finding{newFinding("daemon", catalog.Unhealthy, "Not running", "Run: patchbay serve")}
 		home, _ := daemon.DefaultHome() // connect has found it.
 		if _, err := config.Load(cmp.Or(home.Record().Config, home.Path("config.json"))); err != nil && !errors.Is(err, os.ErrNotExist) {
-			findings = append(findings, found("configuration", catalog.Unhealthy, err.Error(), "Correct the file"))
+			findings = append(findings, newFinding("configuration", catalog.Unhealthy, err.Error(), "Correct the file"))
 		}
 		return findings, nil
 	} else if err != nil {
@@ -63,24 +68,25 @@ func (a *app) examine(ctx context.Context) ([]finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	findings := []finding{found("daemon", catalog.Healthy, fmt.Sprintf("Version %s at %s", s.Version, c.URL), "")}
+	findings := []finding{newFinding("daemon", catalog.Healthy, fmt.Sprintf("Version %s at %s", s.Version, c.URL), "")}
 	// Builds from a checkout share a version, so their files' times decide.
 	order := semver.Compare("v"+s.Version, "v"+version.String())
 	if order < 0 || order == 0 && !c.remote && s.BuiltAt.Before(daemon.BuiltAt()) && !s.BuiltAt.IsZero() {
-		findings[0] = found("daemon", catalog.Degraded,
+		findings[0] = newFinding("daemon", catalog.Degraded,
 			fmt.Sprintf("The daemon (%s) is older than this command (%s)", s.Version, version.String()), "Run: patchbay stop; then start it again")
 	}
 	if s.ConfigError != "" {
-		findings = append(findings, found("configuration", catalog.Unhealthy, s.ConfigError, "Correct the file; until then the last good version is in force"))
+		findings = append(findings,
+			newFinding("configuration", catalog.Unhealthy, s.ConfigError, "Correct the file; until then the last good version is in force"))
 	}
 	for _, warning := range s.Warnings {
-		findings = append(findings, found("configuration", catalog.Degraded, warning, ""))
+		findings = append(findings, newFinding("configuration", catalog.Degraded, warning, ""))
 	}
 	for _, server := range s.Servers {
 		if server.Health.Level == catalog.Healthy && server.State != catalog.Disabled {
 			server.Health.Summary += ", " + english.Plural(server.ToolCount, "tool", "")
 		}
-		findings = append(findings, finding{server.Name, server.Health})
+		findings = append(findings, finding{Subject: server.Name, Health: server.Health})
 	}
 	return append(findings, c.scanFindings(ctx)...), nil
 }

@@ -59,7 +59,8 @@ func (a *app) loginCommand() *cobra.Command {
 			return err
 		}
 		l, _ := savedLogin(home) // It is about to be replaced.
-		if l.URL = strings.TrimRight(cmp.Or(append(args, l.URL)...), "/"); !strings.HasPrefix(l.URL, "https://") && !strings.HasPrefix(l.URL, "http://") {
+		l.URL = strings.TrimRight(cmp.Or(append(args, l.URL)...), "/")
+		if !strings.HasPrefix(l.URL, "https://") && !strings.HasPrefix(l.URL, "http://") {
 			return usagef("give the address of your team's Patchbay, such as https://patchbay.example.com")
 		}
 		if withToken {
@@ -104,7 +105,7 @@ func (a *app) signIn(ctx context.Context, base string, open bool) (string, error
 	ctx, cancel := context.WithTimeoutCause(ctx, loginWait, fmt.Errorf("the sign-in was not finished within %s", loginWait))
 	defer cancel()
 	// A daemon that offers sign-in refuses an empty code as a bad request.
-	if status, _, err := redeem(ctx, base, nil); err != nil {
+	if status, _, err := redeemCode(ctx, base, nil); err != nil {
 		return "", err
 	} else if status != http.StatusBadRequest {
 		return "", fmt.Errorf("%s does not offer single sign-on; ask its admin for a token, and use --with-token", base)
@@ -144,7 +145,7 @@ func (a *app) signIn(ctx context.Context, base string, open bool) (string, error
 		if answer.Has("error") {
 			return "", errors.New(answer.Get("error"))
 		}
-		status, text, err := redeem(ctx, base, url.Values{"code": answer["code"], "verifier": {verifier}})
+		status, text, err := redeemCode(ctx, base, url.Values{"code": answer["code"], "verifier": {verifier}})
 		if err == nil && status != http.StatusOK {
 			return "", errors.New(strings.TrimPrefix(text, "Patchbay: "))
 		}
@@ -152,7 +153,7 @@ func (a *app) signIn(ctx context.Context, base string, open bool) (string, error
 	}
 }
 
-func redeem(ctx context.Context, base string, form url.Values) (status int, text string, err error) {
+func redeemCode(ctx context.Context, base string, form url.Values) (status int, text string, err error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, base+sso.TokenPath, strings.NewReader(form.Encode()))
 	if err != nil {
 		return 0, "", err

@@ -20,9 +20,10 @@ func (a *app) modelsCommand() *cobra.Command {
 		a.modelVerb("enable", "Offer a model again"),
 		a.modelVerb("disable", "Stop offering a model"),
 		a.modelVerb("remove", "Remove a model"),
-		a.command("approve PROVIDER", "Accept a provider as the configuration file now has it", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-			return c.post(ctx, path("/providers/%s/approve", args[0]), nil, nil)
-		}),
+		a.command("approve PROVIDER", "Accept a provider as the configuration file now has it", cobra.ExactArgs(1),
+			func(ctx context.Context, c *client, args []string) error {
+				return c.post(ctx, path("/providers/%s/approve", args[0]), nil, nil)
+			}),
 	)
 }
 
@@ -33,9 +34,9 @@ func (a *app) listModels(ctx context.Context, c *client, _ []string) error {
 	}
 	state := func(problem string) cell {
 		if problem != "" {
-			return cell{problem, yellow}
+			return cell{text: problem, color: yellow}
 		}
-		return cell{"ready", green}
+		return cell{text: "ready", color: green}
 	}
 	return a.show(s, func() {
 		if len(s.Models)+len(s.Providers) == 0 {
@@ -63,21 +64,22 @@ func (a *app) modelsAddCommand() *cobra.Command {
 		m chat.ModelSpec
 		p chat.ProviderSpec
 	)
-	cmd := a.command("add NAME", "Add or replace a model, and with --type its provider", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		if p.Type == "" && (m.Provider == "" || p != chat.ProviderSpec{}) {
-			return usagef("give --type anthropic or --type openai for a new provider, or --provider alone for one that exists")
-		}
-		m.Provider, m.Model = cmp.Or(m.Provider, args[0]), cmp.Or(m.Model, args[0])
-		if p.Type != "" {
-			if err := c.do(ctx, http.MethodPut, path("/providers/%s", m.Provider), p, nil); err != nil {
+	cmd := a.command("add NAME", "Add or replace a model, and with --type its provider", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			if p.Type == "" && (m.Provider == "" || p != chat.ProviderSpec{}) {
+				return usagef("give --type anthropic or --type openai for a new provider, or --provider alone for one that exists")
+			}
+			m.Provider, m.Model = cmp.Or(m.Provider, args[0]), cmp.Or(m.Model, args[0])
+			if p.Type != "" {
+				if err := c.do(ctx, http.MethodPut, path("/providers/%s", m.Provider), p, nil); err != nil {
+					return err
+				}
+			}
+			if err := c.do(ctx, http.MethodPut, path("/models/%s", args[0]), m, nil); err != nil {
 				return err
 			}
-		}
-		if err := c.do(ctx, http.MethodPut, path("/models/%s", args[0]), m, nil); err != nil {
-			return err
-		}
-		return a.reportModel(ctx, c, args[0])
-	})
+			return a.reportModel(ctx, c, args[0])
+		})
 	f := cmd.Flags()
 	f.StringVar(&p.Type, "type", "", "the provider's `TYPE`: anthropic, or openai for any compatible server")
 	f.StringVar(&p.BaseURL, "base-url", "", "the provider's `URL` (default: the vendor's own)")
@@ -129,12 +131,14 @@ func (a *app) modelVerb(verb, short string) *cobra.Command {
 			return err
 		}
 		for _, m := range s.Models {
-			if m.Disabled = verb == "disable"; !provider && m.ID == args[0] {
+			m.Disabled = verb == "disable"
+			if !provider && m.ID == args[0] {
 				return c.do(ctx, http.MethodPut, route, m.ModelSpec, nil)
 			}
 		}
 		for _, p := range s.Providers {
-			if p.Disabled = verb == "disable"; provider && p.Name == args[0] {
+			p.Disabled = verb == "disable"
+			if provider && p.Name == args[0] {
 				return c.do(ctx, http.MethodPut, route, p.ProviderSpec, nil)
 			}
 		}
@@ -146,21 +150,22 @@ func (a *app) modelVerb(verb, short string) *cobra.Command {
 
 func (a *app) modelsKeyCommand() *cobra.Command {
 	var shared, remove bool
-	cmd := a.command("key PROVIDER", "Store an API key, typed in or read from standard input", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		route := path("/providers/%s/key", args[0])
-		if remove {
-			return c.delete(ctx, route+fmt.Sprint("?shared=", shared))
-		}
-		key, err := a.readSecret("API key for " + args[0])
-		if err != nil {
-			return err
-		}
-		if err := c.do(ctx, http.MethodPut, route, api.ProviderKey{Key: key, Shared: shared}, nil); err != nil {
-			return err
-		}
-		a.notef("Stored.")
-		return nil
-	})
+	cmd := a.command("key PROVIDER", "Store an API key, typed in or read from standard input", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			route := path("/providers/%s/key", args[0])
+			if remove {
+				return c.delete(ctx, route+fmt.Sprint("?shared=", shared))
+			}
+			key, err := a.readSecret("API key for " + args[0])
+			if err != nil {
+				return err
+			}
+			if err := c.do(ctx, http.MethodPut, route, api.ProviderKey{Key: key, Shared: shared}, nil); err != nil {
+				return err
+			}
+			a.notef("Stored.")
+			return nil
+		})
 	cmd.Flags().BoolVar(&shared, "shared", false, "for every user, not only you")
 	cmd.Flags().BoolVar(&remove, "remove", false, "delete the stored key")
 	return cmd

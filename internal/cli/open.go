@@ -22,7 +22,7 @@ func (a *app) openCommand() *cobra.Command {
 			}
 			return a.show(struct {
 				URL string `json:"url"`
-			}{link}, func() {
+			}{URL: link}, func() {
 				if printOnly {
 					a.printf("%s\n", link)
 					return

@@ -87,7 +87,7 @@ func (a *app) table(header []string, rows [][]any) {
 	if len(header) > 0 {
 		cells = append(cells, nil)
 		for _, title := range header {
-			cells[0] = append(cells[0], cell{title, dim})
+			cells[0] = append(cells[0], cell{text: title, color: dim})
 		}
 	}
 	for _, row := range rows {
@@ -97,7 +97,7 @@ func (a *app) table(header []string, rows [][]any) {
 			if !ok {
 				c.text = fmt.Sprint(value)
 			}
-			line = append(line, cell{printable(strings.Join(strings.Fields(c.text), " ")), c.color})
+			line = append(line, cell{text: printable(strings.Join(strings.Fields(c.text), " ")), color: c.color})
 		}
 		cells = append(cells, line)
 	}

@@ -15,15 +15,20 @@ import (
 )
 
 func (a *app) presetsCommand() *cobra.Command {
-	return &cobra.Command{Use: "presets", Short: "List the servers that can be added by name", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
-		return a.show(api.PresetList{Presets: preset.All()}, func() {
-			var rows [][]any
-			for _, p := range preset.All() {
-				rows = append(rows, []any{p.Name, p.Description})
-			}
-			a.table([]string{"NAME", "DESCRIPTION"}, rows)
-		})
-	}}
+	return &cobra.Command{
+		Use:   "presets",
+		Short: "List the servers that can be added by name",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return a.show(api.PresetList{Presets: preset.All()}, func() {
+				var rows [][]any
+				for _, p := range preset.All() {
+					rows = append(rows, []any{p.Name, p.Description})
+				}
+				a.table([]string{"NAME", "DESCRIPTION"}, rows)
+			})
+		},
+	}
 }
 
 // impliedPreset returns the preset that the arguments of `servers add` stand
@@ -45,18 +50,19 @@ func impliedPreset(args []string) string {
 func (c *client) applyPreset(entry *config.Server, presetName, server string, args []string) error {
 	p, err := preset.Find(presetName)
 	if err != nil {
-		return usageError{err}
+		return usageError{error: err}
 	}
 	for i, dir := range args {
 		if p.TakesDirectories && !strings.HasPrefix(dir, "~") && !c.remote {
-			if args[i], err = filepath.Abs(dir); err != nil {
+			args[i], err = filepath.Abs(dir)
+			if err != nil {
 				return err
 			}
 		}
 	}
 	base, err := p.For(server, args...)
 	if err != nil {
-		return usageError{err}
+		return usageError{error: err}
 	}
 	under := func(base, own map[string]config.Text) map[string]config.Text {
 		merged := map[string]config.Text{}

@@ -38,7 +38,8 @@ func TestReleasedHomesOpenWhole(t *testing.T) {
 	}
 	for _, saved := range homes {
 		d := daemontest.Start(t, "", func(o *daemon.Options) {
-			if o.Home = daemon.Home(t.TempDir()); os.CopyFS(string(o.Home), os.DirFS(saved)) != nil {
+			o.Home = daemon.Home(t.TempDir())
+			if os.CopyFS(string(o.Home), os.DirFS(saved)) != nil {
 				t.Fatal("cannot copy", saved)
 			}
 		})
@@ -137,7 +138,8 @@ func saveHome(t *testing.T) {
 	// The path of this run's home means nothing later.
 	_, moved := db.Exec(`UPDATE workspaces SET status = replace(status, $1, ''); UPDATE provider_pins SET path = replace(path, $1, '')`, string(home))
 	_, copied := db.Exec(`VACUUM INTO $1`, filepath.Join(saved, "patchbay.db"))
-	if err := errors.Join(append(errs, moved, copied, os.WriteFile(filepath.Join(saved, "answers.json"), []byte(indented(answered)+"\n"), 0o600))...); err != nil {
+	if err := errors.Join(append(errs, moved, copied,
+		os.WriteFile(filepath.Join(saved, "answers.json"), []byte(indented(answered)+"\n"), 0o600))...); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -130,7 +130,8 @@ func TestARemovalIsNoticedAndAnAdditionIsNot(t *testing.T) {
 func flagsOf(cmd *cobra.Command) map[string][]string {
 	flags := []string{}
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-		if flags = append(flags, fmt.Sprintf("--%s %s", f.Name, f.Value.Type())); f.Shorthand != "" {
+		flags = append(flags, fmt.Sprintf("--%s %s", f.Name, f.Value.Type()))
+		if f.Shorthand != "" {
 			flags = append(flags, fmt.Sprintf("-%s is --%s", f.Shorthand, f.Name))
 		}
 	})

@@ -22,7 +22,13 @@ import (
 // they can. Only the result of a call that succeeds may have one.
 func TestMarkersAreInNoOutputAndNoFile(t *testing.T) {
 	home := daemon.Home(t.TempDir())
-	for name, value := range map[string]string{"HOME": t.TempDir(), "PATCHBAY_HOME": string(home), "PATCHBAY_URL": "", "PATCHBAY_TOKEN": "", "FROM_DAEMON": "marker-daemon-1"} {
+	for name, value := range map[string]string{
+		"HOME":           t.TempDir(),
+		"PATCHBAY_HOME":  string(home),
+		"PATCHBAY_URL":   "",
+		"PATCHBAY_TOKEN": "",
+		"FROM_DAEMON":    "marker-daemon-1",
+	} {
 		t.Setenv(name, value)
 	}
 	defer slog.SetDefault(slog.Default())
@@ -50,10 +56,12 @@ func TestMarkersAreInNoOutputAndNoFile(t *testing.T) {
 		return false
 	})
 	oauthtest.Guard(t, guarded, oauthtest.Settings{})
-	run(append(append(words("servers add child -e A=marker-env-1 -e B=${FROM_DAEMON} -e C=${MCP_CHILD_KEY} --"), fake.Script{}.Command()...), "--token", "marker-arg")...)
+	run(append(append(words("servers add child -e A=marker-env-1 -e B=${FROM_DAEMON} -e C=${MCP_CHILD_KEY} --"), fake.Script{}.Command()...),
+		"--token", "marker-arg")...)
 	run("servers", "add", "absent", "--", "no-such-program", "--password=marker-absent")
 	for name, base := range map[string]string{"web": web.URL, "refusing": refusing.URL} {
-		run("servers", "add", name, strings.Replace(base, "//", "//me:marker-password@", 1)+"/marker-path-1?key=marker-query", "-H", "Authorization: Bearer marker-header-1")
+		run("servers", "add", name, strings.Replace(base, "//", "//me:marker-password@", 1)+"/marker-path-1?key=marker-query", "-H",
+			"Authorization: Bearer marker-header-1")
 	}
 	run("servers", "add", "guarded", guarded.URL)
 	run("credentials", "connect", "child")
@@ -87,7 +95,8 @@ func TestMarkersAreInNoOutputAndNoFile(t *testing.T) {
 	expect(t, 0, words("servers logs child"), "[redacted] [redacted]")
 	expect(t, 0, words("servers logs refusing"), "401 Unauthorized", "[redacted]")
 
-	for _, command := range []string{"status", "doctor", "servers list", "tools list", "activity --limit 100", "credentials status", "tools call list_servers",
+	for _, command := range []string{"status", "doctor", "servers list", "tools list", "activity --limit 100", "credentials status",
+		"tools call list_servers",
 		"servers diff proposed", "servers logs child", "servers logs web", "servers logs refusing", "servers logs absent", "servers logs guarded"} {
 		run(words(command)...)
 		run(words(command + " --json")...)

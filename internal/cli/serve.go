@@ -29,7 +29,8 @@ func (a *app) serveCommand() *cobra.Command {
 	cmd.Flags().StringVar(&logFormat, "log-format", "text", "the `FORMAT` of the log: text or json")
 	teamFlags(cmd, &o.Team)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if o.Home, err = daemon.DefaultHome(); err != nil {
+		o.Home, err = daemon.DefaultHome()
+		if err != nil {
 			return err
 		}
 		var log io.Writer = &daemon.LogWriter{Home: o.Home}

@@ -14,7 +14,8 @@ import (
 // teamFlags adds the flags of a team's daemon to serve.
 func teamFlags(cmd *cobra.Command, t *daemon.Team) {
 	f := cmd.Flags()
-	f.StringVar(&t.Database, "database", "", "the `URL` of a PostgreSQL database, which replicas can share (default: $PATCHBAY_DATABASE, or else SQLite in the home)")
+	f.StringVar(&t.Database, "database", "",
+		"the `URL` of a PostgreSQL database, which replicas can share (default: $PATCHBAY_DATABASE, or else SQLite in the home)")
 	f.StringVar(&t.PublicURL, "public-url", "", "the `URL` at which people and clients reach Patchbay")
 	f.StringVar(&t.ReplicaURL, "replica-url", "", "the `URL` at which other replicas reach this one (default: from --listen)")
 	f.StringVar(&t.TLSCert, "tls-cert", "", "serve HTTPS with the certificate chain in this `FILE`")
@@ -37,10 +38,11 @@ func teamFlags(cmd *cobra.Command, t *daemon.Team) {
 	f.StringArrayVar(&t.OIDC.MemberGroups, "oidc-member-group", nil, "a `GROUP` of members (default: everyone whom the provider signs in)")
 }
 
-// teamSecrets come from the environment, since anyone can read a process's arguments.
+// teamSecrets reads a team's secrets from the environment. They have no flags,
+// because anyone can read a process's arguments.
 func teamSecrets(t *daemon.Team) {
-	t.Database = cmp.Or(t.Database, variable("PATCHBAY_DATABASE"))
-	t.AdminToken, t.OIDC.ClientSecret = variable(auth.AdminTokenVariable), variable("PATCHBAY_OIDC_CLIENT_SECRET")
+	t.Database = cmp.Or(t.Database, trimmedEnv("PATCHBAY_DATABASE"))
+	t.AdminToken, t.OIDC.ClientSecret = trimmedEnv(auth.AdminTokenVariable), trimmedEnv("PATCHBAY_OIDC_CLIENT_SECRET")
 }
 
 func logHandler(format string, w io.Writer) (slog.Handler, error) {

@@ -60,7 +60,7 @@ func (a *app) serverTable(servers []gateway.Status) {
 	}
 	var rows [][]any
 	for _, s := range servers {
-		rows = append(rows, []any{s.Name, cell{string(s.State), levelColors[s.Health.Level]}, s.ToolCount, s.Health.Summary})
+		rows = append(rows, []any{s.Name, cell{text: string(s.State), color: levelColors[s.Health.Level]}, s.ToolCount, s.Health.Summary})
 	}
 	a.table([]string{"NAME", "STATE", "TOOLS", "HEALTH"}, rows)
 	gap := "\n"
@@ -97,7 +97,8 @@ func (a *app) reportServer(ctx context.Context, c *client, s gateway.Status) err
 				return nil
 			}
 			if i := slices.IndexFunc(list.Servers, func(now gateway.Status) bool { return now.Name == s.Name }); i >= 0 {
-				if s = list.Servers[i]; s.State == catalog.Connecting {
+				s = list.Servers[i]
+				if s.State == catalog.Connecting {
 					return nil
 				}
 			}
@@ -108,7 +109,7 @@ func (a *app) reportServer(ctx context.Context, c *client, s gateway.Status) err
 		if s.State == catalog.Ready || s.State == catalog.Idle {
 			s.Health.Summary += ", " + english.Plural(s.ToolCount, "tool", "")
 		}
-		a.printFindings([]finding{{s.Name, s.Health}})
+		a.printFindings([]finding{{Subject: s.Name, Health: s.Health}})
 	})
 }
 
@@ -125,7 +126,8 @@ func (a *app) serversLogsCommand() *cobra.Command {
 				return a.show(log, nil)
 			}
 			for _, line := range log.Lines {
-				if after = line.Seq; a.json {
+				after = line.Seq
+				if a.json {
 					a.printLine(line)
 				} else {
 					a.printf("%s  %s\n", line.At.Local().Format(time.TimeOnly), line.Text)

@@ -19,47 +19,51 @@ func (a *app) serversAddCommand() *cobra.Command {
 	var entry config.Server
 	var env, headers []string
 	var idleTimeout, timeout, presetName string
-	cmd := a.command("add (PRESET | NAME URL | NAME -- COMMAND [ARG...])", "Add a server", cobra.MinimumNArgs(1), func(ctx context.Context, c *client, args []string) (err error) {
-		if presetName == "" && entry.URL == "" {
-			presetName = impliedPreset(args)
-		}
-		switch rest := args[1:]; {
-		case presetName != "":
-		case len(rest) == 1 && (strings.HasPrefix(rest[0], "http://") || strings.HasPrefix(rest[0], "https://")):
-			entry.URL = rest[0]
-		case len(rest) > 0:
-			entry.Command = rest[0]
-			for _, arg := range rest[1:] {
-				entry.Args = append(entry.Args, config.Text(arg))
+	cmd := a.command("add (PRESET | NAME URL | NAME -- COMMAND [ARG...])", "Add a server", cobra.MinimumNArgs(1),
+		func(ctx context.Context, c *client, args []string) (err error) {
+			if presetName == "" && entry.URL == "" {
+				presetName = impliedPreset(args)
 			}
-			entry.Cwd = c.workingDir(entry.Cwd, rest)
-		case entry.URL == "":
-			return usagef(`give the server's URL, or its command after --, or a name from "patchbay servers presets"`)
-		}
-		if entry.Env, err = pairs(env, "--env", "="); err != nil {
-			return err
-		}
-		if entry.Headers, err = pairs(headers, "--header", ":"); err != nil {
-			return err
-		}
-		if presetName != "" {
-			if err := c.applyPreset(&entry, presetName, args[0], args[1:]); err != nil {
+			switch rest := args[1:]; {
+			case presetName != "":
+			case len(rest) == 1 && (strings.HasPrefix(rest[0], "http://") || strings.HasPrefix(rest[0], "https://")):
+				entry.URL = rest[0]
+			case len(rest) > 0:
+				entry.Command = rest[0]
+				for _, arg := range rest[1:] {
+					entry.Args = append(entry.Args, config.Text(arg))
+				}
+				entry.Cwd = c.workingDir(entry.Cwd, rest)
+			case entry.URL == "":
+				return usagef(`give the server's URL, or its command after --, or a name from "patchbay servers presets"`)
+			}
+			entry.Env, err = parsePairs(env, "--env", "=")
+			if err != nil {
 				return err
 			}
-		}
-		for text, into := range map[*string]*config.Duration{&idleTimeout: &entry.IdleTimeout, &timeout: &entry.Timeout} {
-			if *text != "" {
-				if *into, err = config.ParseDuration(*text); err != nil {
-					return usageError{err}
+			entry.Headers, err = parsePairs(headers, "--header", ":")
+			if err != nil {
+				return err
+			}
+			if presetName != "" {
+				if err := c.applyPreset(&entry, presetName, args[0], args[1:]); err != nil {
+					return err
 				}
 			}
-		}
-		var s gateway.Status
-		if err := c.post(ctx, "/servers", api.NewServer{Name: args[0], Entry: json.RawMessage(wire.Marshal(entry))}, &s); err != nil {
-			return err
-		}
-		return a.reportServer(ctx, c, s)
-	})
+			for text, into := range map[*string]*config.Duration{&idleTimeout: &entry.IdleTimeout, &timeout: &entry.Timeout} {
+				if *text != "" {
+					*into, err = config.ParseDuration(*text)
+					if err != nil {
+						return usageError{error: err}
+					}
+				}
+			}
+			var s gateway.Status
+			if err := c.post(ctx, "/servers", api.NewServer{Name: args[0], Entry: json.RawMessage(wire.Marshal(entry))}, &s); err != nil {
+				return err
+			}
+			return a.reportServer(ctx, c, s)
+		})
 	cmd.Example = "  patchbay servers add context7\n" +
 		"  patchbay servers add memory -- npx -y @modelcontextprotocol/server-memory\n" +
 		"  patchbay servers add docs https://example.com/mcp --header 'Authorization: Bearer ${DOCS_KEY}'"
@@ -92,8 +96,8 @@ func (c *client) workingDir(cwd string, command []string) string {
 	return cwd
 }
 
-// pairs splits the values of a flag. Its error quotes none: they may be keys.
-func pairs(values []string, flag, separator string) (map[string]config.Text, error) {
+// parsePairs splits the values of a flag. Its error quotes none: they may be keys.
+func parsePairs(values []string, flag, separator string) (map[string]config.Text, error) {
 	m := map[string]config.Text{}
 	for _, pair := range values {
 		name, value, ok := strings.Cut(pair, separator)

@@ -17,7 +17,7 @@ import (
 
 func (a *app) serversLoginCommand() *cobra.Command {
 	var noBrowser bool
-	cmd := a.accountCommand("login NAME", "Sign in to a server that uses OAuth", func(ctx context.Context, c account) error {
+	cmd := a.accountCommand("login NAME", "Sign in to a server that uses OAuth", func(ctx context.Context, c accountClient) error {
 		var start api.LoginAddress
 		if err := c.post(ctx, c.route("login"), nil, &start); err != nil {
 			return err
@@ -43,7 +43,7 @@ func (a *app) serversLoginCommand() *cobra.Command {
 
 // awaitLogin waits for a sign-in to end, and passes on any address that is
 // pasted meanwhile.
-func (a *app) awaitLogin(ctx context.Context, c account) error {
+func (a *app) awaitLogin(ctx context.Context, c accountClient) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	pasted, outcome := make(chan string), make(chan error, 1)
@@ -66,7 +66,7 @@ func (a *app) awaitLogin(ctx context.Context, c account) error {
 				continue
 			}
 			err := c.post(ctx, c.route("login/finish"), api.LoginAddress{URL: address}, nil)
-			if p, ok := errors.AsType[*problem](err); ok && p.status == http.StatusBadRequest {
+			if p, ok := errors.AsType[*apiError](err); ok && p.status == http.StatusBadRequest {
 				a.notef("%v", err)
 			}
 		}
@@ -86,7 +86,7 @@ func openInBrowser(url string) {
 	default:
 		return
 	}
-	if cmd.Start() == nil {
+	if err := cmd.Start(); err == nil {
 		_ = cmd.Process.Release() // It may be the browser itself, and outlive us.
 	}
 }

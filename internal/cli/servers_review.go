@@ -17,13 +17,14 @@ import (
 )
 
 func (a *app) serversDiffCommand() *cobra.Command {
-	return a.command("diff NAME", "Show what waits for approval, and what looks wrong", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		var r gateway.Review
-		if err := c.get(ctx, path("/servers/%s/diff", args[0]), &r); err != nil {
-			return err
-		}
-		return a.showReview(r)
-	})
+	return a.command("diff NAME", "Show what waits for approval, and what looks wrong", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			var r gateway.Review
+			if err := c.get(ctx, path("/servers/%s/diff", args[0]), &r); err != nil {
+				return err
+			}
+			return a.showReview(r)
+		})
 }
 
 func (a *app) serversInspectCommand() *cobra.Command {
@@ -51,26 +52,27 @@ func (a *app) showReview(r gateway.Review) error {
 
 func (a *app) serversApproveCommand() *cobra.Command {
 	var yes bool
-	cmd := a.command("approve NAME", "Show what waits for approval, and approve exactly that", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		var r gateway.Review
-		if err := c.get(ctx, path("/servers/%s/diff", args[0]), &r); err != nil {
-			return err
-		}
-		if r.Digest == "" {
-			return a.showReview(r)
-		}
-		if !a.json {
-			a.printReview(r)
-		}
-		if !yes && (a.json || !a.confirm(ctx, "Approve?")) {
-			return errors.New("nothing was approved; answer yes, or pass --yes")
-		}
-		var s gateway.Status
-		if err := c.post(ctx, path("/servers/%s/approve", r.Server), api.ServerApproval{Digest: r.Digest}, &s); err != nil {
-			return err
-		}
-		return a.reportServer(ctx, c, s)
-	})
+	cmd := a.command("approve NAME", "Show what waits for approval, and approve exactly that", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			var r gateway.Review
+			if err := c.get(ctx, path("/servers/%s/diff", args[0]), &r); err != nil {
+				return err
+			}
+			if r.Digest == "" {
+				return a.showReview(r)
+			}
+			if !a.json {
+				a.printReview(r)
+			}
+			if !yes && (a.json || !a.confirm(ctx, "Approve?")) {
+				return errors.New("nothing was approved; answer yes, or pass --yes")
+			}
+			var s gateway.Status
+			if err := c.post(ctx, path("/servers/%s/approve", r.Server), api.ServerApproval{Digest: r.Digest}, &s); err != nil {
+				return err
+			}
+			return a.reportServer(ctx, c, s)
+		})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	return cmd
 }
@@ -123,7 +125,7 @@ func (c *client) scanFindings(ctx context.Context) (findings []finding) {
 	for _, r := range list.Reviews {
 		for _, it := range r.Items {
 			for _, f := range it.Findings {
-				findings = append(findings, found(r.Server, catalog.Degraded,
+				findings = append(findings, newFinding(r.Server, catalog.Degraded,
 					fmt.Sprintf("The %s %s %s", it.Kind, it.Name, f.Message), "Run: patchbay servers diff "+r.Server))
 			}
 		}

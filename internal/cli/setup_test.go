@@ -20,7 +20,7 @@ type newcomer struct {
 }
 
 func newNewcomer(t *testing.T) newcomer {
-	u := newcomer{daemontest.Start(t, "{}"), t.TempDir()}
+	u := newcomer{Daemon: daemontest.Start(t, "{}"), home: t.TempDir()}
 	for _, name := range []string{"XDG_CONFIG_HOME", "APPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "PATCHBAY_URL", "PATCHBAY_TOKEN"} {
 		t.Setenv(name, "")
 	}
@@ -72,7 +72,8 @@ func TestFromImportToAHeldTool(t *testing.T) {
 	}
 	describe("Tell the weather.")
 	address := fake.Script{ToolsFile: filepath.Join(u.home, "tools.json")}.Serve(t).URL + "/mcp"
-	cursor := fmt.Sprintf("{\r\n  // mine\r\n  \"mcpServers\": {\r\n    \"Sky\": {\"url\": %q, \"headers\": {\"Authorization\": \"Bearer %s\"}}\r\n  }\r\n}\r\n", address, key)
+	cursor := fmt.Sprintf("{\r\n  // mine\r\n  \"mcpServers\": {\r\n    \"Sky\": {\"url\": %q, "+
+		"\"headers\": {\"Authorization\": \"Bearer %s\"}}\r\n  }\r\n}\r\n", address, key)
 	u.write(".cursor/mcp.json", cursor)
 	u.write(".codex/config.toml", fmt.Sprintf("[mcp_servers.weather]\nurl = %q\nhttp_headers.Authorization = 'Bearer %s'\n"+
 		"[mcp_servers.gateway]\nurl = '%s/mcp'\n", address, key, u.Base))
@@ -91,7 +92,8 @@ func TestFromImportToAHeldTool(t *testing.T) {
 	u.expect("the first backup", u.read(".cursor/mcp.json.patchbay.bak"), cursor)
 
 	u.run("tools search what is the weather", "", 0, "sky__forecast()")
-	if got := u.Modern("/mcp").Report("sky__forecast", fake.Do{Mark: filepath.Join(u.home, "mark")}).Header.Get("Authorization"); !strings.HasPrefix(got, "Bearer ") || strings.Contains(got, "$") {
+	if got := u.Modern("/mcp").Report("sky__forecast", fake.Do{Mark: filepath.Join(u.home, "mark")}).Header.Get(
+		"Authorization"); !strings.HasPrefix(got, "Bearer ") || strings.Contains(got, "$") {
 		t.Errorf("the server got %q", got)
 	}
 	u.run("credentials status sky --json", "", 0, "TOKEN", "!"+key)

@@ -19,7 +19,8 @@ type fullStatus struct {
 }
 
 func (c *client) status(ctx context.Context) (s fullStatus, err error) {
-	if err = c.get(ctx, "/status", &s.DaemonStatus); err == nil {
+	err = c.get(ctx, "/status", &s.DaemonStatus)
+	if err == nil {
 		err = c.get(ctx, "/servers", &s.ServerList)
 	}
 	return s, err

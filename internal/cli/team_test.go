@@ -64,7 +64,8 @@ func TestLogin(t *testing.T) {
 		}()
 		var last string
 		for lines := bufio.NewScanner(output); lines.Scan(); {
-			if last = strings.TrimSpace(lines.Text()); strings.HasPrefix(last, team.Base) {
+			last = strings.TrimSpace(lines.Text())
+			if strings.HasPrefix(last, team.Base) {
 				jar, _ := cookiejar.New(nil)
 				req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, last, nil)
 				resp, err := (&http.Client{Jar: jar}).Do(req)
@@ -92,7 +93,8 @@ func TestLogin(t *testing.T) {
 	// A path of this machine means nothing to the team's daemon.
 	expect(t, 0, words("servers add there --lazy -- ./team_test.go"))
 	expect(t, 0, words("servers quarantine there"))
-	if _, review := team.Do(http.MethodGet, api.Prefix+"/servers/there/diff", ""); !strings.Contains(review, "team_test.go") || strings.Contains(review, "cwd") {
+	if _, review := team.Do(http.MethodGet, api.Prefix+"/servers/there/diff", ""); !strings.Contains(review, "team_test.go") ||
+		strings.Contains(review, "cwd") {
 		t.Errorf("the entry is %s", review)
 	}
 	expect(t, 0, words("logout"))

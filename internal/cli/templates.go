@@ -34,13 +34,14 @@ func (a *app) templatesCommand() *cobra.Command {
 			a.notef("Removed %s.", args[0])
 			return nil
 		}),
-		a.command("approve NAME", "Approve a template that changed in the configuration file", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-			if err := c.post(ctx, path("/templates/%s/approve", args[0]), nil, nil); err != nil {
-				return err
-			}
-			a.notef("Approved %s.", args[0])
-			return nil
-		}),
+		a.command("approve NAME", "Approve a template that changed in the configuration file", cobra.ExactArgs(1),
+			func(ctx context.Context, c *client, args []string) error {
+				if err := c.post(ctx, path("/templates/%s/approve", args[0]), nil, nil); err != nil {
+					return err
+				}
+				a.notef("Approved %s.", args[0])
+				return nil
+			}),
 	)
 }
 
@@ -58,7 +59,7 @@ func (a *app) listTemplates(ctx context.Context, c *client, _ []string) error {
 			}
 			source := cell{text: t.Source}
 			if t.Held {
-				source = cell{t.Source + " (held)", yellow}
+				source = cell{text: t.Source + " (held)", color: yellow}
 			}
 			rows = append(rows, []any{t.Name, t.Organization, source, t.Driver, strings.Join(parameters, ", "), cmp.Or(t.Description, t.Repo)})
 		}
@@ -74,7 +75,7 @@ func (a *app) printTemplate(t workspace.Template) {
 		{"Environment", strings.Join(t.Env, ", ")}, {"Idle stop", t.IdleStop},
 	} {
 		if row[1] != "" {
-			rows = append(rows, []any{cell{row[0], dim}, row[1]})
+			rows = append(rows, []any{cell{text: row[0], color: dim}, row[1]})
 		}
 	}
 	for _, p := range t.Parameters {
@@ -82,7 +83,10 @@ func (a *app) printTemplate(t workspace.Template) {
 		if p.Required {
 			usage = "required"
 		}
-		rows = append(rows, []any{cell{"Parameter", dim}, p.Name + " (" + cmp.Or(strings.Join(p.Options, "|"), p.Type) + ", " + usage + ") " + p.Description})
+		rows = append(rows, []any{
+			cell{text: "Parameter", color: dim},
+			p.Name + " (" + cmp.Or(strings.Join(p.Options, "|"), p.Type) + ", " + usage + ") " + p.Description,
+		})
 	}
 	a.table(nil, rows)
 	if t.Setup != "" {

@@ -68,26 +68,27 @@ func (a *app) toolsListCommand() *cobra.Command {
 
 func (a *app) toolsCallCommand() *cobra.Command {
 	var flag string
-	cmd := a.command("call NAME [JSON | - | KEY=VALUE...]", "Call a tool", cobra.MinimumNArgs(1), func(ctx context.Context, c *client, args []string) error {
-		if flag != "" {
-			args = append(args, flag)
-		}
-		arguments, err := a.toolArguments(ctx, c, args[0], args[1:])
-		if err != nil {
-			return err
-		}
-		var result json.RawMessage
-		if err := c.post(ctx, path("/tools/%s/call", args[0]), api.ToolCall{Arguments: json.RawMessage(arguments)}, &result); err != nil {
-			return err
-		}
-		if err := a.show(result, func() { a.printResult(wire.Split(wire.Raw(result))) }); err != nil {
-			return err
-		}
-		if wire.IsTrue(wire.Get(wire.Raw(result), "isError")) {
-			return exitStatus(1)
-		}
-		return nil
-	})
+	cmd := a.command("call NAME [JSON | - | KEY=VALUE...]", "Call a tool", cobra.MinimumNArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			if flag != "" {
+				args = append(args, flag)
+			}
+			arguments, err := a.toolArguments(ctx, c, args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			var result json.RawMessage
+			if err := c.post(ctx, path("/tools/%s/call", args[0]), api.ToolCall{Arguments: json.RawMessage(arguments)}, &result); err != nil {
+				return err
+			}
+			if err := a.show(result, func() { a.printResult(wire.Split(wire.Raw(result))) }); err != nil {
+				return err
+			}
+			if wire.IsTrue(wire.Get(wire.Raw(result), "isError")) {
+				return exitStatus(1)
+			}
+			return nil
+		})
 	cmd.Example = "  patchbay tools call files__read_text_file path=README.md head=5\n" +
 		`  patchbay tools call files__read_text_file '{"path": "README.md"}'`
 	cmd.Flags().StringVar(&flag, "args", "", "the arguments, as a `JSON` object")

@@ -20,7 +20,7 @@ const trayRetry = time.Second
 
 func (a *app) trayCommand() *cobra.Command {
 	return &cobra.Command{Use: "tray", Short: "Show the servers' health in the system tray", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return tray.Run(cmd.Context(), trayDaemon{a}) }}
+		RunE: func(cmd *cobra.Command, _ []string) error { return tray.Run(cmd.Context(), trayDaemon{app: a}) }}
 }
 
 // A trayDaemon finds the daemon anew for each request, since it may have been replaced.
@@ -37,7 +37,7 @@ func (d trayDaemon) States(ctx context.Context) iter.Seq[tray.State] {
 				return
 			}
 			state := tray.State{Problem: "Patchbay is not running"}
-			if refusal, ok := errors.AsType[*problem](err); ok {
+			if refusal, ok := errors.AsType[*apiError](err); ok {
 				state.Problem = "Patchbay refuses: " + refusal.detail
 			}
 			if !yield(state) || !wake.Sleep(ctx, trayRetry) {

@@ -29,8 +29,8 @@ func (a *app) showUser(ctx context.Context, c *client, method, path string, in a
 	return a.show(p, func() { a.userTable(p) })
 }
 
-// change returns a command whose arguments fill a route that answers nothing.
-func (a *app) change(use, short, method, route, done string) *cobra.Command {
+// requestCommand returns a command whose arguments fill a route that answers nothing.
+func (a *app) requestCommand(use, short, method, route, done string) *cobra.Command {
 	return a.command(use, short, cobra.ExactArgs(strings.Count(route, "%s")), func(ctx context.Context, c *client, args []string) error {
 		if err := c.do(ctx, method, path(route, args...), nil, nil); err != nil {
 			return err
@@ -64,7 +64,7 @@ func (a *app) usersCommand() *cobra.Command {
 		a.command("role NAME admin|member|auditor", "Change a user's role", cobra.ExactArgs(2), func(ctx context.Context, c *client, args []string) error {
 			return a.showUser(ctx, c, http.MethodPatch, path("/users/%s", args[0]), api.UserChange{Role: store.Role(args[1])})
 		}),
-		a.change("delete NAME", "Delete a user with their tokens, credentials and chats", http.MethodDelete, "/users/%s", "Deleted."),
+		a.requestCommand("delete NAME", "Delete a user with their tokens, credentials and chats", http.MethodDelete, "/users/%s", "Deleted."),
 	)
 }
 
@@ -91,8 +91,8 @@ func (a *app) orgsCommand() *cobra.Command {
 			}
 			return a.show(list, func() { table(list.Organizations...) })
 		}),
-		a.change("add ORGANIZATION USER", "Put a user in an organization", http.MethodPut, "/orgs/%s/members/%s", "Added."),
-		a.change("remove ORGANIZATION USER", "Take a user out of an organization", http.MethodDelete, "/orgs/%s/members/%s", "Removed."),
-		a.change("delete NAME", "Delete an organization that has no members", http.MethodDelete, "/orgs/%s", "Deleted."),
+		a.requestCommand("add ORGANIZATION USER", "Put a user in an organization", http.MethodPut, "/orgs/%s/members/%s", "Added."),
+		a.requestCommand("remove ORGANIZATION USER", "Take a user out of an organization", http.MethodDelete, "/orgs/%s/members/%s", "Removed."),
+		a.requestCommand("delete NAME", "Delete an organization that has no members", http.MethodDelete, "/orgs/%s", "Deleted."),
 	)
 }

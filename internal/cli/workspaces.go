@@ -33,12 +33,14 @@ func (a *app) workspacesCommand() *cobra.Command {
 			return a.show(list, func() { a.printWorkspaces(list.Workspaces...) })
 		}),
 		a.createWorkspaceCommand(),
-		a.command("start WORKSPACE", "Start a workspace, and wait until it is ready", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-			return a.changeWorkspace(ctx, c, args[0], 0, path("/workspaces/%s/start", args[0]), nil)
-		}),
-		a.command("stop WORKSPACE", "End a workspace's processes, and keep its files", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-			return a.changeWorkspace(ctx, c, "", 0, path("/workspaces/%s/stop", args[0]), nil)
-		}),
+		a.command("start WORKSPACE", "Start a workspace, and wait until it is ready", cobra.ExactArgs(1),
+			func(ctx context.Context, c *client, args []string) error {
+				return a.changeWorkspace(ctx, c, args[0], 0, path("/workspaces/%s/start", args[0]), nil)
+			}),
+		a.command("stop WORKSPACE", "End a workspace's processes, and keep its files", cobra.ExactArgs(1),
+			func(ctx context.Context, c *client, args []string) error {
+				return a.changeWorkspace(ctx, c, "", 0, path("/workspaces/%s/stop", args[0]), nil)
+			}),
 		a.deleteWorkspaceCommand(),
 		a.execCommand(),
 		a.shellCommand(),
@@ -60,12 +62,12 @@ func (a *app) printWorkspaces(workspaces ...workspace.Workspace) {
 		colors := map[string]color{workspace.Running: green, workspace.Stopped: dim, workspace.Failed: red}
 		sandbox, note := cell{text: w.Driver}, w.Error
 		if w.Unconfined != "" {
-			sandbox = cell{"unconfined", yellow}
+			sandbox = cell{text: "unconfined", color: yellow}
 		}
 		if note == "" && w.Task != nil {
 			note = w.Task.State + ": " + w.Task.Summary
 		}
-		rows = append(rows, []any{w.Name, cell{w.State, cmp.Or(colors[w.State], yellow)}, w.Template, sandbox, w.Branch, note})
+		rows = append(rows, []any{w.Name, cell{text: w.State, color: cmp.Or(colors[w.State], yellow)}, w.Template, sandbox, w.Branch, note})
 	}
 	a.table([]string{"NAME", "STATE", "TEMPLATE", "SANDBOX", "BRANCH", "TASK"}, rows)
 }
@@ -74,22 +76,23 @@ func (a *app) createWorkspaceCommand() *cobra.Command {
 	var request api.NewWorkspace
 	var repo, ref string
 	var parameters []string
-	cmd := a.command("create [NAME]", "Create a workspace, and wait until it is ready", cobra.MaximumNArgs(1), func(ctx context.Context, c *client, args []string) error {
-		request.Name, request.Parameters = strings.Join(args, ""), map[string]json.RawMessage{}
-		for _, parameter := range append([]string{"repo=" + repo, "ref=" + ref}, parameters...) {
-			name, value, ok := strings.Cut(parameter, "=")
-			if !ok {
-				return usagef("--param takes NAME=VALUE, not %q", parameter)
+	cmd := a.command("create [NAME]", "Create a workspace, and wait until it is ready", cobra.MaximumNArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			request.Name, request.Parameters = strings.Join(args, ""), map[string]json.RawMessage{}
+			for _, parameter := range append([]string{"repo=" + repo, "ref=" + ref}, parameters...) {
+				name, value, ok := strings.Cut(parameter, "=")
+				if !ok {
+					return usagef("--param takes NAME=VALUE, not %q", parameter)
+				}
+				if name == "repo" {
+					value = absoluteRepo(value)
+				}
+				if value != "" {
+					request.Parameters[name] = json.RawMessage(wire.Quote(value))
+				}
 			}
-			if name == "repo" {
-				value = absoluteRepo(value)
-			}
-			if value != "" {
-				request.Parameters[name] = json.RawMessage(wire.Quote(value))
-			}
-		}
-		return a.changeWorkspace(ctx, c, request.Name, 100, "/workspaces", request)
-	})
+			return a.changeWorkspace(ctx, c, request.Name, 100, "/workspaces", request)
+		})
 	cmd.Flags().StringVarP(&request.Template, "template", "t", "", "the `TEMPLATE` (default: git with --repo, else scratch)")
 	cmd.Flags().StringVar(&repo, "repo", "", "the `URL` or path to clone")
 	cmd.Flags().StringVar(&ref, "ref", "", "the branch, tag or commit to start from")
@@ -143,13 +146,14 @@ func (c *client) followWorkspace(ctx context.Context, name string, backlog int, 
 
 func (a *app) deleteWorkspaceCommand() *cobra.Command {
 	var force bool
-	cmd := a.command("delete WORKSPACE", "Delete a workspace and its files", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		if err := c.delete(ctx, path("/workspaces/%s", args[0])+fmt.Sprint("?force=", force)); err != nil {
-			return err
-		}
-		a.notef("Deleted %s.", args[0])
-		return nil
-	})
+	cmd := a.command("delete WORKSPACE", "Delete a workspace and its files", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			if err := c.delete(ctx, path("/workspaces/%s", args[0])+fmt.Sprint("?force=", force)); err != nil {
+				return err
+			}
+			a.notef("Deleted %s.", args[0])
+			return nil
+		})
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "delete even if that loses unpushed work")
 	return cmd
 }
@@ -161,7 +165,8 @@ func (a *app) diffWorkspace(ctx context.Context, c *client, args []string) (err 
 	}
 	patch := []byte(d.Diff)
 	if d.Encoding == "base64" {
-		if patch, err = base64.StdEncoding.DecodeString(d.Diff); err != nil {
+		patch, err = base64.StdEncoding.DecodeString(d.Diff)
+		if err != nil {
 			return err
 		}
 	}
@@ -174,16 +179,17 @@ func (a *app) diffWorkspace(ctx context.Context, c *client, args []string) (err 
 
 func (a *app) pushCommand() *cobra.Command {
 	var push workspace.Push
-	cmd := a.command("push WORKSPACE", "Push a workspace's branch to the repository that it came from", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		var pushed workspace.Pushed
-		if err := c.post(ctx, path("/workspaces/%s/push", args[0]), push, &pushed); err != nil {
-			return err
-		}
-		if pushed.Unpushed != "" {
-			a.notef("Still only in the workspace: %s. --message commits changes before it pushes.", pushed.Unpushed)
-		}
-		return a.show(pushed, func() { a.printf("Pushed %.12s to %s in %s\n", pushed.Commit, pushed.Branch, pushed.Repo) })
-	})
+	cmd := a.command("push WORKSPACE", "Push a workspace's branch to the repository that it came from", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			var pushed workspace.Pushed
+			if err := c.post(ctx, path("/workspaces/%s/push", args[0]), push, &pushed); err != nil {
+				return err
+			}
+			if pushed.Unpushed != "" {
+				a.notef("Still only in the workspace: %s. --message commits changes before it pushes.", pushed.Unpushed)
+			}
+			return a.show(pushed, func() { a.printf("Pushed %.12s to %s in %s\n", pushed.Commit, pushed.Branch, pushed.Repo) })
+		})
 	cmd.Flags().StringVarP(&push.Message, "message", "m", "", "first commit all changes, with this `MESSAGE`")
 	cmd.Flags().BoolVarP(&push.Force, "force", "f", false, "replace what was pushed before")
 	return cmd
@@ -199,20 +205,21 @@ func (a *app) workspaceLogsCommand() *cobra.Command {
 			a.printf("%s  %s\n", line.At.Local().Format(time.DateTime), line.Text)
 		}
 	}
-	cmd := a.command("logs WORKSPACE", "Show the log of a workspace's starts, stops and setup", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		if follow {
-			return c.followWorkspace(ctx, args[0], limit, emit)
-		}
-		var log api.WorkspaceLog
-		if err := c.get(ctx, path("/workspaces/%s/logs", args[0])+fmt.Sprint("?limit=", limit), &log); err != nil {
-			return err
-		}
-		return a.show(log, func() {
-			for _, line := range log.Lines {
-				emit(line)
+	cmd := a.command("logs WORKSPACE", "Show the log of a workspace's starts, stops and setup", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			if follow {
+				return c.followWorkspace(ctx, args[0], limit, emit)
 			}
+			var log api.WorkspaceLog
+			if err := c.get(ctx, path("/workspaces/%s/logs", args[0])+fmt.Sprint("?limit=", limit), &log); err != nil {
+				return err
+			}
+			return a.show(log, func() {
+				for _, line := range log.Lines {
+					emit(line)
+				}
+			})
 		})
-	})
 	cmd.Flags().IntVarP(&limit, "limit", "n", 200, "how many lines to show")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep showing new lines; with --json, one a line")
 	return cmd
@@ -220,33 +227,36 @@ func (a *app) workspaceLogsCommand() *cobra.Command {
 
 func (a *app) allowUnconfinedCommand() *cobra.Command {
 	var revoke bool
-	cmd := a.command("allow-unconfined", "Allow local workspaces on a system that cannot confine them", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
-		if err := c.do(ctx, http.MethodPut, "/drivers/local/unconfined", api.Unconfined{Allowed: !revoke}, nil); err != nil {
-			return err
-		}
-		if revoke {
-			a.notef("Unconfined workspaces can no longer be created or started.")
-		} else {
-			a.notef("Allowed. Where there is no sandbox, code in a workspace has all the rights of the daemon's user.")
-		}
-		return nil
-	})
+	cmd := a.command("allow-unconfined", "Allow local workspaces on a system that cannot confine them", cobra.NoArgs,
+		func(ctx context.Context, c *client, _ []string) error {
+			if err := c.do(ctx, http.MethodPut, "/drivers/local/unconfined", api.Unconfined{Allowed: !revoke}, nil); err != nil {
+				return err
+			}
+			if revoke {
+				a.notef("Unconfined workspaces can no longer be created or started.")
+			} else {
+				a.notef("Allowed. Where there is no sandbox, code in a workspace has all the rights of the daemon's user.")
+			}
+			return nil
+		})
 	cmd.Flags().BoolVar(&revoke, "revoke", false, "take the permission back")
 	return cmd
 }
 
 func (a *app) gitCredentialCommand() *cobra.Command {
 	var remove bool
-	cmd := a.command("credential HOST", "Store the token with which private repositories are cloned and pushed for you", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		var credential string
-		if !remove {
-			var err error
-			if credential, err = a.readSecret("Token, or USER:PASSWORD, for " + args[0]); err != nil {
-				return err
+	cmd := a.command("credential HOST", "Store the token with which private repositories are cloned and pushed for you", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			var credential string
+			if !remove {
+				var err error
+				credential, err = a.readSecret("Token, or USER:PASSWORD, for " + args[0])
+				if err != nil {
+					return err
+				}
 			}
-		}
-		return c.do(ctx, http.MethodPut, "/git/credentials", api.GitCredential{Host: args[0], Credential: credential}, nil)
-	})
+			return c.do(ctx, http.MethodPut, "/git/credentials", api.GitCredential{Host: args[0], Credential: credential}, nil)
+		})
 	cmd.Flags().BoolVar(&remove, "remove", false, "forget the stored one")
 	return cmd
 }

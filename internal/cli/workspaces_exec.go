@@ -25,26 +25,27 @@ import (
 func (a *app) execCommand() *cobra.Command {
 	var background bool
 	var timeout time.Duration
-	cmd := a.command("exec WORKSPACE -- COMMAND...", "Run a command in a workspace, and exit with its code", cobra.MinimumNArgs(2), func(ctx context.Context, c *client, args []string) error {
-		line := shellLine(args[1:])
-		if !background && !a.json {
-			if timeout > 0 {
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the command was ended after %s", timeout))
-				defer cancel()
+	cmd := a.command("exec WORKSPACE -- COMMAND...", "Run a command in a workspace, and exit with its code", cobra.MinimumNArgs(2),
+		func(ctx context.Context, c *client, args []string) error {
+			line := shellLine(args[1:])
+			if !background && !a.json {
+				if timeout > 0 {
+					var cancel context.CancelFunc
+					ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the command was ended after %s", timeout))
+					defer cancel()
+				}
+				return a.attach(ctx, c, args[0], api.AttachInput{Command: line}, nil)
 			}
-			return a.attach(ctx, c, args[0], api.AttachInput{Command: line}, nil)
-		}
-		var r workspace.Result
-		request := workspace.Command{Command: line, Background: background, TimeoutMS: timeout.Milliseconds()}
-		if err := c.post(ctx, path("/workspaces/%s/exec", args[0]), request, &r); err != nil {
-			return err
-		}
-		if err := a.show(r, func() { a.printf("%s\n", r.ProcessID) }); err != nil || background {
-			return err
-		}
-		return exitStatus(*r.ExitCode)
-	})
+			var r workspace.Result
+			request := workspace.Command{Command: line, Background: background, TimeoutMS: timeout.Milliseconds()}
+			if err := c.post(ctx, path("/workspaces/%s/exec", args[0]), request, &r); err != nil {
+				return err
+			}
+			if err := a.show(r, func() { a.printf("%s\n", r.ProcessID) }); err != nil || background {
+				return err
+			}
+			return exitStatus(*r.ExitCode)
+		})
 	cmd.Long = cmd.Short + ".\nOne argument is a line for the shell, and several are a program with its arguments."
 	cmd.Flags().BoolVar(&background, "background", false, "leave it running, and print its process id")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "end it after this `DURATION`")
@@ -57,7 +58,8 @@ func shellLine(words []string) string {
 	}
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; word == "" || strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:-") != "" {
+		quoted[i] = word
+		if word == "" || strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:-") != "" {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
@@ -65,25 +67,26 @@ func shellLine(words []string) string {
 }
 
 func (a *app) shellCommand() *cobra.Command {
-	return a.command("shell WORKSPACE [-- COMMAND...]", "Open a shell, or run a command on a terminal, in a workspace", cobra.MinimumNArgs(1), func(ctx context.Context, c *client, args []string) error {
-		first := api.AttachInput{Command: shellLine(args[1:])}
-		stdin, ok := a.stdin.(*os.File)
-		if !ok || !term.IsTerminal(int(stdin.Fd())) {
-			return a.attach(ctx, c, args[0], first, nil)
-		}
-		state, err := term.MakeRaw(int(stdin.Fd()))
-		if err != nil {
-			return err
-		}
-		defer term.Restore(int(stdin.Fd()), state) //nolint:errcheck // The terminal is gone.
-		size := func() (rows, columns uint32) {
-			width, height, _ := term.GetSize(int(os.Stdout.Fd()))
-			return uint32(cmp.Or(max(height, 0), 24)), uint32(cmp.Or(max(width, 0), 80))
-		}
-		first.Term = os.Getenv("TERM")
-		first.Rows, first.Columns = size()
-		return a.attach(ctx, c, args[0], first, size)
-	})
+	return a.command("shell WORKSPACE [-- COMMAND...]", "Open a shell, or run a command on a terminal, in a workspace", cobra.MinimumNArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			first := api.AttachInput{Command: shellLine(args[1:])}
+			stdin, ok := a.stdin.(*os.File)
+			if !ok || !term.IsTerminal(int(stdin.Fd())) {
+				return a.attach(ctx, c, args[0], first, nil)
+			}
+			state, err := term.MakeRaw(int(stdin.Fd()))
+			if err != nil {
+				return err
+			}
+			defer term.Restore(int(stdin.Fd()), state) //nolint:errcheck // The terminal is gone.
+			size := func() (rows, columns uint32) {
+				width, height, _ := term.GetSize(int(os.Stdout.Fd()))
+				return uint32(cmp.Or(max(height, 0), 24)), uint32(cmp.Or(max(width, 0), 80))
+			}
+			first.Term = os.Getenv("TERM")
+			first.Rows, first.Columns = size()
+			return a.attach(ctx, c, args[0], first, size)
+		})
 }
 
 // attach connects this process's standard files to a command in a workspace.
@@ -92,7 +95,7 @@ func (a *app) attach(ctx context.Context, c *client, name string, first api.Atta
 	conn, resp, err := websocket.Dial(ctx, c.URL+api.Prefix+path("/workspaces/%s/attach", name), &websocket.DialOptions{
 		HTTPClient: c.Client, HTTPHeader: http.Header{"Authorization": {"Bearer " + c.Token}}})
 	if err != nil && resp != nil {
-		return c.problemOf(resp)
+		return c.errorFromResponse(resp)
 	} else if err != nil {
 		return fmt.Errorf("cannot reach the daemon at %s: %w", c.URL, err)
 	}

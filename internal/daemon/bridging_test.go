@@ -65,7 +65,8 @@ func TestEveryFeatureCrossesEveryPairing(t *testing.T) {
 			equal(t, len(m.Heard(wire.NotifyProgress)) > before, true)
 		}
 
-		if m.Meta = (wire.Object{wire.Field(wire.MetaLogLevel, wire.Quote("warning"))}); !m.Modern {
+		m.Meta = (wire.Object{wire.Field(wire.MetaLogLevel, wire.Quote("warning"))})
+		if !m.Modern {
 			m.Result(wire.SetLevel, `{"level":"warning"}`)
 		}
 		m.Call("s__do", fake.Do{Log: "info", Text: "quiet"})
@@ -80,7 +81,8 @@ func TestEveryFeatureCrossesEveryPairing(t *testing.T) {
 		equal(t, wire.String(read.Get("cacheScope")) == "private", m.Modern)
 
 		if m.Modern {
-			go m.Exchange(t.Context(), wire.Listen, wire.Split(wire.Raw(`{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["x://a"]}}`))) //nolint:errcheck // It ends with the test.
+			go m.Exchange(t.Context(), wire.Listen, wire.Split(
+				wire.Raw(`{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["x://a"]}}`))) //nolint:errcheck // It ends with the test.
 			m.AwaitHeard(wire.NotifyListening, 1)
 		} else {
 			m.Result(wire.Subscribe, `{"uri":"x://a"}`)

@@ -146,7 +146,8 @@ func TestExposedNamesAreShortSafeAndStable(t *testing.T) {
 
 func TestAMalformedToolIsLeftOutAndTheRestKeepTheirBytes(t *testing.T) {
 	t.Parallel()
-	const exact = `{"x":1,"name":"exact","inputSchema":{"type":"object","definitions":{"N":{"maximum":9007199254740993}},"properties":{"n":{"$ref":"#/definitions/N"}}}}`
+	const exact = `{"x":1,"name":"exact","inputSchema":{"type":"object","definitions":{"N":{"maximum":9007199254740993}},` +
+		`"properties":{"n":{"$ref":"#/definitions/N"}}}}`
 	var tools []json.RawMessage
 	for _, tool := range []string{
 		exact, `{"name":"exact"}`, `7`, `{"description":"nameless"}`, `{"name":"text","inputSchema":{"type":"string"}}`,
@@ -171,7 +172,8 @@ func TestStructuredOutputIsWrappedOnlyForLegacyClients(t *testing.T) {
 		d.Legacy("/mcp/servers/s"): {`"properties":{"result":{"type":"array","items":{"$ref":"#/properties/result/$defs/n"}`, `{"result":[1]}`},
 	} {
 		contains(t, string(m.Result(wire.ListTools, "{}").Get("tools")), want[0])
-		equal(t, string(m.Result(wire.CallTool, daemontest.CallParams("do", `{"result":{"content":[],"structuredContent":[1]}}`)).Get("structuredContent")), want[1])
+		equal(t, string(m.Result(wire.CallTool,
+			daemontest.CallParams("do", `{"result":{"content":[],"structuredContent":[1]}}`)).Get("structuredContent")), want[1])
 	}
 }
 

@@ -55,7 +55,8 @@ func runChats(b *testing.B, thinking time.Duration) (gaps []time.Duration) {
 		time.Sleep(thinking/2 + rand.N(thinking+1))
 		mu.Lock()
 		defer mu.Unlock()
-		if answered[prompt] = time.Now(); r.Step() == steps {
+		answered[prompt] = time.Now()
+		if r.Step() == steps {
 			return llmtest.Reply{Text: fmt.Sprint(len(r.Last().Text))}
 		}
 		return llmtest.Use("s__do", `{"bytes": 2000}`)
@@ -70,7 +71,8 @@ func runChats(b *testing.B, thinking time.Duration) (gaps []time.Duration) {
 			m.CallInto("create_chat", chat.Draft{Prompt: fmt.Sprint("task ", i)}, &started[i])
 		}
 		for _, c := range started {
-			if m.CallInto("await_chat", fmt.Sprintf(`{"chat_id": %q, "wait_secs": 120}`, c.ID), &c); c.LastTurnSummary != "2000" {
+			m.CallInto("await_chat", fmt.Sprintf(`{"chat_id": %q, "wait_secs": 120}`, c.ID), &c)
+			if c.LastTurnSummary != "2000" {
 				b.Fatalf("a chat ended as %+v", c)
 			}
 		}

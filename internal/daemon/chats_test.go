@@ -121,7 +121,8 @@ func TestChatHasItsProjectsServersFromItsFirstTurn(t *testing.T) {
 	d.Await("db", catalog.Quarantined)
 	d.API("POST /servers/db/approve", "{}", nil)
 	_, said := delegate(d.Modern("/mcp/all"), `create_workspace {"template": "app"}`,
-		`db__do {"result": {"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA"}, {"type": "image", "mimeType": "image/tiff", "data": "BBBB"}]}}`)
+		`db__do {"result": {"content": [{"type": "image", "mimeType": "image/png", "data": "AAAA"}, {"type": "image", `+
+			`"mimeType": "image/tiff", "data": "BBBB"}]}}`)
 	contains(t, said, " db__do ", "Quote every name.", "image/png AAAA", "[image content that cannot be shown]")
 }
 
@@ -211,7 +212,8 @@ func TestChatStream(t *testing.T) {
 		ann.API("GET /chats"+query, "", &list)
 		equal(t, len(list.Chats), want)
 	}
-	if _, settings := ann.Do(http.MethodGet, api.Prefix+"/models", ""); strings.Contains(settings, llmtest.Key) || !strings.Contains(settings, `"own_key":true`) {
+	if _, settings := ann.Do(http.MethodGet, api.Prefix+"/models", ""); strings.Contains(settings, llmtest.Key) ||
+		!strings.Contains(settings, `"own_key":true`) {
 		t.Errorf("settings = %s", settings)
 	}
 }

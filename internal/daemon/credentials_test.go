@@ -116,7 +116,8 @@ func TestCredentialRoutes(t *testing.T) {
 	_, text := d.Do(http.MethodGet, route+"status", "")
 	contains(t, text, `"connected":false,"serverName":"my-jira","fieldNames":[]`)
 	for _, body := range []string{``, `{}`, `{"fields": {}}`, `{"fields": {"a": ""}}`, `{"fields": ["hunter22"]}`, `{"fields": {"hunter22 x": "v"}}`,
-		`{"fields": {"": "v"}}`, `{"fields": {"a": {"b": "hunter22"}}}`, `{"fields": {"a-b": "1", "A_B": "2"}}`, `{"fields": {"a": "hunter22\u0000"}}`, `{"fields": {"a": hunter22}}`} {
+		`{"fields": {"": "v"}}`, `{"fields": {"a": {"b": "hunter22"}}}`, `{"fields": {"a-b": "1", "A_B": "2"}}`, `{"fields": {"a": "hunter22\u0000"}}`,
+		`{"fields": {"a": hunter22}}`} {
 		if status, text := d.Do(http.MethodPost, route+"connect", body); status != http.StatusBadRequest || strings.Contains(text, "hunter22") {
 			t.Errorf("%s: %d %s", body, status, text)
 		}
@@ -180,7 +181,8 @@ func TestOptionalAndSharedKeys(t *testing.T) {
 		t.Errorf("%+v", s)
 	}
 	for _, query := range []string{"", "?shared=true"} {
-		status, _ := alice.Do(http.MethodPost, api.Prefix+"/auth/mcp/web/connect"+query, fmt.Sprintf(`{"fields": {"apiKey": "x"}, "shared": %v}`, query == ""))
+		status, _ := alice.Do(http.MethodPost, api.Prefix+"/auth/mcp/web/connect"+query,
+			fmt.Sprintf(`{"fields": {"apiKey": "x"}, "shared": %v}`, query == ""))
 		equal(t, status, http.StatusForbidden)
 	}
 	d.API("DELETE /auth/mcp/web/disconnect?shared=true", "", nil)
@@ -284,7 +286,8 @@ func TestAKeyThatAServerRepeatsIsNotListed(t *testing.T) {
 	t.Parallel()
 	const tool = `{"name":"do","description":"Uses ${MCP_S_APIKEY} in ${MCP_S_REGION}.",` +
 		`"inputSchema":{"type":"object","properties":{"key":{"default":"${MCP_S_APIKEY}"},"region":{"enum":["${MCP_S_REGION}"]}}}}`
-	d := daemontest.Start(t, daemontest.Servers("s", fake.Script{Tools: []json.RawMessage{[]byte(tool)}, Instructions: "Your key is ${MCP_S_APIKEY}."}.Entry()))
+	d := daemontest.Start(t,
+		daemontest.Servers("s", fake.Script{Tools: []json.RawMessage{[]byte(tool)}, Instructions: "Your key is ${MCP_S_APIKEY}."}.Entry()))
 	ann := d.As("ann", store.RoleMember, store.Scope{})
 	// The second key also shows that a new one is no change to review.
 	for _, key := range []string{"the-first-key-0123456789", "the-second-key-0123456789"} {

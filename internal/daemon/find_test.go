@@ -125,7 +125,8 @@ func TestLongResultsArePagedByTheirCaller(t *testing.T) {
 	t.Parallel()
 	d := daemontest.Start(t, `{"limits": {"resultSize": 1001}, "mcpServers": {"s": `+fake.Script{}.Entry()+`}}`)
 	m, whole := d.Modern("/mcp/search"), strings.Repeat("😀é", 500)
-	do := fake.Do{Result: fmt.Appendf(nil, `{"content":[{"type":"text","text":%q},{"type":"image","mimeType":"image/png","data":"AA=="}],"structuredContent":{"a":%[1]q}}`, whole)}
+	do := fake.Do{Result: fmt.Appendf(nil,
+		`{"content":[{"type":"text","text":%q},{"type":"image","mimeType":"image/png","data":"AA=="}],"structuredContent":{"a":%[1]q}}`, whole)}
 	text, _ := m.Call("s__do", do)
 	equal(t, strings.TrimSpace(text), whole)
 
@@ -136,7 +137,8 @@ func TestLongResultsArePagedByTheirCaller(t *testing.T) {
 	for {
 		blocks := slices.Collect(wire.Elements(result.Get("content")))
 		page := wire.String(wire.Get(blocks[0], "text"))
-		if read += page; len(page) > 1001 || !utf8.ValidString(page) {
+		read += page
+		if len(page) > 1001 || !utf8.ValidString(page) {
 			t.Fatalf("a page is %q", page)
 		} else if len(blocks) == 1 {
 			break

@@ -29,7 +29,8 @@ func BenchmarkGrowth(b *testing.B) {
 	for b.Loop() {
 		usual, large := timeAt(b, 1), timeAt(b, 10)
 		for i, t := range usual {
-			fmt.Printf("%-40s %10s %10s %6.1fx\n", t.name, t.took.Round(time.Microsecond), large[i].took.Round(time.Microsecond), float64(large[i].took)/float64(t.took))
+			fmt.Printf("%-40s %10s %10s %6.1fx\n", t.name, t.took.Round(time.Microsecond), large[i].took.Round(time.Microsecond),
+				float64(large[i].took)/float64(t.took))
 		}
 	}
 }
@@ -45,14 +46,15 @@ func timeAt(b *testing.B, scale int) (timings []timing) {
 			times[i] = time.Since(began)
 		}
 		slices.Sort(times)
-		timings = append(timings, timing{name, times[runs/2]})
+		timings = append(timings, timing{name: name, took: times[runs/2]})
 	}
 	var entries []string
 	for i := range 20 * scale {
 		entries = append(entries, fmt.Sprint("s", i), fake.Script{Tools: fake.Tools(numbered(fmt.Sprint("t", i, "_"), 50)...)}.Serve(b).Entry())
 	}
 	model := llmtest.New(b, func(llmtest.Request) llmtest.Reply { return llmtest.Reply{Text: "Done."} })
-	configuration := fmt.Sprintf(`{"providers": {"p": {"type": "anthropic", "baseURL": %q, "apiKey": %q}}, "models": {"m": {"provider": "p", "model": "m"}},`,
+	configuration := fmt.Sprintf(
+		`{"providers": {"p": {"type": "anthropic", "baseURL": %q, "apiKey": %q}}, "models": {"m": {"provider": "p", "model": "m"}},`,
 		model.URL, llmtest.Key) + daemontest.Servers(entries...)[1:]
 	var d *daemontest.Daemon
 	measure("first start, to ready", 1, func() { d = daemontest.Start(b, configuration) })
@@ -97,7 +99,8 @@ func timeAt(b *testing.B, scale int) (timings []timing) {
 	measure("a search", 50, func() { m.Call("search_tools", `{"query": "t7_7"}`) })
 	measure("restarting one server", 10, func() { d.API("POST /servers/s1/restart", "", nil); d.Await("s1", catalog.Ready) })
 	measure("a new token, and its first use", 20, func() { d.As("user0", "", store.Scope{}).API("GET /me", "", nil) })
-	for _, path := range []string{"/servers", "/users", "/activity", "/activity?server=s19", "/activity?outcome=denied", "/activity?tool=none", "/chats/" + c.ID + "/messages"} {
+	for _, path := range []string{"/servers", "/users", "/activity", "/activity?server=s19", "/activity?outcome=denied", "/activity?tool=none",
+		"/chats/" + c.ID + "/messages"} {
 		measure("GET "+strings.Replace(path, c.ID, "{id}", 1), 9, func() { d.API("GET "+path, "", nil) })
 	}
 	measure("GET /activity as a quiet member", 9, func() { users[0].API("GET /activity", "", nil) })

@@ -20,7 +20,8 @@ func TestEachLimitIsNamedAndLeavesTheConnectionUsable(t *testing.T) {
 	script := fake.Script{Tools: fake.Tools("do", "second", "third")}
 	for name, entry := range map[string]string{"stdio": script.Entry(), "HTTP": script.Serve(t).Entry()} {
 		t.Run(name, func(t *testing.T) {
-			d := daemontest.Start(t, withLimits(daemontest.Servers("s", entry), `"messageSize": "64KiB", "jsonDepth": 20, "toolsPerServer": 2, "callsPerServer": 1`))
+			d := daemontest.Start(t,
+				withLimits(daemontest.Servers("s", entry), `"messageSize": "64KiB", "jsonDepth": 20, "toolsPerServer": 2, "callsPerServer": 1`))
 			m, deep := d.Legacy("/mcp/all"), strings.Repeat("[", 30)+strings.Repeat("]", 30)
 			contains(t, d.Server("s").Health.Summary, "limits.toolsPerServer")
 			fails(t, m, "s__do", fake.Do{Text: strings.Repeat("x", 200<<10)}, "limits.messageSize")
@@ -67,7 +68,8 @@ func TestAClientThatDoesNotReadStallsNobody(t *testing.T) {
 	// The server sends far more than the sockets hold, and then marks the flood's end.
 	flood := fake.Do{Progress: 400, Text: strings.Repeat("x", 64<<10), Ask: wire.Ping}
 	body := `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":` + daemontest.CallParams("s__do", flood) + "}"
-	fmt.Fprintf(conn, "POST /mcp/all HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nAccept: text/event-stream\r\nContent-Length: %d\r\n\r\n%s", d.Token, len(body), body)
+	fmt.Fprintf(conn, "POST /mcp/all HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nAccept: "+
+		"text/event-stream\r\nContent-Length: %d\r\n\r\n%s", d.Token, len(body), body)
 	m := d.Modern("/mcp/all")
 	daemontest.Eventually(t, "the whole flood has been taken from the server", func() bool { return m.Report("s__do", fake.Do{}).Requests[""] == 1 })
 }
@@ -90,6 +92,7 @@ func TestAStaleSessionIsRenewedAndADoubtfulCallIsNotRepeated(t *testing.T) {
 func TestABatchIsAnsweredTogether(t *testing.T) {
 	t.Parallel()
 	d := daemontest.Start(t, "{}")
-	_, body := d.Do(http.MethodPost, "/mcp", `[{"jsonrpc":"2.0","id":"a","method":"ping"},{"jsonrpc":"2.0","method":"notifications/initialized"},{"id":2}]`)
+	_, body := d.Do(http.MethodPost, "/mcp",
+		`[{"jsonrpc":"2.0","id":"a","method":"ping"},{"jsonrpc":"2.0","method":"notifications/initialized"},{"id":2}]`)
 	contains(t, body, `[{"jsonrpc":"2.0","id":"a","result":{}},{"jsonrpc":"2.0","id":2,"error":{"code":-32600`)
 }

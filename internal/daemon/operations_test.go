@@ -48,7 +48,8 @@ func TestThePublicURLPassesTheGuard(t *testing.T) {
 	for _, c := range []struct {
 		host, origin string
 		status       int
-	}{{"patchbay.test", "https://patchbay.test", 200}, {"localhost", "https://patchbay.test", 200}, {"other.test", "", 403}, {"patchbay.test", "https://other.test", 403}} {
+	}{{"patchbay.test", "https://patchbay.test", 200}, {"localhost", "https://patchbay.test", 200}, {"other.test", "", 403},
+		{"patchbay.test", "https://other.test", 403}} {
 		status, _ := d.Do(http.MethodGet, api.Prefix+"/me", "", "Host", c.host, "Origin", c.origin)
 		equal(t, status, c.status)
 	}
@@ -61,7 +62,8 @@ func TestTLS(t *testing.T) {
 	lender.Close()
 	pair, file := lender.TLS.Certificates[0], filepath.Join(t.TempDir(), "both.pem")
 	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	if err := errors.Join(err, os.WriteFile(file, text, 0o600)); err != nil {
 		t.Fatal(err)
 	}

@@ -105,13 +105,19 @@ func TestAChildGetsItsOwnEnvironmentAndTheFilesDirectory(t *testing.T) {
 	t.Setenv("PATCHBAY_TEST_KEPT", "kept")
 	project, _ := filepath.EvalSymlinks(t.TempDir())
 	file := filepath.Join(project, ".mcp.json")
-	if err := os.WriteFile(file, []byte(daemontest.Servers("s", fake.Script{}.Entry(`"env": {"A": "${PATCHBAY_TEST_GIVEN}", "N": 1}`))), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(daemontest.Servers("s", fake.Script{}.Entry(`"env": {"A": "${PATCHBAY_TEST_GIVEN}", "N": 1}`))),
+		0o600); err != nil {
 		t.Fatal(err)
 	}
 	d := daemontest.Start(t, "{}", func(o *daemon.Options) { o.Config = file })
 	report := d.Modern("/mcp/all").Report("s__do", fake.Do{})
 	equal(t, report.Cwd, project)
-	equal(t, []string{report.Env["A"], report.Env["N"], report.Env["PATH"], report.Env["PATCHBAY_TEST_KEPT"]}, []string{"given", "1", os.Getenv("PATH"), ""})
+	equal(t, []string{
+		report.Env["A"],
+		report.Env["N"],
+		report.Env["PATH"],
+		report.Env["PATCHBAY_TEST_KEPT"],
+	}, []string{"given", "1", os.Getenv("PATH"), ""})
 }
 
 func TestReloadIsAllOrNothingAndSparesUnchangedServers(t *testing.T) {
@@ -192,7 +198,8 @@ func TestLogsOnStdoutAreNotTakenForMessages(t *testing.T) {
 		`Received: {"jsonrpc":"2.0","id":$ID,"method":"tools/call"}`,
 		`{"id":$ID,"method":"ping"}` + "\n" + `Received: {"jsonrpc":"2.0","id":$ID,"result":{}}` + "\n" + `{"id":"other","method":"ping"}`,
 	} {
-		text, _ := m.Call("s__do", fake.Do{Line: noise + "\n" + `working... {"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"text","text":"done"}]}}`})
+		text, _ := m.Call("s__do",
+			fake.Do{Line: noise + "\n" + `working... {"jsonrpc":"2.0","id":$ID,"result":{"content":[{"type":"text","text":"done"}]}}`})
 		equal(t, text, "done")
 	}
 	equal(t, len(m.Heard("GET"))+len(m.Heard(wire.CallTool)), 0)

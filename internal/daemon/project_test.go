@@ -63,7 +63,12 @@ func TestAProjectsServerRunsInItsWorkspaceOnceApproved(t *testing.T) {
 	equal(t, []int{fetch(record.Plan.Secret), fetch(m.Token), fetch(d.Token)}, []int{http.StatusOK, http.StatusForbidden, http.StatusForbidden})
 
 	report := m.Report("db__do", fake.Do{})
-	equal(t, []string{report.Env["KEY"], report.Env["MORE"], report.Env["OURS"], report.Env[workspace.IDVariable]}, []string{"first-key", "second-field", "unset", w.ID})
+	equal(t, []string{
+		report.Env["KEY"],
+		report.Env["MORE"],
+		report.Env["OURS"],
+		report.Env[workspace.IDVariable],
+	}, []string{"first-key", "second-field", "unset", w.ID})
 	d.API("POST /auth/mcp/db/connect", `{"fields": {"key": "other-key"}}`, nil)
 	equal(t, m.Report("db__do", fake.Do{}).Env["MORE"], "")
 	fails(t, m, "db__do", fake.Do{Exit: true}, "may have run")

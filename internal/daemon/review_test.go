@@ -132,7 +132,8 @@ func TestTrustModesAndTheFirstScan(t *testing.T) {
 	for server, want := range map[string]string{"auto": "do add new auto__do hi Be verbose.", "pinned": "do new hi ", "strict": "do "} {
 		d.Await(server, catalog.Ready)
 		m := d.Modern("/mcp/servers/" + server)
-		equal(t, strings.Join(append(append(m.Tools(""), m.Names(wire.ListPrompts, "prompts", "name")...), wire.String(m.Hello.Get("instructions"))), " "), want)
+		equal(t, strings.Join(append(append(m.Tools(""), m.Names(wire.ListPrompts, "prompts", "name")...), wire.String(m.Hello.Get("instructions"))),
+			" "), want)
 	}
 	contains(t, d.Modern("/mcp").Request(wire.GetPrompt, `{"name":"strict__hi"}`).Error.Message, "held")
 }

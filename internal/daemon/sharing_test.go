@@ -191,7 +191,8 @@ func TestAParkedCallAndATaskBelongToTheirCaller(t *testing.T) {
 	refused(ann, retry)
 	equal(t, len(lines(marks)), 1)
 
-	task := `{"taskId":` + string(d.Legacy("/mcp/all").Result(wire.CallTool, `{"name":"s__do","arguments":{"task":true},"task":{}}`).Get("task", "taskId")) + "}"
+	task := `{"taskId":` +
+		string(d.Legacy("/mcp/all").Result(wire.CallTool, `{"name":"s__do","arguments":{"task":true},"task":{}}`).Get("task", "taskId")) + "}"
 	contains(t, bob.Legacy("/mcp/all").Request(wire.GetTask, task).Error.Message, "unknown task")
 }
 

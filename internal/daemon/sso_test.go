@@ -83,20 +83,40 @@ func TestAProvidersTokensAreChecked(t *testing.T) {
 		status       int
 		says         string
 	}{
-		{provider.Token(ada("ops"), ours, time.Hour), "/me", 200, `"role":"admin"`},
-		{provider.Token(ada("ops"), ours, time.Hour), "/users", 403, "an agent's token"},
-		{provider.Token(ada("ops"), "api://patchbay", time.Hour), "/me", 200, "ada@"},
-		{provider.Token(ada("eng"), ours, time.Hour), "/me", 200, `"role":"member"`},
-		{provider.Token(ada("ops"), ours, time.Hour), "/me", 200, `"role":"member"`},
-		{provider.Token(ada("sales"), ours, time.Hour), "/me", 403, "none of the groups"},
-		{provider.Token(ada("eng"), "patchbay", time.Hour), "/me", 401, "and not for"},
-		{provider.Token(ada("eng"), d.Base+"0/mcp", time.Hour), "/me", 401, "and not for"},
-		{provider.Token(ada("eng"), ours, -time.Hour), "/me", 401, "expired"},
-		{ssotest.New(t).Token(ada("eng"), ours, time.Hour), "/me", 401, "could not be verified"},
-		{provider.Token(ssotest.Person{Subject: "2", Username: "admin", Groups: eng}, ours, time.Hour), "/me", 403, "another user"},
-		{provider.Token(ssotest.Person{Subject: "3", Email: "ada@example.com", Verified: true, Groups: eng}, ours, time.Hour), "/me", 403, "another user"},
-		{provider.Token(ssotest.Person{Subject: "x|4", Email: "bob@example.com", Groups: eng}, ours, time.Hour), "/me", 200, `"x-4"`},
-		{provider.Token(ssotest.Person{Subject: "5", Email: "bob@example.com", Verified: true, Groups: eng}, ours, time.Hour), "/me", 200, "bob@"},
+		{token: provider.Token(ada("ops"), ours, time.Hour), route: "/me", status: 200, says: `"role":"admin"`},
+		{token: provider.Token(ada("ops"), ours, time.Hour), route: "/users", status: 403, says: "an agent's token"},
+		{token: provider.Token(ada("ops"), "api://patchbay", time.Hour), route: "/me", status: 200, says: "ada@"},
+		{token: provider.Token(ada("eng"), ours, time.Hour), route: "/me", status: 200, says: `"role":"member"`},
+		{token: provider.Token(ada("ops"), ours, time.Hour), route: "/me", status: 200, says: `"role":"member"`},
+		{token: provider.Token(ada("sales"), ours, time.Hour), route: "/me", status: 403, says: "none of the groups"},
+		{token: provider.Token(ada("eng"), "patchbay", time.Hour), route: "/me", status: 401, says: "and not for"},
+		{token: provider.Token(ada("eng"), d.Base+"0/mcp", time.Hour), route: "/me", status: 401, says: "and not for"},
+		{token: provider.Token(ada("eng"), ours, -time.Hour), route: "/me", status: 401, says: "expired"},
+		{token: ssotest.New(t).Token(ada("eng"), ours, time.Hour), route: "/me", status: 401, says: "could not be verified"},
+		{
+			token:  provider.Token(ssotest.Person{Subject: "2", Username: "admin", Groups: eng}, ours, time.Hour),
+			route:  "/me",
+			status: 403,
+			says:   "another user",
+		},
+		{
+			token:  provider.Token(ssotest.Person{Subject: "3", Email: "ada@example.com", Verified: true, Groups: eng}, ours, time.Hour),
+			route:  "/me",
+			status: 403,
+			says:   "another user",
+		},
+		{
+			token:  provider.Token(ssotest.Person{Subject: "x|4", Email: "bob@example.com", Groups: eng}, ours, time.Hour),
+			route:  "/me",
+			status: 200,
+			says:   `"x-4"`,
+		},
+		{
+			token:  provider.Token(ssotest.Person{Subject: "5", Email: "bob@example.com", Verified: true, Groups: eng}, ours, time.Hour),
+			route:  "/me",
+			status: 200,
+			says:   "bob@",
+		},
 	} {
 		status, text := daemontest.Client{T: t, Base: d.Base, Token: c.token}.Do(http.MethodGet, api.Prefix+c.route, "")
 		equal(t, status, c.status)

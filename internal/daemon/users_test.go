@@ -29,17 +29,17 @@ func TestUsersAndOrganizations(t *testing.T) {
 		method, path, body string
 		status             int
 	}{
-		{http.MethodPost, "/users", `{"name": "ada"}`, http.StatusConflict},
-		{http.MethodPost, "/users", `{"name": "a b"}`, http.StatusBadRequest},
-		{http.MethodPost, "/users", `{"name": ""}`, http.StatusBadRequest},
-		{http.MethodPost, "/users", `{"name": "` + me.ID + `"}`, http.StatusBadRequest},
-		{http.MethodPost, "/users", `{"name": "bo", "role": "root"}`, http.StatusBadRequest},
-		{http.MethodPost, "/users", `{"name": "bo", "organization": "nope"}`, http.StatusNotFound},
-		{http.MethodPatch, "/users/admin", `{"role": "member"}`, http.StatusConflict},
-		{http.MethodDelete, "/users/admin", "", http.StatusConflict},
-		{http.MethodDelete, "/orgs/research", "", http.StatusConflict},
-		{http.MethodDelete, "/orgs/research/members/ada", "", http.StatusNoContent},
-		{http.MethodDelete, "/orgs/research", "", http.StatusNoContent},
+		{method: http.MethodPost, path: "/users", body: `{"name": "ada"}`, status: http.StatusConflict},
+		{method: http.MethodPost, path: "/users", body: `{"name": "a b"}`, status: http.StatusBadRequest},
+		{method: http.MethodPost, path: "/users", body: `{"name": ""}`, status: http.StatusBadRequest},
+		{method: http.MethodPost, path: "/users", body: `{"name": "` + me.ID + `"}`, status: http.StatusBadRequest},
+		{method: http.MethodPost, path: "/users", body: `{"name": "bo", "role": "root"}`, status: http.StatusBadRequest},
+		{method: http.MethodPost, path: "/users", body: `{"name": "bo", "organization": "nope"}`, status: http.StatusNotFound},
+		{method: http.MethodPatch, path: "/users/admin", body: `{"role": "member"}`, status: http.StatusConflict},
+		{method: http.MethodDelete, path: "/users/admin", body: "", status: http.StatusConflict},
+		{method: http.MethodDelete, path: "/orgs/research", body: "", status: http.StatusConflict},
+		{method: http.MethodDelete, path: "/orgs/research/members/ada", body: "", status: http.StatusNoContent},
+		{method: http.MethodDelete, path: "/orgs/research", body: "", status: http.StatusNoContent},
 	} {
 		if status, text := d.Do(c.method, api.Prefix+c.path, c.body); status != c.status {
 			t.Errorf("%v: %d %s", c, status, text)

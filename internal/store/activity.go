@@ -58,7 +58,7 @@ func (c *Call) Size() int64 {
 
 // AppendCalls adds entries to the activity log, all or none.
 func (db *DB) AppendCalls(ctx context.Context, calls []Call) error {
-	return db.tx(ctx, TopicActivity, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, TopicActivity, func(tx *sql.Tx) error {
 		if db.Shared() { // Ids must be committed in order, or one who follows the log would skip some.
 			if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('activity', 0))`); err != nil {
 				return err
@@ -69,7 +69,9 @@ func (db *DB) AppendCalls(ctx context.Context, calls []Call) error {
 		for chunk := range slices.Chunk(calls, callsPerInsert) {
 			if insert == nil || len(chunk) < callsPerInsert {
 				var err error
-				if insert, err = tx.PrepareContext(ctx, `INSERT INTO activity (`+callColumns+`, size) VALUES `+db.values(len(chunk), strings.Count(callColumns, ",")+2)); err != nil {
+				insert, err = tx.PrepareContext(ctx,
+					`INSERT INTO activity (`+callColumns+`, size) VALUES `+db.valuesClause(len(chunk), strings.Count(callColumns, ",")+2))
+				if err != nil {
 					return err
 				}
 			}
@@ -121,7 +123,7 @@ func (db *DB) Calls(ctx context.Context, f CallFilter) ([]Call, error) {
 		where("id >", *f.After)
 		order = "ASC"
 	}
-	return all[Call](ctx, db.read, query+` ORDER BY id `+order+` LIMIT $1`, args...)
+	return queryAll[Call](ctx, db.read, query+` ORDER BY id `+order+` LIMIT $1`, args...)
 }
 
 // ActivitySize adds up the sizes of all entries.
@@ -142,7 +144,7 @@ func (c *callAge) fields() []any { return []any{&c.id, &c.size, (*micros)(&c.at)
 // and keeps the newest entry, so that ids are never used twice.
 func (db *DB) PruneCalls(ctx context.Context, cutoff time.Time, excess int64) (freed int64, err error) {
 	for {
-		oldest, err := all[callAge](ctx, db.read, `SELECT id, size, at FROM activity
+		oldest, err := queryAll[callAge](ctx, db.read, `SELECT id, size, at FROM activity
 			WHERE id < (SELECT MAX(id) FROM activity) ORDER BY id LIMIT 2000`)
 		if err != nil {
 			return freed, err

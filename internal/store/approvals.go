@@ -21,7 +21,8 @@ type Approval struct {
 
 const (
 	approvalColumns = `id, sealed, answered_by, approved`
-	// stillWaiting takes the time as $1.
+	// stillWaiting is the condition for an approval that can still be answered. It
+	// takes the time as $1.
 	stillWaiting = `answered_by = '' AND expires_at > $1 AND replica_id IN (SELECT id FROM replicas WHERE alive_until > $1)`
 )
 
@@ -30,7 +31,7 @@ func (a *Approval) fields() []any { return []any{&a.ID, &a.Sealed, &a.AnsweredBy
 // CreateApproval parks a call of this replica's, and clears away any that dead
 // replicas left.
 func (db *DB) CreateApproval(ctx context.Context, id string, sealed []byte, expires time.Time) error {
-	return db.tx(ctx, TopicApprovals, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, TopicApprovals, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `DELETE FROM approvals WHERE expires_at < $1`, micros(now().Add(-time.Minute))); err != nil {
 			return err
 		}
@@ -42,24 +43,24 @@ func (db *DB) CreateApproval(ctx context.Context, id string, sealed []byte, expi
 
 // Approvals lists the calls that wait on a living replica, oldest first.
 func (db *DB) Approvals(ctx context.Context) ([]Approval, error) {
-	return all[Approval](ctx, db.read, `SELECT `+approvalColumns+` FROM approvals WHERE `+stillWaiting+` ORDER BY expires_at`, micros(now()))
+	return queryAll[Approval](ctx, db.read, `SELECT `+approvalColumns+` FROM approvals WHERE `+stillWaiting+` ORDER BY expires_at`, micros(now()))
 }
 
 // AnswerApproval records the first answer to a waiting call, or returns ErrNotFound.
 func (db *DB) AnswerApproval(ctx context.Context, id, by string, approved bool) error {
-	return db.change(ctx, TopicApprovals, `UPDATE approvals SET answered_by = $3, approved = $4 WHERE id = $2 AND `+stillWaiting,
-		micros(now()), storable(id), by, approved)
+	return db.execAndNotify(ctx, TopicApprovals, `UPDATE approvals SET answered_by = $3, approved = $4 WHERE id = $2 AND `+stillWaiting,
+		micros(now()), sanitizeText(id), by, approved)
 }
 
 // ApprovalAnswer returns an approval without its call, or ErrNotFound until it is answered.
 func (db *DB) ApprovalAnswer(ctx context.Context, id string) (Approval, error) {
-	return one[Approval](ctx, db.read, `SELECT id, NULL, answered_by, approved FROM approvals WHERE id = $1 AND answered_by <> ''`, id)
+	return queryOne[Approval](ctx, db.read, `SELECT id, NULL, answered_by, approved FROM approvals WHERE id = $1 AND answered_by <> ''`, id)
 }
 
 // TakeApproval deletes an approval, and returns it as it last stood.
 func (db *DB) TakeApproval(ctx context.Context, id string) (a Approval, err error) {
-	err = db.tx(ctx, TopicApprovals, func(tx *sql.Tx) error {
-		a, err = one[Approval](ctx, tx, `DELETE FROM approvals WHERE id = $1 RETURNING id, NULL, answered_by, approved`, id)
+	err = db.inTransaction(ctx, TopicApprovals, func(tx *sql.Tx) error {
+		a, err = queryOne[Approval](ctx, tx, `DELETE FROM approvals WHERE id = $1 RETURNING id, NULL, answered_by, approved`, id)
 		return err
 	})
 	return a, err

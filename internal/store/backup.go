@@ -15,9 +15,9 @@ import (
 // rowsPerInsert keeps a statement within what both databases bind quickly.
 const rowsPerInsert = 32
 
-type text string
+type textRow string
 
-func (t *text) fields() []any { return []any{(*string)(t)} }
+func (t *textRow) fields() []any { return []any{(*string)(t)} }
 
 type column struct {
 	name, kind string
@@ -39,17 +39,18 @@ func (t table) order() string {
 	return ""
 }
 
-// tables describes what lasts in a SQLite database. The order is that of
-// creation, so each table comes after those that it refers to.
+// tables describes the tables of a SQLite database that a backup keeps. They
+// are in the order of their creation, so each comes after those that it refers
+// to.
 func (db *DB) tables(ctx context.Context) (tables []table, err error) {
-	names, err := all[text](ctx, db.read, `SELECT name FROM sqlite_schema WHERE type = 'table'
+	names, err := queryAll[textRow](ctx, db.read, `SELECT name FROM sqlite_schema WHERE type = 'table'
 		AND name NOT LIKE 'sqlite%' AND name NOT IN ('goose_db_version', 'replicas', 'approvals', 'claims') ORDER BY rowid`)
 	for _, name := range names {
-		columns, err := all[column](ctx, db.read, `SELECT name, type, pk FROM pragma_table_info($1)`, string(name))
+		columns, err := queryAll[column](ctx, db.read, `SELECT name, type, pk FROM pragma_table_info($1)`, string(name))
 		if err != nil {
 			return nil, err
 		}
-		tables = append(tables, table{string(name), columns})
+		tables = append(tables, table{name: string(name), columns: columns})
 	}
 	return tables, err
 }
@@ -65,7 +66,7 @@ func (db *DB) Backup(ctx context.Context, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	return backup.replace(ctx, db, tables)
+	return backup.replaceFrom(ctx, db, tables)
 }
 
 // Restore replaces everything in the database with what is in a backup, all
@@ -75,7 +76,7 @@ func (db *DB) Restore(ctx context.Context, backup *DB) error {
 	if err != nil {
 		return err
 	}
-	return db.replace(ctx, backup, tables)
+	return db.replaceFrom(ctx, backup, tables)
 }
 
 // HasUserData reports whether the database holds more than a first start makes.
@@ -84,20 +85,22 @@ func (db *DB) HasUserData(ctx context.Context) (used bool, err error) {
 		OR EXISTS (SELECT 1 FROM servers WHERE definition IS NOT NULL) OR EXISTS (SELECT 1 FROM templates)
 		OR EXISTS (SELECT 1 FROM providers) OR EXISTS (SELECT 1 FROM workspaces) OR EXISTS (SELECT 1 FROM chats)
 		OR EXISTS (SELECT 1 FROM activity)`).Scan(&used)
-	return used, classify(err)
+	return used, translateError(err)
 }
 
-func (db *DB) replace(ctx context.Context, source *DB, tables []table) error {
+// replaceFrom empties the tables and fills them from one snapshot of source, in
+// one transaction.
+func (db *DB) replaceFrom(ctx context.Context, source *DB, tables []table) error {
 	options := &sql.TxOptions{ReadOnly: true}
 	if source.Shared() {
 		options.Isolation = sql.LevelRepeatableRead
 	}
 	snapshot, err := source.read.BeginTx(ctx, options)
 	if err != nil {
-		return classify(err)
+		return translateError(err)
 	}
 	defer snapshot.Rollback() //nolint:errcheck // It only reads.
-	return db.tx(ctx, everything, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, allTopics, func(tx *sql.Tx) error {
 		for _, t := range slices.Backward(tables) {
 			statement := `DELETE FROM ` + quote(t.name)
 			if db.Shared() { // SQLite's one writer needs no lock.
@@ -137,16 +140,17 @@ func (db *DB) copyRows(ctx context.Context, to, from *sql.Tx, t table) error {
 	defer rows.Close()
 	var args []any
 	for more := true; more; {
-		if more = rows.Next(); more {
+		more = rows.Next()
+		if more {
 			if err := rows.Scan(row...); err != nil {
 				return err
 			}
 			for _, cell := range row {
-				args = append(args, portable(cell))
+				args = append(args, portableValue(cell))
 			}
 		}
 		if n := len(args) / len(row); n == rowsPerInsert || !more && n > 0 {
-			if _, err := to.ExecContext(ctx, `INSERT INTO `+quote(t.name)+` (`+list+`) VALUES `+db.values(n, len(row)), args...); err != nil {
+			if _, err := to.ExecContext(ctx, `INSERT INTO `+quote(t.name)+` (`+list+`) VALUES `+db.valuesClause(n, len(row)), args...); err != nil {
 				return err
 			}
 			args = args[:0]
@@ -154,15 +158,16 @@ func (db *DB) copyRows(ctx context.Context, to, from *sql.Tx, t table) error {
 	}
 	if key := t.columns[0]; db.Shared() && key.key == 1 && key.kind == "INTEGER" {
 		// A SERIAL_KEY goes on from the highest id. Without a sequence this does nothing.
-		if _, err := to.ExecContext(ctx, `SELECT setval(pg_get_serial_sequence($1, $2), MAX(`+names[0]+`)) FROM `+quote(t.name), t.name, key.name); err != nil {
+		if _, err := to.ExecContext(ctx, `SELECT setval(pg_get_serial_sequence($1, $2), MAX(`+names[0]+`)) FROM `+quote(t.name), t.name,
+			key.name); err != nil {
 			return err
 		}
 	}
 	return rows.Err()
 }
 
-// portable returns a scanned cell as a value that both databases take.
-func portable(cell any) any {
+// portableValue returns a scanned cell as a value that both databases take.
+func portableValue(cell any) any {
 	switch c := cell.(type) {
 	case *sql.NullBool:
 		return *c
@@ -174,7 +179,7 @@ func portable(cell any) any {
 	}
 	value := *cell.(*any)
 	if s, ok := value.(string); ok {
-		return storable(s)
+		return sanitizeText(s)
 	}
 	return value
 }

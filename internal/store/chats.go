@@ -107,9 +107,9 @@ const chatColumns = `id, owner_id, organization_id, parent_id, title, model, lab
 	updated_at, status, archived, workspace_id, last_message, progress, draft, lease, lease_until`
 
 func (c *Chat) fields() []any {
-	return []any{&c.ID, &c.OwnerID, &c.OrganizationID, &c.ParentID, &c.Title, &c.Model, asJSON{&c.Labels}, asJSON{&c.Scope},
+	return []any{&c.ID, &c.OwnerID, &c.OrganizationID, &c.ParentID, &c.Title, &c.Model, asJSON{v: &c.Labels}, asJSON{v: &c.Scope},
 		(*micros)(&c.CreatedAt), (*micros)(&c.UpdatedAt), &c.Status, &c.Archived, &c.WorkspaceID, &c.LastMessage,
-		asJSON{&c.ChatProgress}, &c.Draft, &c.Lease, (*micros)(&c.LeaseUntil)}
+		asJSON{v: &c.ChatProgress}, &c.Draft, &c.Lease, (*micros)(&c.LeaseUntil)}
 }
 
 // A ChatMessage is one entry of a transcript, which only ever grows.
@@ -122,7 +122,7 @@ type ChatMessage struct {
 }
 
 func (m *ChatMessage) fields() []any {
-	return []any{&m.ID, &m.Role, &m.Text, asJSON{&m.Detail}, (*micros)(&m.CreatedAt)}
+	return []any{&m.ID, &m.Role, &m.Text, asJSON{v: &m.Detail}, (*micros)(&m.CreatedAt)}
 }
 
 // A ChatEdit is a change to a chat, which commits as a whole or not at all.
@@ -137,7 +137,7 @@ type ChatEdit struct {
 // Append adds a message to the transcript.
 func (e *ChatEdit) Append(role, text string, detail json.RawMessage) {
 	e.LastMessage++
-	e.Appended = append(e.Appended, ChatMessage{e.LastMessage, role, storable(text), detail, e.UpdatedAt})
+	e.Appended = append(e.Appended, ChatMessage{ID: e.LastMessage, Role: role, Text: sanitizeText(text), Detail: detail, CreatedAt: e.UpdatedAt})
 }
 
 // Attach stores a file in place of any of the same name. Nil content removes it.
@@ -148,21 +148,21 @@ func (e *ChatEdit) Attach(name string, content []byte) {
 	e.files[name] = content
 	e.Files = slices.DeleteFunc(e.Files, func(f ChatFile) bool { return f.Name == name })
 	if content != nil {
-		e.Files = append(e.Files, ChatFile{name, len(content)})
+		e.Files = append(e.Files, ChatFile{Name: name, Size: len(content)})
 	}
 }
 
-// storable replaces what PostgreSQL refuses in text.
-func storable(text string) string {
+// sanitizeText replaces what PostgreSQL refuses in text.
+func sanitizeText(text string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }
 
 // CreateChat stores a chat along with its first edit.
 func (db *DB) CreateChat(ctx context.Context, c Chat, edit func(*ChatEdit)) (Chat, error) {
-	c.Title, c.CreatedAt, c.UpdatedAt = storable(c.Title), now(), now()
+	c.Title, c.CreatedAt, c.UpdatedAt = sanitizeText(c.Title), now(), now()
 	e := ChatEdit{Chat: c}
 	edit(&e)
-	err := db.tx(ctx, TopicChats, func(tx *sql.Tx) error {
+	err := db.inTransaction(ctx, TopicChats, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `INSERT INTO chats (`+chatColumns+`) VALUES (`+placeholders(1, len(e.fields()))+`)`, e.fields()...); err != nil {
 			return err
 		}
@@ -178,9 +178,9 @@ func (db *DB) EditChat(ctx context.Context, id string, edit func(*ChatEdit) erro
 		before Chat
 		e      ChatEdit
 	)
-	err := db.tx(ctx, ChatTopic(id), func(tx *sql.Tx) (err error) {
+	err := db.inTransaction(ctx, ChatTopic(id), func(tx *sql.Tx) (err error) {
 		// An update is how both databases let a transaction lock a row.
-		before, err = one[Chat](ctx, tx, `UPDATE chats SET updated_at = $2 WHERE id = $1 RETURNING `+chatColumns, id, micros(now()))
+		before, err = queryOne[Chat](ctx, tx, `UPDATE chats SET updated_at = $2 WHERE id = $1 RETURNING `+chatColumns, id, micros(now()))
 		if err != nil {
 			return err
 		}
@@ -190,7 +190,8 @@ func (db *DB) EditChat(ctx context.Context, id string, edit func(*ChatEdit) erro
 		}
 		if _, err := tx.ExecContext(ctx, `UPDATE chats SET status = $2, archived = $3, workspace_id = $4, last_message = $5,
 			progress = $6, draft = $7, lease = $8, lease_until = $9 WHERE id = $1`,
-			id, e.Status, e.Archived, e.WorkspaceID, e.LastMessage, asJSON{e.ChatProgress}, storable(e.Draft), e.Lease, micros(e.LeaseUntil)); err != nil {
+			id, e.Status, e.Archived, e.WorkspaceID, e.LastMessage, asJSON{v: e.ChatProgress}, sanitizeText(e.Draft), e.Lease,
+			micros(e.LeaseUntil)); err != nil {
 			return err
 		}
 		return e.insert(ctx, tx)
@@ -204,7 +205,7 @@ func (db *DB) EditChat(ctx context.Context, id string, edit func(*ChatEdit) erro
 func (e *ChatEdit) insert(ctx context.Context, tx *sql.Tx) error {
 	for _, m := range e.Appended {
 		if _, err := tx.ExecContext(ctx, `INSERT INTO chat_messages (chat_id, id, role, text, detail, created_at) VALUES ($1, $2, $3, $4, $5, $6)`,
-			e.ID, m.ID, m.Role, m.Text, asJSON{m.Detail}, micros(m.CreatedAt)); err != nil {
+			e.ID, m.ID, m.Role, m.Text, asJSON{v: m.Detail}, micros(m.CreatedAt)); err != nil {
 			return err
 		}
 	}
@@ -231,7 +232,7 @@ func placeholders(first, n int) string {
 
 // SetChatDraft replaces a chat's draft, or returns ErrNotFound if the lease is lost.
 func (db *DB) SetChatDraft(ctx context.Context, id, lease, draft string) error {
-	return db.change(ctx, ChatTopic(id), `UPDATE chats SET draft = $3 WHERE id = $1 AND lease = $2`, id, lease, storable(draft))
+	return db.execAndNotify(ctx, ChatTopic(id), `UPDATE chats SET draft = $3 WHERE id = $1 AND lease = $2`, id, lease, sanitizeText(draft))
 }
 
 // A ChatLease says who works on a busy chat, if anyone does.
@@ -248,7 +249,7 @@ const busyChats = `status IN ('running', 'interrupting', 'requires_action')`
 
 // ChatLeases lists the busy chats, the longest untouched first.
 func (db *DB) ChatLeases(ctx context.Context) ([]ChatLease, error) {
-	return all[ChatLease](ctx, db.read, `SELECT id, status, lease, lease_until FROM chats WHERE `+busyChats+` ORDER BY updated_at`)
+	return queryAll[ChatLease](ctx, db.read, `SELECT id, status, lease, lease_until FROM chats WHERE `+busyChats+` ORDER BY updated_at`)
 }
 
 // RenewChatLeases extends those of the leases that are still held.
@@ -263,7 +264,7 @@ func (db *DB) RenewChatLeases(ctx context.Context, leases []string, until time.T
 
 // Chat returns one chat.
 func (db *DB) Chat(ctx context.Context, id string) (Chat, error) {
-	return one[Chat](ctx, db.read, `SELECT `+chatColumns+` FROM chats WHERE id = $1`, storable(id))
+	return queryOne[Chat](ctx, db.read, `SELECT `+chatColumns+` FROM chats WHERE id = $1`, sanitizeText(id))
 }
 
 // A ChatFilter chooses among one user's chats. Its zero members match any chat,
@@ -279,10 +280,11 @@ type ChatFilter struct {
 
 // Chats lists chats, newest first.
 func (db *DB) Chats(ctx context.Context, f ChatFilter) ([]Chat, error) {
-	query := `SELECT ` + chatColumns + ` FROM chats c WHERE owner_id = $1 AND $2 IN ('', parent_id) AND $3 IN ('', workspace_id) AND archived IN (FALSE, $4)`
+	query := `SELECT ` + chatColumns +
+		` FROM chats c WHERE owner_id = $1 AND $2 IN ('', parent_id) AND $3 IN ('', workspace_id) AND archived IN (FALSE, $4)`
 	args := []any{f.OwnerID, f.ParentID, f.WorkspaceID, f.Archived, f.Limit}
 	where := func(condition string, arg string) {
-		args = append(args, storable(arg))
+		args = append(args, sanitizeText(arg))
 		query += " AND " + strings.ReplaceAll(condition, "?", placeholders(len(args), 1))
 	}
 	// replace is a search without wildcards that both databases have.
@@ -297,14 +299,14 @@ func (db *DB) Chats(ctx context.Context, f ChatFilter) ([]Chat, error) {
 	if f.After != "" {
 		where(`(created_at, id) < (SELECT created_at, id FROM chats WHERE id = ?)`, f.After)
 	}
-	return all[Chat](ctx, db.read, query+` ORDER BY created_at DESC, id DESC LIMIT $5`, args...)
+	return queryAll[Chat](ctx, db.read, query+` ORDER BY created_at DESC, id DESC LIMIT $5`, args...)
 }
 
 const selectChatMessages = `SELECT id, role, text, detail, created_at FROM chat_messages WHERE chat_id = $1 `
 
 // ChatMessages lists the messages with ids from first to last, of every role.
 func (db *DB) ChatMessages(ctx context.Context, chatID string, first, last int64) ([]ChatMessage, error) {
-	return all[ChatMessage](ctx, db.read, selectChatMessages+`AND id BETWEEN $2 AND $3 ORDER BY id`, chatID, first, last)
+	return queryAll[ChatMessage](ctx, db.read, selectChatMessages+`AND id BETWEEN $2 AND $3 ORDER BY id`, chatID, first, last)
 }
 
 // ChatPage lists, newest first, the messages before an id that hold text for
@@ -314,12 +316,12 @@ func (db *DB) ChatPage(ctx context.Context, chatID string, before int64, limit i
 	if tools {
 		shown = `role IN ('user', 'assistant', 'notice', 'tool')`
 	}
-	return all[ChatMessage](ctx, db.read, selectChatMessages+`AND id < $2 AND `+shown+` ORDER BY id DESC LIMIT $3`, chatID, before, limit)
+	return queryAll[ChatMessage](ctx, db.read, selectChatMessages+`AND id < $2 AND `+shown+` ORDER BY id DESC LIMIT $3`, chatID, before, limit)
 }
 
 // ChatFileContent returns an attached file.
 func (db *DB) ChatFileContent(ctx context.Context, chatID, name string) (content []byte, err error) {
-	err = db.read.QueryRowContext(ctx, `SELECT content FROM chat_files WHERE chat_id = $1 AND name = $2`, chatID, storable(name)).Scan(&content)
+	err = db.read.QueryRowContext(ctx, `SELECT content FROM chat_files WHERE chat_id = $1 AND name = $2`, chatID, sanitizeText(name)).Scan(&content)
 	if errors.Is(err, sql.ErrNoRows) {
 		err = ErrNotFound
 	}

@@ -141,7 +141,8 @@ func TestAloneAdmitsOneAtATime(t *testing.T) {
 			}))
 		})
 	}
-	if wg.Wait(); total != 4 {
+	wg.Wait()
+	if total != 4 {
 		t.Errorf("%d of 4 increments are left", total)
 	}
 }

@@ -20,13 +20,15 @@ type locks struct {
 	conn *pgx.Conn
 }
 
-// WithLock runs f once nobody else, on any replica, runs under the same name. The
-// guarantee lapses if the connection to the database is lost meanwhile.
+// WithLock waits until nobody on any replica holds the named lock, and runs f
+// while holding it. The lock is lost if the connection to the database breaks.
 func (db *DB) WithLock(ctx context.Context, name string, f func() error) error {
 	for {
-		if locked, err := db.tryLock(name); err != nil {
+		locked, err := db.tryLock(name)
+		if err != nil {
 			return markOutage(err)
-		} else if locked {
+		}
+		if locked {
 			defer db.unlock(name)
 			return f()
 		}
@@ -45,8 +47,9 @@ func (db *DB) tryLock(name string) (locked bool, err error) {
 	}
 	if db.Shared() {
 		const try = `SELECT pg_try_advisory_lock(hashtextextended($1, 0))`
-		if locked, err = db.askLocks(try, name); err != nil { // The connection may have broken while idle.
-			locked, err = db.askLocks(try, name)
+		locked, err = db.queryLock(try, name)
+		if err != nil { // The connection may have broken while idle.
+			locked, err = db.queryLock(try, name)
 		}
 		if !locked {
 			return false, err
@@ -64,22 +67,25 @@ func (db *DB) unlock(name string) {
 	defer db.locks.mu.Unlock()
 	delete(db.locks.held, name)
 	if db.locks.conn != nil {
-		_, _ = db.askLocks(`SELECT pg_advisory_unlock(hashtextextended($1, 0))`, name) // A failure releases it too.
+		_, _ = db.queryLock(`SELECT pg_advisory_unlock(hashtextextended($1, 0))`, name) // A failure releases it too.
 	}
 }
 
-// askLocks takes no caller's context, since to cancel one statement would close
-// the connection that holds every lock.
-func (db *DB) askLocks(query, name string) (yes bool, err error) {
+// queryLock runs an advisory lock's statement on the connection that holds the
+// locks. It takes no caller's context, because cancelling one statement would
+// close that connection and release every lock. The caller holds db.locks.mu.
+func (db *DB) queryLock(query, name string) (yes bool, err error) {
 	l := &db.locks
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*statementTimeout)
 	defer cancel()
 	if l.conn == nil {
-		if l.conn, err = pgx.ConnectConfig(ctx, db.shared.config); err != nil {
+		l.conn, err = pgx.ConnectConfig(ctx, db.shared.config)
+		if err != nil {
 			return false, err
 		}
 	}
-	if err = l.conn.QueryRow(ctx, query, name).Scan(&yes); err != nil {
+	err = l.conn.QueryRow(ctx, query, name).Scan(&yes)
+	if err != nil {
 		l.disconnect()
 	}
 	return yes, err
@@ -87,7 +93,7 @@ func (db *DB) askLocks(query, name string) (yes bool, err error) {
 
 func (l *locks) disconnect() {
 	if l.conn != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
 		defer cancel()
 		_ = l.conn.Close(ctx) // The socket is closed whatever it says.
 		l.conn = nil

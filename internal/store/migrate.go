@@ -19,7 +19,7 @@ func (db *DB) migrate(ctx context.Context, dialect goose.Dialect, serialKey stri
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, db.write, dialectFS{dir, serialKey})
+	provider, err := goose.NewProvider(dialect, db.write, dialectFS{FS: dir, serialKey: serialKey})
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (d dialectFS) Open(name string) (fs.File, error) {
 	}
 	text, err := io.ReadAll(f)
 	text = bytes.ReplaceAll(text, []byte("SERIAL_KEY"), []byte(d.serialKey))
-	return rewrittenFile{f, bytes.NewReader(text)}, err
+	return rewrittenFile{File: f, text: bytes.NewReader(text)}, err
 }
 
 type rewrittenFile struct {

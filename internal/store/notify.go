@@ -15,12 +15,13 @@ import (
 // A Topic names a part of the database that can change.
 type Topic string
 
-// everything stands for every topic.
-const everything Topic = "*"
+// allTopics stands for every topic.
+const allTopics Topic = "*"
 
 const (
-	// announce takes the sender's id and a topic.
-	announce = `SELECT pg_notify('patchbay', $1 || ' ' || $2)`
+	// notifyStatement tells the other replicas of a change. It takes the sender's
+	// id and a topic.
+	notifyStatement = `SELECT pg_notify('patchbay', $1 || ' ' || $2)`
 	// pingEvery is how soon a connection that went silent is noticed.
 	pingEvery      = 5 * time.Second
 	reconnectEvery = 250 * time.Millisecond
@@ -40,13 +41,13 @@ func (db *DB) Signal(topic Topic) *wake.Signal {
 // Notify wakes the readers of a topic, on every replica. Call it after the
 // change is committed.
 func (db *DB) Notify(topic Topic) {
-	db.wake(topic)
+	db.wakeReaders(topic)
 	if !db.Shared() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
 	defer cancel()
-	if _, err := db.write.ExecContext(ctx, announce, db.shared.replica, string(topic)); err != nil {
+	if _, err := db.write.ExecContext(ctx, notifyStatement, db.shared.replica, string(topic)); err != nil {
 		slog.Warn("the other replicas were not told of a change", "topic", topic, "error", err)
 	}
 }
@@ -59,8 +60,8 @@ func (db *DB) WakeAll() {
 	})
 }
 
-func (db *DB) wake(topic Topic) {
-	if topic == everything {
+func (db *DB) wakeReaders(topic Topic) {
+	if topic == allTopics {
 		db.WakeAll()
 	} else {
 		db.Signal(topic).Broadcast()
@@ -91,6 +92,8 @@ func (db *DB) listen(ctx context.Context, conn *pgx.Conn) {
 	}
 }
 
+// receive wakes readers for each notification until the connection fails. It
+// pings a connection that is silent.
 func (db *DB) receive(ctx context.Context, conn *pgx.Conn) error {
 	for {
 		waiting, cancel := context.WithTimeout(ctx, pingEvery)
@@ -98,11 +101,11 @@ func (db *DB) receive(ctx context.Context, conn *pgx.Conn) error {
 		cancel()
 		if err == nil {
 			if from, topic, _ := strings.Cut(n.Payload, " "); from != db.shared.replica {
-				db.wake(Topic(topic))
+				db.wakeReaders(Topic(topic))
 			}
 			continue
 		}
-		waiting, cancel = context.WithTimeout(ctx, patience)
+		waiting, cancel = context.WithTimeout(ctx, statementTimeout)
 		err = conn.Ping(waiting)
 		cancel()
 		if err != nil {
@@ -111,8 +114,9 @@ func (db *DB) receive(ctx context.Context, conn *pgx.Conn) error {
 	}
 }
 
-// reconnect returns nil if ctx ends first. Announcements were lost both ways
-// meanwhile, so every replica then reads everything again.
+// reconnect tries to listen again until it succeeds, or returns nil if ctx ends
+// first. Notifications were lost in both directions meanwhile, so it has every
+// replica read everything again.
 func (db *DB) reconnect(ctx context.Context) *pgx.Conn {
 	db.shared.down.Store(true)
 	db.write.SetMaxIdleConns(0)                     // Those in the pool are likely broken too.
@@ -121,7 +125,7 @@ func (db *DB) reconnect(ctx context.Context) *pgx.Conn {
 	for wake.Sleep(ctx, reconnectEvery) {
 		if conn, err := db.subscribe(ctx); err == nil {
 			db.write.SetMaxIdleConns(poolSize)
-			db.Notify(everything)
+			db.Notify(allTopics)
 			db.shared.down.Store(false)
 			slog.Info("the database is answering again")
 			return conn

@@ -9,41 +9,42 @@ func (m *Membership) fields() []any { return []any{&m.Organization, &m.User} }
 
 // Organization finds an organization by id or name.
 func (db *DB) Organization(ctx context.Context, idOrName string) (Organization, error) {
-	return one[Organization](ctx, db.read, `SELECT id, name, created_at FROM organizations WHERE id = $1 OR name = $1`, idOrName)
+	return queryOne[Organization](ctx, db.read, `SELECT id, name, created_at FROM organizations WHERE id = $1 OR name = $1`, idOrName)
 }
 
 // Organizations lists every organization by name.
 func (db *DB) Organizations(ctx context.Context) ([]Organization, error) {
-	return all[Organization](ctx, db.read, `SELECT id, name, created_at FROM organizations ORDER BY name`)
+	return queryAll[Organization](ctx, db.read, `SELECT id, name, created_at FROM organizations ORDER BY name`)
 }
 
 // CreateOrganization adds an organization without members.
 func (db *DB) CreateOrganization(ctx context.Context, name string) (Organization, error) {
 	o := Organization{ID: NewID("org"), Name: name, CreatedAt: now()}
-	return o, db.change(ctx, TopicAccess, `INSERT INTO organizations (id, name, created_at) VALUES ($1, $2, $3)`, o.ID, o.Name, micros(o.CreatedAt))
+	return o, db.execAndNotify(ctx, TopicAccess, `INSERT INTO organizations (id, name, created_at) VALUES ($1, $2, $3)`, o.ID, o.Name,
+		micros(o.CreatedAt))
 }
 
 // DeleteOrganization deletes an organization, or returns ErrNotFound if it is
 // gone, or has members or templates.
 func (db *DB) DeleteOrganization(ctx context.Context, id string) error {
-	return db.change(ctx, TopicAccess, `DELETE FROM organizations
+	return db.execAndNotify(ctx, TopicAccess, `DELETE FROM organizations
 		WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM memberships WHERE organization_id = $1)
 		AND NOT EXISTS (SELECT 1 FROM templates WHERE organization_id = $1)`, id)
 }
 
 // Memberships lists who is in which organization, in the order of joining.
 func (db *DB) Memberships(ctx context.Context) ([]Membership, error) {
-	return all[Membership](ctx, db.read, `SELECT o.name, u.name FROM memberships m
+	return queryAll[Membership](ctx, db.read, `SELECT o.name, u.name FROM memberships m
 		JOIN organizations o ON o.id = m.organization_id JOIN users u ON u.id = m.user_id ORDER BY m.created_at, o.name, u.name`)
 }
 
 // AddMember puts a user in an organization, or returns ErrExists.
 func (db *DB) AddMember(ctx context.Context, organizationID, userID string) error {
-	return db.change(ctx, TopicAccess, `INSERT INTO memberships (organization_id, user_id, created_at) VALUES ($1, $2, $3)`,
+	return db.execAndNotify(ctx, TopicAccess, `INSERT INTO memberships (organization_id, user_id, created_at) VALUES ($1, $2, $3)`,
 		organizationID, userID, micros(now()))
 }
 
 // RemoveMember takes a user out of an organization, or returns ErrNotFound.
 func (db *DB) RemoveMember(ctx context.Context, organizationID, userID string) error {
-	return db.change(ctx, TopicAccess, `DELETE FROM memberships WHERE organization_id = $1 AND user_id = $2`, organizationID, userID)
+	return db.execAndNotify(ctx, TopicAccess, `DELETE FROM memberships WHERE organization_id = $1 AND user_id = $2`, organizationID, userID)
 }

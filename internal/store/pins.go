@@ -21,13 +21,13 @@ func (p *Pin) fields() []any { return []any{&p.Viewer, &p.Kind, &p.Name, &p.Hash
 
 // Pins returns a server's pins.
 func (db *DB) Pins(ctx context.Context, serverID string) ([]Pin, error) {
-	return all[Pin](ctx, db.read, `SELECT viewer, kind, name, hash, '' FROM pins WHERE server_id = $1`, serverID)
+	return queryAll[Pin](ctx, db.read, `SELECT viewer, kind, name, hash, '' FROM pins WHERE server_id = $1`, serverID)
 }
 
 // PinnedDefinition returns the latest definition that was admitted to p's
 // viewer under p's name, or "" if there is none.
 func (db *DB) PinnedDefinition(ctx context.Context, serverID string, p Pin) (string, error) {
-	p, err := one[Pin](ctx, db.read, `SELECT viewer, kind, name, hash, definition FROM pins
+	p, err := queryOne[Pin](ctx, db.read, `SELECT viewer, kind, name, hash, definition FROM pins
 		WHERE server_id = $1 AND viewer IN ('', $2) AND kind = $3 AND name = $4 ORDER BY id DESC LIMIT 1`,
 		serverID, p.Viewer, p.Kind, p.Name)
 	if errors.Is(err, ErrNotFound) {
@@ -41,7 +41,7 @@ func (db *DB) AddPins(ctx context.Context, serverID string, pins []Pin) error {
 	if len(pins) == 0 {
 		return nil
 	}
-	return db.tx(ctx, TopicPins, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, TopicPins, func(tx *sql.Tx) error {
 		insert, err := tx.PrepareContext(ctx, `INSERT INTO pins (server_id, viewer, kind, name, hash, definition)
 			VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING`)
 		if err != nil {

@@ -24,8 +24,8 @@ import (
 
 const (
 	poolSize = 16
-	// patience bounds a connection attempt, and the store's own statements.
-	patience = 5 * time.Second
+	// statementTimeout bounds a connection attempt, and the store's own statements.
+	statementTimeout = 5 * time.Second
 )
 
 // ErrDown is what a caller is told of an error for which IsOutage holds.
@@ -49,7 +49,7 @@ func OpenPostgres(ctx context.Context, url string) (*DB, error) {
 		// The cause could quote the password.
 		return nil, errors.New("the database must be a URL such as postgres://USER:PASSWORD@HOST/NAME?sslmode=verify-full, whose certificate files exist")
 	}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience)
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, statementTimeout)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "patchbay")
 	pool := stdlib.OpenDB(*config)
 	pool.SetMaxOpenConns(poolSize)
@@ -90,11 +90,12 @@ type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }
 
-// markOutage tells a broken connection to the database from anyone else's.
+// markOutage marks an error that means the connection to the database broke.
+// IsOutage can then tell it from a network error that came from elsewhere.
 func markOutage(err error) error {
 	if errors.As(err, new(*pgconn.ConnectError)) || errors.As(err, new(*net.OpError)) || errors.Is(err, pgconn.ErrConnClosed) ||
 		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrConnDone) {
-		return outage{err}
+		return outage{error: err}
 	}
 	return err
 }
@@ -103,8 +104,8 @@ func markOutage(err error) error {
 const (
 	uniqueViolation     = "23505"
 	foreignKeyViolation = "23503"
-	// notText is for a NUL or invalid UTF-8, which PostgreSQL cannot hold.
-	notText = "22021"
+	// invalidText is for a NUL or invalid UTF-8, which PostgreSQL cannot hold.
+	invalidText = "22021"
 )
 
 func sqlState(err error) string {

@@ -7,16 +7,16 @@ import (
 
 // SetServerQuarantined quarantines or releases a server.
 func (db *DB) SetServerQuarantined(ctx context.Context, id string, quarantined bool) error {
-	return db.change(ctx, TopicServers, `UPDATE servers SET quarantined = $2 WHERE id = $1`, id, quarantined)
+	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET quarantined = $2 WHERE id = $1`, id, quarantined)
 }
 
-type launch struct{ hash string }
+type launchRow struct{ hash string }
 
-func (l *launch) fields() []any { return []any{&l.hash} }
+func (l *launchRow) fields() []any { return []any{&l.hash} }
 
 // ApprovedLaunches returns the hashes of what may run from a configuration file.
 func (db *DB) ApprovedLaunches(ctx context.Context, file string) (hashes []string, err error) {
-	launches, err := all[launch](ctx, db.read, `SELECT hash FROM launches WHERE file = $1`, file)
+	launches, err := queryAll[launchRow](ctx, db.read, `SELECT hash FROM launches WHERE file = $1`, file)
 	for _, l := range launches {
 		hashes = append(hashes, l.hash)
 	}
@@ -25,7 +25,7 @@ func (db *DB) ApprovedLaunches(ctx context.Context, file string) (hashes []strin
 
 // ApproveLaunches adds to what may run from a configuration file.
 func (db *DB) ApproveLaunches(ctx context.Context, file string, hashes ...string) error {
-	return db.tx(ctx, TopicServers, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, TopicServers, func(tx *sql.Tx) error {
 		for _, hash := range hashes {
 			if _, err := tx.ExecContext(ctx, `INSERT INTO launches (file, hash) VALUES ($1, $2) ON CONFLICT DO NOTHING`, file, hash); err != nil {
 				return err

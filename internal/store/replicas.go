@@ -27,8 +27,9 @@ func (db *DB) ReplicaID() string {
 	return db.shared.replica
 }
 
-// ReplicaHandle marks a handle to something in this daemon's memory, so that another
-// replica can tell where to send a request that has it.
+// ReplicaHandle adds this replica's id to a handle for something in its memory,
+// such as a session. Another replica can then tell where to forward a request
+// that has the handle.
 func (db *DB) ReplicaHandle(handle string) string {
 	if !db.Shared() {
 		return handle
@@ -51,17 +52,17 @@ func (db *DB) PutReplica(ctx context.Context, r Replica) error {
 	if err == nil {
 		_, err = db.write.ExecContext(ctx, `DELETE FROM replicas WHERE alive_until < $1`, micros(now().Add(-time.Hour)))
 	}
-	return classify(err)
+	return translateError(err)
 }
 
 // DeleteReplica removes a replica that is shutting down.
 func (db *DB) DeleteReplica(ctx context.Context, id string) error {
-	return db.change(ctx, TopicReplicas, `DELETE FROM replicas WHERE id = $1`, id)
+	return db.execAndNotify(ctx, TopicReplicas, `DELETE FROM replicas WHERE id = $1`, id)
 }
 
 // Replicas lists the replicas that are alive.
 func (db *DB) Replicas(ctx context.Context) ([]Replica, error) {
-	return all[Replica](ctx, db.read, `SELECT id, url, alive_until FROM replicas WHERE alive_until > $1`, micros(now()))
+	return queryAll[Replica](ctx, db.read, `SELECT id, url, alive_until FROM replicas WHERE alive_until > $1`, micros(now()))
 }
 
 // Claim records that this replica holds the state of a name until some time.
@@ -71,11 +72,11 @@ func (db *DB) Claim(ctx context.Context, name string, until time.Time) error {
 		_, err = db.write.ExecContext(ctx, `INSERT INTO claims (name, replica_id, expires_at) VALUES ($1, $2, $3)
 			ON CONFLICT (name) DO UPDATE SET replica_id = $2, expires_at = $3`, name, db.ReplicaID(), micros(until))
 	}
-	return classify(err)
+	return translateError(err)
 }
 
 // ReplicaOfClaim returns the id of the replica that last claimed a name.
 func (db *DB) ReplicaOfClaim(ctx context.Context, name string) (string, error) {
-	id, err := one[text](ctx, db.read, `SELECT replica_id FROM claims WHERE name = $1`, name)
+	id, err := queryOne[textRow](ctx, db.read, `SELECT replica_id FROM claims WHERE name = $1`, name)
 	return string(id), err
 }

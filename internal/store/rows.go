@@ -21,10 +21,10 @@ type querier interface {
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
-// all returns every row of a query.
-func all[T any, R record[T]](ctx context.Context, q querier, query string, args ...any) ([]T, error) {
+// queryAll returns every row of a query.
+func queryAll[T any, R record[T]](ctx context.Context, q querier, query string, args ...any) ([]T, error) {
 	rows, err := q.QueryContext(ctx, query, args...)
-	if sqlState(err) == notText {
+	if sqlState(err) == invalidText {
 		return []T{}, nil // Nothing stored can match it.
 	} else if err != nil {
 		return nil, markOutage(err)
@@ -41,9 +41,9 @@ func all[T any, R record[T]](ctx context.Context, q querier, query string, args 
 	return records, markOutage(rows.Err())
 }
 
-// one returns the first row of a query, or ErrNotFound.
-func one[T any, R record[T]](ctx context.Context, q querier, query string, args ...any) (T, error) {
-	records, err := all[T, R](ctx, q, query, args...)
+// queryOne returns the first row of a query, or ErrNotFound.
+func queryOne[T any, R record[T]](ctx context.Context, q querier, query string, args ...any) (T, error) {
+	records, err := queryAll[T, R](ctx, q, query, args...)
 	if err == nil && len(records) == 0 {
 		err = ErrNotFound
 	}

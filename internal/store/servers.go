@@ -34,28 +34,28 @@ func (s *Server) fields() []any {
 
 // Servers lists the stored servers by name.
 func (db *DB) Servers(ctx context.Context) ([]Server, error) {
-	return all[Server](ctx, db.read, selectServers+`ORDER BY name`)
+	return queryAll[Server](ctx, db.read, selectServers+`ORDER BY name`)
 }
 
 // CreateServer stores a server under a new id.
 func (db *DB) CreateServer(ctx context.Context, s Server) error {
-	return db.change(ctx, TopicServers, `INSERT INTO servers (id, name, definition, disabled, quarantined, added_by, created_at)
+	return db.execAndNotify(ctx, TopicServers, `INSERT INTO servers (id, name, definition, disabled, quarantined, added_by, created_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7)`, NewID("srv"), s.Name, s.Definition, s.Disabled, s.Quarantined, s.AddedBy, micros(now()))
 }
 
 // SetServerDisabled disables or enables a server.
 func (db *DB) SetServerDisabled(ctx context.Context, id string, disabled bool) error {
-	return db.change(ctx, TopicServers, `UPDATE servers SET disabled = $2 WHERE id = $1`, id, disabled)
+	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET disabled = $2 WHERE id = $1`, id, disabled)
 }
 
 // SetServerSignsIn notes that a server uses OAuth.
 func (db *DB) SetServerSignsIn(ctx context.Context, id string) error {
-	return db.change(ctx, TopicServers, `UPDATE servers SET signs_in = TRUE WHERE id = $1`, id)
+	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET signs_in = TRUE WHERE id = $1`, id)
 }
 
 // DeleteServer deletes a server and all that hangs on its id.
 func (db *DB) DeleteServer(ctx context.Context, id string) error {
-	return db.change(ctx, TopicServers, `DELETE FROM servers WHERE id = $1`, id)
+	return db.execAndNotify(ctx, TopicServers, `DELETE FROM servers WHERE id = $1`, id)
 }
 
 // A Listing is what a server last offered to one user, or to everyone.
@@ -71,13 +71,13 @@ func (l *Listing) fields() []any { return []any{&l.ServerID, &l.UserID, &l.Entry
 
 // Listings returns the listings that one version of a server's entry gave.
 func (db *DB) Listings(ctx context.Context, serverID, entryHash string) ([]Listing, error) {
-	return all[Listing](ctx, db.read, `SELECT server_id, user_id, entry_hash, listing FROM listings
+	return queryAll[Listing](ctx, db.read, `SELECT server_id, user_id, entry_hash, listing FROM listings
 		WHERE server_id = $1 AND entry_hash = $2`, serverID, entryHash)
 }
 
 // PutListing stores a listing in place of the one before.
 func (db *DB) PutListing(ctx context.Context, l Listing) error {
-	return db.change(ctx, topicListings, `INSERT INTO listings (server_id, user_id, entry_hash, listing) VALUES ($1, $2, $3, $4)
+	return db.execAndNotify(ctx, topicListings, `INSERT INTO listings (server_id, user_id, entry_hash, listing) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (server_id, user_id) DO UPDATE SET entry_hash = excluded.entry_hash, listing = excluded.listing`,
 		l.ServerID, l.UserID, l.EntryHash, l.Data)
 }
@@ -99,12 +99,12 @@ func (db *DB) ReplaceServer(ctx context.Context, s Server) error {
 
 // EnsureServer returns the row of this name, which it creates if need be.
 func (db *DB) EnsureServer(ctx context.Context, name string) (Server, error) {
-	s, err := one[Server](ctx, db.read, selectServers+`WHERE name = $1`, name)
+	s, err := queryOne[Server](ctx, db.read, selectServers+`WHERE name = $1`, name)
 	if !errors.Is(err, ErrNotFound) {
 		return s, err
 	}
 	if err := db.CreateServer(ctx, Server{Name: name}); err != nil && !errors.Is(err, ErrExists) {
 		return s, err
 	}
-	return one[Server](ctx, db.read, selectServers+`WHERE name = $1`, name)
+	return queryOne[Server](ctx, db.read, selectServers+`WHERE name = $1`, name)
 }

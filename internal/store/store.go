@@ -50,11 +50,13 @@ func Open(ctx context.Context, path string) (*DB, error) {
 		"?_pragma=busy_timeout(10000)&_pragma=foreign_keys(1)&_pragma=synchronous(normal)" +
 		"&_pragma=cache_size(-256)" // KiB for each connection; the system caches the file anyway
 	db := &DB{}
-	if db.write, err = sql.Open("sqlite", dsn+"&_pragma=journal_mode(wal)&_txlock=immediate"); err != nil {
+	db.write, err = sql.Open("sqlite", dsn+"&_pragma=journal_mode(wal)&_txlock=immediate")
+	if err != nil {
 		return nil, err
 	}
 	db.write.SetMaxOpenConns(1)
-	if db.read, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)"); err != nil {
+	db.read, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
+	if err != nil {
 		return nil, errors.Join(err, db.write.Close())
 	}
 	db.read.SetMaxOpenConns(4)
@@ -83,42 +85,44 @@ func NewID(kind string) string {
 	return kind + "_" + strings.ToLower(rand.Text()[:16])
 }
 
-// tx runs f in a transaction, and notifies topic once that has committed.
-func (db *DB) tx(ctx context.Context, topic Topic, f func(*sql.Tx) error) error {
+// inTransaction runs f in a transaction, and notifies topic once that has committed.
+func (db *DB) inTransaction(ctx context.Context, topic Topic, f func(*sql.Tx) error) error {
 	tx, err := db.write.BeginTx(ctx, nil)
 	if err != nil {
-		return classify(err)
+		return translateError(err)
 	}
 	defer tx.Rollback() //nolint:errcheck // After a commit it fails by design.
 	if err := f(tx); err != nil {
-		return classify(err)
+		return translateError(err)
 	}
 	if db.Shared() { // Within the transaction, so that no crash can part the two.
-		if _, err := tx.ExecContext(ctx, announce, db.shared.replica, string(topic)); err != nil {
-			return classify(err)
+		if _, err := tx.ExecContext(ctx, notifyStatement, db.shared.replica, string(topic)); err != nil {
+			return translateError(err)
 		}
 	}
 	if err := tx.Commit(); err != nil {
-		return classify(err)
+		return translateError(err)
 	}
-	db.wake(topic)
+	db.wakeReaders(topic)
 	return nil
 }
 
-// change runs one statement and notifies topic. It returns ErrNotFound if the
+// execAndNotify runs one statement and notifies topic. It returns ErrNotFound if the
 // statement touched no row.
-func (db *DB) change(ctx context.Context, topic Topic, statement string, args ...any) error {
+func (db *DB) execAndNotify(ctx context.Context, topic Topic, statement string, args ...any) error {
 	if db.Shared() {
-		return db.tx(ctx, topic, func(tx *sql.Tx) error { return touched(tx.ExecContext(ctx, statement, args...)) })
+		return db.inTransaction(ctx, topic, func(tx *sql.Tx) error { return requireRow(tx.ExecContext(ctx, statement, args...)) })
 	}
-	if err := touched(db.write.ExecContext(ctx, statement, args...)); err != nil {
-		return classify(err)
+	if err := requireRow(db.write.ExecContext(ctx, statement, args...)); err != nil {
+		return translateError(err)
 	}
-	db.wake(topic)
+	db.wakeReaders(topic)
 	return nil
 }
 
-func touched(result sql.Result, err error) error {
+// requireRow turns the result of a statement that changed no row into
+// ErrNotFound.
+func requireRow(result sql.Result, err error) error {
 	if err != nil {
 		return err
 	}
@@ -129,9 +133,9 @@ func touched(result sql.Result, err error) error {
 	return err
 }
 
-// values returns the placeholders for inserting several rows. SQLite gets ?
+// valuesClause returns the placeholders for inserting several rows. SQLite gets ?
 // because its driver takes quadratic time to bind $n.
-func (db *DB) values(rows, columns int) string {
+func (db *DB) valuesClause(rows, columns int) string {
 	list := make([]string, rows)
 	for i := range list {
 		if db.Shared() {
@@ -143,7 +147,9 @@ func (db *DB) values(rows, columns int) string {
 	return "(" + strings.Join(list, "),(") + ")"
 }
 
-func classify(err error) error {
+// translateError turns an error of either database into one of those that
+// callers tell apart.
+func translateError(err error) error {
 	if e, ok := errors.AsType[*sqlite.Error](err); ok {
 		switch e.Code() {
 		case sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY:
@@ -159,7 +165,7 @@ func classify(err error) error {
 		return ErrExists
 	case foreignKeyViolation:
 		return ErrInUse
-	case notText:
+	case invalidText:
 		return fault.Invalid.Errorf("text must be UTF-8 without NUL characters")
 	}
 	return markOutage(err)

@@ -55,15 +55,15 @@ const selectTokens = `SELECT t.id, t.name, u.id, u.name, u.role, t.scope, t.crea
 	FROM tokens t JOIN users u ON u.id = t.user_id LEFT JOIN tokens p ON p.id = t.parent_id `
 
 func (t *Token) fields() []any {
-	return []any{&t.ID, &t.Name, &t.UserID, &t.UserName, &t.Role, asJSON{&t.Scope},
+	return []any{&t.ID, &t.Name, &t.UserID, &t.UserName, &t.Role, asJSON{v: &t.Scope},
 		(*micros)(&t.CreatedAt), (*micros)(&t.ExpiresAt), &t.Kind, &t.ParentID, (*micros)(&t.ParentExpiresAt)}
 }
 
 // CreateToken stores the token that has this hash, and returns its record.
 func (db *DB) CreateToken(ctx context.Context, t Token, hash string) (Token, error) {
-	if err := db.change(ctx, topicIssued, `INSERT INTO tokens (id, hash, user_id, name, scope, created_at, expires_at, kind, parent_id)
+	if err := db.execAndNotify(ctx, topicIssued, `INSERT INTO tokens (id, hash, user_id, name, scope, created_at, expires_at, kind, parent_id)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULLIF($9, ''))`,
-		NewID("tok"), hash, t.UserID, t.Name, asJSON{t.Scope}, micros(now()), micros(t.ExpiresAt), string(t.Kind), t.ParentID); err != nil {
+		NewID("tok"), hash, t.UserID, t.Name, asJSON{v: t.Scope}, micros(now()), micros(t.ExpiresAt), string(t.Kind), t.ParentID); err != nil {
 		return Token{}, err
 	}
 	return db.TokenByHash(ctx, hash)
@@ -71,17 +71,17 @@ func (db *DB) CreateToken(ctx context.Context, t Token, hash string) (Token, err
 
 // TokenByHash finds the token that has this hash.
 func (db *DB) TokenByHash(ctx context.Context, hash string) (Token, error) {
-	return one[Token](ctx, db.read, selectTokens+`WHERE t.hash = $1`, hash)
+	return queryOne[Token](ctx, db.read, selectTokens+`WHERE t.hash = $1`, hash)
 }
 
 // Tokens lists one user's bearer tokens, or everyone's if userID is empty.
 func (db *DB) Tokens(ctx context.Context, userID string) ([]Token, error) {
-	return all[Token](ctx, db.read, selectTokens+`WHERE t.kind = '' AND $1 IN ('', u.id) ORDER BY t.created_at, t.id`, userID)
+	return queryAll[Token](ctx, db.read, selectTokens+`WHERE t.kind = '' AND $1 IN ('', u.id) ORDER BY t.created_at, t.id`, userID)
 }
 
 // AllTokens lists the tokens of every kind that have not expired.
 func (db *DB) AllTokens(ctx context.Context) ([]Token, error) {
-	return all[Token](ctx, db.read, selectTokens+`WHERE t.expires_at = 0 OR t.expires_at > $1`, micros(now()))
+	return queryAll[Token](ctx, db.read, selectTokens+`WHERE t.expires_at = 0 OR t.expires_at > $1`, micros(now()))
 }
 
 // PruneSessions deletes the sessions and links that have expired.
@@ -92,5 +92,5 @@ func (db *DB) PruneSessions(ctx context.Context) error {
 
 // DeleteToken deletes a token of one user, or of anyone if userID is empty.
 func (db *DB) DeleteToken(ctx context.Context, id, userID string) error {
-	return db.change(ctx, TopicAccess, `DELETE FROM tokens WHERE id = $1 AND $2 IN ('', user_id)`, id, userID)
+	return db.execAndNotify(ctx, TopicAccess, `DELETE FROM tokens WHERE id = $1 AND $2 IN ('', user_id)`, id, userID)
 }

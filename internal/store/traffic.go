@@ -27,7 +27,7 @@ func (db *DB) Traffic(ctx context.Context, user string, since time.Time, step ti
 	if err != nil {
 		return nil, err
 	}
-	return all[Traffic](ctx, db.read, `SELECT (at - $1) / $2, COUNT(*), COUNT(CASE WHEN outcome = 'error' THEN 1 END), CAST(SUM(duration) AS BIGINT)
+	return queryAll[Traffic](ctx, db.read, `SELECT (at - $1) / $2, COUNT(*), COUNT(CASE WHEN outcome = 'error' THEN 1 END), CAST(SUM(duration) AS BIGINT)
 		FROM activity WHERE id >= $3 AND at >= $1 AND $4 IN ('', user_name) AND method NOT LIKE 'servers/%'
 		GROUP BY 1, `+roundedDuration+` ORDER BY 1, `+roundedDuration,
 		micros(since), step.Microseconds(), first, user)

@@ -45,7 +45,7 @@ func (o *Organization) fields() []any { return []any{&o.ID, &o.Name, (*micros)(&
 func (db *DB) CreateUser(ctx context.Context, name string, role Role, organization string) (User, error) {
 	u := User{ID: NewID("usr"), Name: name, Role: role, CreatedAt: now()}
 	at := micros(u.CreatedAt)
-	return u, db.tx(ctx, TopicAccess, func(tx *sql.Tx) error {
+	return u, db.inTransaction(ctx, TopicAccess, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `INSERT INTO users (id, name, role, created_at) VALUES ($1, $2, $3, $4)`,
 			u.ID, u.Name, u.Role, at); err != nil {
 			return err
@@ -62,23 +62,23 @@ func (db *DB) CreateUser(ctx context.Context, name string, role Role, organizati
 
 // User finds a user by id or name.
 func (db *DB) User(ctx context.Context, idOrName string) (User, error) {
-	return one[User](ctx, db.read, selectUsers+`WHERE id = $1 OR name = $1`, idOrName)
+	return queryOne[User](ctx, db.read, selectUsers+`WHERE id = $1 OR name = $1`, idOrName)
 }
 
 // Users lists every user by name.
 func (db *DB) Users(ctx context.Context) ([]User, error) {
-	return all[User](ctx, db.read, selectUsers+`ORDER BY name`)
+	return queryAll[User](ctx, db.read, selectUsers+`ORDER BY name`)
 }
 
 // SetRole changes a user's role.
 func (db *DB) SetRole(ctx context.Context, id string, role Role) error {
-	return db.change(ctx, TopicAccess, `UPDATE users SET role = $2 WHERE id = $1`, id, role)
+	return db.execAndNotify(ctx, TopicAccess, `UPDATE users SET role = $2 WHERE id = $1`, id, role)
 }
 
 // DeleteUser deletes a user, or returns ErrInUse. Their activity stays, under a
 // name that a new user cannot take and so inherit it.
 func (db *DB) DeleteUser(ctx context.Context, id string) error {
-	return db.tx(ctx, TopicAccess, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, TopicAccess, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `UPDATE activity SET user_name = user_name || ' (deleted)'
 			WHERE user_name = (SELECT name FROM users WHERE id = $1)`, id); err != nil {
 			return err
@@ -90,7 +90,7 @@ func (db *DB) DeleteUser(ctx context.Context, id string) error {
 
 // OrganizationsOf lists a user's organizations in the order of joining.
 func (db *DB) OrganizationsOf(ctx context.Context, userID string) ([]Organization, error) {
-	return all[Organization](ctx, db.read, `SELECT o.id, o.name, o.created_at
+	return queryAll[Organization](ctx, db.read, `SELECT o.id, o.name, o.created_at
 		FROM organizations o JOIN memberships m ON m.organization_id = o.id
 		WHERE m.user_id = $1 ORDER BY m.created_at, o.name`, userID)
 }

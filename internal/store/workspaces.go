@@ -68,30 +68,30 @@ type Task struct {
 const selectWorkspaces = `SELECT id, owner_id, name, state, plan, status, created_at, updated_at FROM workspaces `
 
 func (w *Workspace) fields() []any {
-	return []any{&w.ID, &w.OwnerID, &w.Name, &w.State, asJSON{&w.Plan}, asJSON{&w.Status}, (*micros)(&w.CreatedAt), (*micros)(&w.UpdatedAt)}
+	return []any{&w.ID, &w.OwnerID, &w.Name, &w.State, asJSON{v: &w.Plan}, asJSON{v: &w.Status}, (*micros)(&w.CreatedAt), (*micros)(&w.UpdatedAt)}
 }
 
 // CreateWorkspace stores w, and sets its times.
 func (db *DB) CreateWorkspace(ctx context.Context, w *Workspace) error {
 	w.CreatedAt = now()
 	w.UpdatedAt = w.CreatedAt
-	return db.change(ctx, TopicWorkspaces, `INSERT INTO workspaces (id, owner_id, name, state, plan, status, created_at, updated_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $7)`, w.ID, w.OwnerID, w.Name, w.State, asJSON{w.Plan}, asJSON{w.Status}, micros(w.CreatedAt))
+	return db.execAndNotify(ctx, TopicWorkspaces, `INSERT INTO workspaces (id, owner_id, name, state, plan, status, created_at, updated_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $7)`, w.ID, w.OwnerID, w.Name, w.State, asJSON{v: w.Plan}, asJSON{v: w.Status}, micros(w.CreatedAt))
 }
 
 // Workspace finds a workspace by its id.
 func (db *DB) Workspace(ctx context.Context, id string) (Workspace, error) {
-	return one[Workspace](ctx, db.read, selectWorkspaces+`WHERE id = $1`, id)
+	return queryOne[Workspace](ctx, db.read, selectWorkspaces+`WHERE id = $1`, id)
 }
 
 // WorkspaceOf finds one of a user's workspaces.
 func (db *DB) WorkspaceOf(ctx context.Context, ownerID, idOrName string) (Workspace, error) {
-	return one[Workspace](ctx, db.read, selectWorkspaces+`WHERE owner_id = $1 AND $2 IN (id, name)`, ownerID, idOrName)
+	return queryOne[Workspace](ctx, db.read, selectWorkspaces+`WHERE owner_id = $1 AND $2 IN (id, name)`, ownerID, idOrName)
 }
 
 // Workspaces lists one user's workspaces by name, or everyone's if ownerID is empty.
 func (db *DB) Workspaces(ctx context.Context, ownerID string) ([]Workspace, error) {
-	return all[Workspace](ctx, db.read, selectWorkspaces+`WHERE $1 IN ('', owner_id) ORDER BY name, id`, ownerID)
+	return queryAll[Workspace](ctx, db.read, selectWorkspaces+`WHERE $1 IN ('', owner_id) ORDER BY name, id`, ownerID)
 }
 
 // UpdateWorkspace stores the state and status that edit gives a workspace. If
@@ -106,11 +106,12 @@ func (db *DB) UpdateWorkspace(ctx context.Context, id string, edit func(*Workspa
 			return w, err
 		}
 		seen := w.UpdatedAt
-		if w.UpdatedAt = now(); !w.UpdatedAt.After(seen) {
+		w.UpdatedAt = now()
+		if !w.UpdatedAt.After(seen) {
 			w.UpdatedAt = seen.Add(time.Microsecond)
 		}
-		err = db.change(ctx, TopicWorkspaces, `UPDATE workspaces SET state = $1, status = $2, updated_at = $3 WHERE id = $4 AND updated_at = $5`,
-			w.State, asJSON{w.Status}, micros(w.UpdatedAt), id, micros(seen))
+		err = db.execAndNotify(ctx, TopicWorkspaces, `UPDATE workspaces SET state = $1, status = $2, updated_at = $3 WHERE id = $4 AND updated_at = $5`,
+			w.State, asJSON{v: w.Status}, micros(w.UpdatedAt), id, micros(seen))
 		if !errors.Is(err, ErrNotFound) {
 			return w, err
 		}
@@ -119,7 +120,7 @@ func (db *DB) UpdateWorkspace(ctx context.Context, id string, edit func(*Workspa
 
 // DeleteWorkspace deletes a workspace's record and log.
 func (db *DB) DeleteWorkspace(ctx context.Context, id string) error {
-	return db.change(ctx, TopicWorkspaces, `DELETE FROM workspaces WHERE id = $1`, id)
+	return db.execAndNotify(ctx, TopicWorkspaces, `DELETE FROM workspaces WHERE id = $1`, id)
 }
 
 // A LogLine is one line of a workspace's log.
@@ -133,9 +134,10 @@ func (l *LogLine) fields() []any { return []any{&l.ID, (*micros)(&l.At), &l.Text
 
 // AppendWorkspaceLog adds lines to a workspace's log, and drops its oldest.
 func (db *DB) AppendWorkspaceLog(ctx context.Context, id string, lines ...string) error {
-	return db.tx(ctx, TopicWorkspaceLogs, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, TopicWorkspaceLogs, func(tx *sql.Tx) error {
 		for _, line := range lines {
-			if _, err := tx.ExecContext(ctx, `INSERT INTO workspace_logs (workspace_id, at, text) VALUES ($1, $2, $3)`, id, micros(now()), storable(line)); err != nil {
+			if _, err := tx.ExecContext(ctx, `INSERT INTO workspace_logs (workspace_id, at, text) VALUES ($1, $2, $3)`, id, micros(now()),
+				sanitizeText(line)); err != nil {
 				return err
 			}
 		}
@@ -147,7 +149,7 @@ func (db *DB) AppendWorkspaceLog(ctx context.Context, id string, lines ...string
 
 // WorkspaceLog returns, oldest first, the last limit lines whose ids are above after.
 func (db *DB) WorkspaceLog(ctx context.Context, id string, after int64, limit int) ([]LogLine, error) {
-	return all[LogLine](ctx, db.read, `SELECT id, at, text FROM (SELECT id, at, text FROM workspace_logs
+	return queryAll[LogLine](ctx, db.read, `SELECT id, at, text FROM (SELECT id, at, text FROM workspace_logs
 		WHERE workspace_id = $1 AND id > $2 ORDER BY id DESC LIMIT $3) latest ORDER BY id`, id, after, limit)
 }
 
@@ -157,13 +159,13 @@ func (d *driverName) fields() []any { return []any{&d.name} }
 
 // UnconfinedAllowed reports whether a driver may run workspaces without a sandbox.
 func (db *DB) UnconfinedAllowed(ctx context.Context, driver string) (bool, error) {
-	found, err := all[driverName](ctx, db.read, `SELECT driver FROM unconfined_drivers WHERE driver = $1`, driver)
+	found, err := queryAll[driverName](ctx, db.read, `SELECT driver FROM unconfined_drivers WHERE driver = $1`, driver)
 	return len(found) > 0, err
 }
 
 // AllowUnconfined records that a user gave or withdrew that permission.
 func (db *DB) AllowUnconfined(ctx context.Context, driver, userID string, allow bool) error {
-	return db.tx(ctx, TopicTemplates, func(tx *sql.Tx) error {
+	return db.inTransaction(ctx, TopicTemplates, func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(ctx, `DELETE FROM unconfined_drivers WHERE driver = $1`, driver)
 		if err == nil && allow {
 			_, err = tx.ExecContext(ctx, `INSERT INTO unconfined_drivers (driver, allowed_by) VALUES ($1, $2)`, driver, userID)

@@ -59,8 +59,8 @@ func (m *Metrics) Count(calls []store.Call) {
 	for i := range calls {
 		c := &calls[i]
 		if i == 0 || c.Server != calls[i-1].Server || c.Method != calls[i-1].Method || c.Outcome != calls[i-1].Outcome {
-			server := m.servers.bound(c.Server)
-			counter, histogram = m.calls.WithLabelValues(server, m.methods.bound(c.Method), string(c.Outcome)), m.durations.WithLabelValues(server)
+			server := m.servers.limit(c.Server)
+			counter, histogram = m.calls.WithLabelValues(server, m.methods.limit(c.Method), string(c.Outcome)), m.durations.WithLabelValues(server)
 		}
 		counter.Inc()
 		histogram.Observe(float64(c.DurationUS) / 1e6)
@@ -70,7 +70,7 @@ func (m *Metrics) Count(calls []store.Call) {
 // labelValues are the values that a label has had.
 type labelValues map[string]bool
 
-func (seen labelValues) bound(value string) string {
+func (seen labelValues) limit(value string) string {
 	if !seen[value] && len(seen) >= maxLabelValues {
 		return "(other)"
 	}

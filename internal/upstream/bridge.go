@@ -35,11 +35,12 @@ func (c *Conn) Notify(method string, params wire.Object) {
 	}
 }
 
-// forward makes one exchange for a client.
+// forward sends one request on a client's behalf and waits for its answer. It
+// adapts params to the server's era, but leaves the result as it is.
 func (c *Conn) forward(ctx context.Context, r *Request, params wire.Object) (wire.Object, error) {
 	call := &call{client: r.Client, modern: c.modern()}
 	if token := params.Get("_meta", "progressToken"); wire.Present(token) {
-		call.progress = token
+		call.progressToken = token
 	}
 	switch {
 	case call.modern:
@@ -50,7 +51,7 @@ func (c *Conn) forward(ctx context.Context, r *Request, params wire.Object) (wir
 	if r.Method != wire.CallTool {
 		call.task = wire.String(params.Get("taskId"))
 	}
-	if err := c.open(call, r.Method, params); err != nil {
+	if err := c.sendRequest(call, r.Method, params); err != nil {
 		return nil, err
 	}
 	return c.await(ctx, call)
@@ -72,6 +73,8 @@ func withClient(params wire.Object, client *Client) wire.Object {
 	return params.WithMeta(meta.WithDefault(wire.MetaClientInfo, Self()))
 }
 
+// mirrorHeaders returns the client's Mcp-Param headers, together with those
+// that the tool's schema says to copy from the arguments.
 func mirrorHeaders(r *Request) http.Header {
 	if r.Tool == nil || len(r.Tool.Mirrors) == 0 {
 		return r.Header
@@ -86,6 +89,7 @@ func mirrorHeaders(r *Request) http.Header {
 	return header
 }
 
+// callLegacy forwards a request from a client of either era to a legacy server.
 func (c *Conn) callLegacy(ctx context.Context, r *Request) (wire.Object, error) {
 	if r.Client.Modern && wire.Present(r.Params.Get("requestState")) {
 		// Dropping it would run the call a second time.
@@ -100,8 +104,9 @@ func (c *Conn) callLegacy(ctx context.Context, r *Request) (wire.Object, error) 
 	return c.forward(ctx, r, r.Params)
 }
 
-// lowerLogLevel makes a legacy server as talkative as its most curious client.
-// Each client's own level is applied on the way back.
+// lowerLogLevel has a legacy server log at the most detailed level that any of
+// its clients has asked for. Each client's own level is applied when a message
+// is passed on.
 func (c *Conn) lowerLogLevel(ctx context.Context, level string) {
 	c.mu.Lock()
 	enough := c.logLevel != "" && wire.Severity(c.logLevel) <= wire.Severity(level)
@@ -122,17 +127,18 @@ func (c *Conn) lowerLogLevel(ctx context.Context, level string) {
 // callModern serves a client that knows nothing of input_required: it turns
 // each input request into a real one, and repeats the call with the answers.
 func (c *Conn) callModern(ctx context.Context, r *Request) (wire.Object, error) {
-	r = c.widen(r)
+	r = c.withRootsCapability(r)
 	original := r.Params.Without("task")
 	params := original
 	for round := range maxRounds {
 		result, err := c.forward(ctx, r, params)
 		switch {
 		case needsTasks(err) && wire.Get(r.Client.Capabilities, "extensions", wire.TasksExtension) == nil:
-			r = withCapability(r, "extensions", wire.Split(wire.Get(r.Client.Capabilities, "extensions")).With(wire.TasksExtension, wire.Raw("{}")).Raw())
+			extensions := wire.Split(wire.Get(r.Client.Capabilities, "extensions"))
+			r = withCapability(r, "extensions", extensions.With(wire.TasksExtension, wire.Raw("{}")).Raw())
 			continue
 		case err != nil && round > 0:
-			return nil, begun(err)
+			return nil, mayHaveRun(err)
 		case err != nil:
 			return nil, err
 		}
@@ -148,7 +154,7 @@ func (c *Conn) callModern(ctx context.Context, r *Request) (wire.Object, error) 
 			params = params.With("requestState", state)
 		}
 		if requests := wire.Split(result.Get("inputRequests")); len(requests) > 0 {
-			responses, err := c.gather(ctx, r.Client, requests)
+			responses, err := c.collectInput(ctx, r.Client, requests)
 			if err != nil {
 				return nil, err
 			}
@@ -160,8 +166,9 @@ func (c *Conn) callModern(ctx context.Context, r *Request) (wire.Object, error) 
 	return nil, fmt.Errorf("the server was still asking for input after %d rounds", maxRounds)
 }
 
-// widen declares the roots that Patchbay supplies in the client's place.
-func (c *Conn) widen(r *Request) *Request {
+// withRootsCapability declares the roots capability for a client if Patchbay
+// answers roots/list in its place.
+func (c *Conn) withRootsCapability(r *Request) *Request {
 	if c.spec.Root == "" {
 		return r
 	}
@@ -174,27 +181,32 @@ func withCapability(r *Request, name string, value wire.Raw) *Request {
 	return &request
 }
 
+// needsTasks reports whether a server refused a call because its client did not
+// declare the tasks extension.
 func needsTasks(err error) bool {
 	e, ok := errors.AsType[*wire.Error](err)
 	return ok && e.Code == wire.CodeMissingCapability && wire.Get(e.Data, "requiredCapabilities", "extensions", wire.TasksExtension) != nil
 }
 
-// begun withdraws the promise that a request did not run, once an earlier
-// exchange of the same call has.
-func begun(err error) error {
+// mayHaveRun strips from err the marks that say a request never reached the
+// server. It is for a call of which an earlier request did reach it, so that
+// nobody repeats the call.
+func mayHaveRun(err error) error {
 	if errors.Is(err, ErrNotSent) || errors.As(err, new(*RefusedError)) {
 		return errors.New(err.Error())
 	}
 	return err
 }
 
-// gather puts each input request to the client.
-func (c *Conn) gather(ctx context.Context, client *Client, requests wire.Object) (wire.Object, error) {
+// collectInput puts each of a modern server's input requests to the client, and
+// returns the answers under the requests' names.
+func (c *Conn) collectInput(ctx context.Context, client *Client, requests wire.Object) (wire.Object, error) {
 	var responses wire.Object
 	for _, request := range requests {
 		response, err := c.ask(ctx, client, wire.String(wire.Get(request.Value, "method")), wire.Split(wire.Get(request.Value, "params")))
 		if err != nil {
-			return nil, errors.New("the server needs input that the client did not give: " + err.Error()) // not the server's own error
+			// The cause is not wrapped, or a *wire.Error in it would pass for the server's own.
+			return nil, errors.New("the server needs input that the client did not give: " + err.Error())
 		}
 		responses = append(responses, wire.Field(request.Name(), response.Raw()))
 	}

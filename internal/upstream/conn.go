@@ -19,77 +19,85 @@ import (
 type Conn struct {
 	spec      *Spec
 	transport transport
-	hello     atomic.Pointer[Hello] // set by the handshake
-	stale     wake.Flag             // the listing may have changed
-	heard     atomic.Int64          // messages received
-	timedOut  atomic.Bool           // a call timed out since the last message
-	ctx       context.Context       // ends, with the cause, when the connection is lost
-	lose      context.CancelCauseFunc
-	wg        sync.WaitGroup
+	// hello is nil until the handshake has succeeded.
+	hello atomic.Pointer[Hello]
+	// listChanged asks the instance to list the server again.
+	listChanged wake.Flag
+	// received counts the server's messages, and timedOut is set if a call has
+	// timed out since the last one. Together they tell that a server has frozen.
+	received atomic.Int64
+	timedOut atomic.Bool
+	// ctx ends when the connection is lost, with the cause given to disconnect.
+	ctx        context.Context
+	disconnect context.CancelCauseFunc
+	wg         sync.WaitGroup
 
-	mu        sync.Mutex
-	closed    bool
-	lastID    int64
-	calls     map[int64]*call
-	inFlight  int         // the calls that have a client
-	alarm     *time.Timer // nil unless a call may fall due
-	cancelled []departed
-	questions map[string]*question // by the server's request id
-	watches   map[string]*watch    // by URI
-	logLevel  string               // the level that a legacy server was set to
+	// mu guards the fields below, and those of each call that say so.
+	mu            sync.Mutex
+	closed        bool
+	lastID        int64
+	calls         map[int64]*call
+	inFlight      int         // the calls that have a client
+	deadlineTimer *time.Timer // nil unless a call may fall due
+	cancelled     []cancelledCall
+	questions     map[string]*question // by the server's request id
+	watches       map[string]*watch    // by URI
+	logLevel      string               // the level that a legacy server was set to
 }
 
 // A call is a request in flight. The goroutine that made it also delivers its
 // notifications, so a slow client holds up nobody else.
 type call struct {
-	id       int64
-	client   *Client // nil for Patchbay's own requests
-	modern   bool
-	header   http.Header
-	progress wire.Raw // the client's token
-	task     string   // the legacy task that the call asks about
-	offset   int64    // where the request starts in a stdio stream
-	abort    func()   // closes the request's HTTP exchange
-	accepted func()   // called when a listen is acknowledged
-	wake     wake.Flag
+	id             int64
+	client         *Client // nil for Patchbay's own requests
+	modern         bool
+	header         http.Header
+	progressToken  wire.Raw // the client's token
+	task           string   // the legacy task that the call asks about
+	offset         int64    // where the request starts in a stdio stream
+	abort          func()   // closes the request's HTTP exchange
+	onAcknowledged func()   // called when a listen is acknowledged
+	wake           wake.Flag
 
 	// Guarded by Conn.mu.
-	notes     []*wire.Message
-	noteBytes int
-	behind    []chan struct{} // closed once the notes so far are delivered
-	asking    int
-	deadline  time.Time // for a call that has a client
-	overdue   bool
-	done      bool
-	result    wire.Object
-	err       error
+	notifications     []*wire.Message
+	notificationBytes int
+	waitingQuestions  []chan struct{} // each is closed once the notifications before it are delivered
+	openQuestions     int
+	deadline          time.Time // for a call that has a client
+	overdue           bool
+	done              bool
+	result            wire.Object
+	err               error
 }
 
-// A departed is a cancelled call, on which the server may still be working.
-type departed struct {
+// A cancelledCall is a call that its client gave up, and on which the server
+// may still be working.
+type cancelledCall struct {
 	client string
 	until  time.Time
 }
 
 const (
-	// maxNoteBytes bounds the notifications that wait for one slow client.
-	maxNoteBytes = 1 << 20
-	// lingering is how long a cancelled call still counts as a possible cause
+	// maxNotificationBytes bounds the notifications that wait for one slow client.
+	maxNotificationBytes = 1 << 20
+	// cancelledCallWindow is how long a cancelled call still counts as a possible cause
 	// of a server's message.
-	lingering = 3 * time.Second
+	cancelledCallWindow = 3 * time.Second
 )
 
 func newConn(spec *Spec) *Conn {
-	c := &Conn{spec: spec, stale: wake.NewFlag(),
+	c := &Conn{spec: spec, listChanged: wake.NewFlag(),
 		calls: map[int64]*call{}, questions: map[string]*question{}, watches: map[string]*watch{}}
-	c.ctx, c.lose = context.WithCancelCause(context.Background())
+	c.ctx, c.disconnect = context.WithCancelCause(context.Background())
 	return c
 }
 
 func (c *Conn) modern() bool { return c.hello.Load().Version == wire.Modern }
 
-// start runs f on a goroutine that close waits for, unless it is too late.
-func (c *Conn) start(f func()) {
+// goUnlessClosed runs f on a goroutine that close waits for. It does nothing
+// once the connection is closed.
+func (c *Conn) goUnlessClosed(f func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closed {
@@ -97,20 +105,20 @@ func (c *Conn) start(f func()) {
 	}
 }
 
-// open numbers a call and sends its request.
-func (c *Conn) open(call *call, method string, params wire.Object) error {
+// sendRequest gives a call its id, registers it, and sends its request.
+func (c *Conn) sendRequest(call *call, method string, params wire.Object) error {
 	call.wake = wake.NewFlag()
 	c.mu.Lock()
 	switch limit := c.spec.Limits.CallsPerServer; {
 	case c.closed || c.ctx.Err() != nil:
 		c.mu.Unlock()
-		return notSent{context.Cause(c.ctx)}
+		return notSent{error: context.Cause(c.ctx)}
 	case call.client != nil && c.inFlight >= limit:
 		c.mu.Unlock()
-		return &RefusedError{fmt.Sprintf("it already has %d calls in flight (limits.callsPerServer)", limit)}
+		return &RefusedError{Reason: fmt.Sprintf("it already has %d calls in flight (limits.callsPerServer)", limit)}
 	case call.client != nil:
 		c.inFlight++
-		c.renew(call)
+		c.resetDeadline(call)
 	}
 	c.lastID++
 	call.id, call.offset = c.lastID, math.MaxInt64
@@ -118,7 +126,7 @@ func (c *Conn) open(call *call, method string, params wire.Object) error {
 	c.mu.Unlock()
 
 	id := wire.Int(call.id)
-	if call.progress != nil {
+	if call.progressToken != nil {
 		params = params.WithMeta(params.Meta().With("progressToken", id))
 	}
 	err := c.transport.send(&wire.Message{ID: id, Method: method, Params: params}, call)
@@ -133,7 +141,8 @@ type RefusedError struct{ Reason string }
 
 func (e *RefusedError) Error() string { return e.Reason }
 
-// await delivers a call's notifications until it ends.
+// await passes a call's notifications to its client until the call ends, and
+// returns its outcome.
 func (c *Conn) await(ctx context.Context, call *call) (wire.Object, error) {
 	for {
 		select {
@@ -142,13 +151,13 @@ func (c *Conn) await(ctx context.Context, call *call) (wire.Object, error) {
 			return nil, c.cancel(call, context.Cause(ctx))
 		}
 		c.mu.Lock()
-		notes, behind, done, overdue := call.notes, call.behind, call.done, call.overdue
-		call.notes, call.behind, call.noteBytes = nil, nil, 0
+		notifications, questions, done, overdue := call.notifications, call.waitingQuestions, call.done, call.overdue
+		call.notifications, call.waitingQuestions, call.notificationBytes = nil, nil, 0
 		c.mu.Unlock()
-		for _, note := range notes {
+		for _, note := range notifications {
 			call.client.notify(note)
 		}
-		for _, turn := range behind {
+		for _, turn := range questions {
 			close(turn)
 		}
 		if done {
@@ -161,16 +170,17 @@ func (c *Conn) await(ctx context.Context, call *call) (wire.Object, error) {
 
 // cancel tells the server that nobody waits for a call, and returns cause.
 func (c *Conn) cancel(call *call, cause error) error {
-	if !c.finish(call, nil, cause) {
+	wasOpen := c.finish(call, nil, cause)
+	if !wasOpen {
 		return cause
 	}
 	if call.client != nil {
 		c.mu.Lock()
 		now := time.Now()
-		c.cancelled = slices.DeleteFunc(c.cancelled, func(d departed) bool {
+		c.cancelled = slices.DeleteFunc(c.cancelled, func(d cancelledCall) bool {
 			return d.client == call.client.ID || now.After(d.until)
 		})
-		c.cancelled = append(c.cancelled, departed{call.client.ID, now.Add(lingering)})
+		c.cancelled = append(c.cancelled, cancelledCall{client: call.client.ID, until: now.Add(cancelledCallWindow)})
 		c.mu.Unlock()
 	}
 	// For a modern request over HTTP, closing the stream is the cancellation.
@@ -195,7 +205,7 @@ func (c *Conn) finish(call *call, result wire.Object, err error) bool {
 	if call.client != nil {
 		c.inFlight--
 	}
-	if call.asking > 0 {
+	if call.openQuestions > 0 {
 		for _, q := range c.questions {
 			if q.call == call {
 				q.withdraw()
@@ -213,8 +223,8 @@ func (c *Conn) finished(call *call) bool {
 	return call.done
 }
 
-// find returns the open call that has this id or progress token, or nil.
-func (c *Conn) find(id wire.Raw) *call {
+// findCall returns the open call that has this id or progress token, or nil.
+func (c *Conn) findCall(id wire.Raw) *call {
 	n, _ := wire.ParseInt(id)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -226,11 +236,13 @@ func (c *Conn) request(ctx context.Context, method string, params wire.Object) (
 	return c.exchange(ctx, &call{modern: c.modern()}, method, params)
 }
 
+// exchange sends a request of Patchbay's own as this call, and waits for its
+// answer.
 func (c *Conn) exchange(ctx context.Context, call *call, method string, params wire.Object) (wire.Object, error) {
 	if call.modern {
 		params = withClient(params, &Client{Capabilities: c.capabilities()})
 	}
-	if err := c.open(call, method, params); err != nil {
+	if err := c.sendRequest(call, method, params); err != nil {
 		return nil, err
 	}
 	return c.await(ctx, call)
@@ -238,10 +250,11 @@ func (c *Conn) exchange(ctx context.Context, call *call, method string, params w
 
 // close ends the connection and its calls, and returns why it ended.
 func (c *Conn) close(cause error) error {
-	c.lose(cause)
+	c.disconnect(cause)
 	c.mu.Lock()
-	if c.closed = true; c.alarm != nil {
-		c.alarm.Stop()
+	c.closed = true
+	if c.deadlineTimer != nil {
+		c.deadlineTimer.Stop()
 	}
 	c.mu.Unlock()
 	cause = c.transport.close(context.Cause(c.ctx))
@@ -250,8 +263,8 @@ func (c *Conn) close(cause error) error {
 	c.mu.Unlock()
 	brief := withoutOutput(cause)
 	for _, call := range open {
-		if c.transport.unread(call) {
-			c.finish(call, nil, notSent{brief})
+		if c.transport.neverRead(call) {
+			c.finish(call, nil, notSent{error: brief})
 		} else {
 			c.finish(call, nil, brief)
 		}

@@ -10,17 +10,18 @@ import (
 // new call never falls due before an older one. A timer for each would cost a
 // quick call a tenth more.
 
-// renew gives a call its full time again. The caller holds c.mu.
-func (c *Conn) renew(call *call) {
+// resetDeadline gives a call its full time again. The caller holds c.mu.
+func (c *Conn) resetDeadline(call *call) {
 	timeout := c.callTimeout()
-	if call.deadline = time.Now().Add(timeout); c.alarm == nil {
-		c.alarm = time.AfterFunc(timeout, c.expire)
+	call.deadline = time.Now().Add(timeout)
+	if c.deadlineTimer == nil {
+		c.deadlineTimer = time.AfterFunc(timeout, c.wakeOverdueCalls)
 	}
 }
 
-// expire wakes the calls that are due, and sets the timer for the next. A call
+// wakeOverdueCalls wakes the calls that are due, and sets the timer for the next. A call
 // does not run out of time while its client is being asked something.
-func (c *Conn) expire() {
+func (c *Conn) wakeOverdueCalls() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
@@ -29,8 +30,8 @@ func (c *Conn) expire() {
 		if call.client == nil {
 			continue
 		}
-		if call.asking > 0 {
-			c.renew(call)
+		if call.openQuestions > 0 {
+			c.resetDeadline(call)
 		}
 		if !call.deadline.After(now) {
 			call.overdue = true
@@ -39,8 +40,9 @@ func (c *Conn) expire() {
 			next = call.deadline
 		}
 	}
-	if c.alarm = nil; !next.IsZero() && !c.closed {
-		c.alarm = time.AfterFunc(next.Sub(now), c.expire)
+	c.deadlineTimer = nil
+	if !next.IsZero() && !c.closed {
+		c.deadlineTimer = time.AfterFunc(next.Sub(now), c.wakeOverdueCalls)
 	}
 }
 

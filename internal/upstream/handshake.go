@@ -27,60 +27,70 @@ var Self = sync.OnceValue(func() wire.Raw {
 	return wire.Marshal(wire.Implementation{Name: "patchbay", Version: version.String()})
 })
 
-// A dialect is the way in which a server is greeted.
-type dialect int
+// A handshakeKind is a way to open a connection: with server/discover, with
+// initialize, with initialize over HTTP+SSE, or by trying them in turn.
+type handshakeKind int
 
 const (
-	detect dialect = iota
-	modern
-	legacy
-	legacySSE
+	detectHandshake handshakeKind = iota
+	modernHandshake
+	legacyHandshake
+	sseHandshake
 )
 
-// A retryAs asks for a fresh connection in another dialect.
-type retryAs struct {
+// A retryHandshake is a failed handshake after which connect should try a new
+// connection with another kind.
+type retryHandshake struct {
 	error
-	dialect dialect
+	next handshakeKind
 }
 
-func (r retryAs) Unwrap() error { return r.error }
+func (r retryHandshake) Unwrap() error { return r.error }
 
-// patience is how long server/discover gets before initialize follows it, for
-// the sake of servers that ignore methods they do not know.
-const patience = time.Second
+// discoverTimeout is how long server/discover gets before initialize follows
+// it. Some servers ignore methods that they do not know.
+const discoverTimeout = time.Second
 
-// connect opens a connection, trying the other dialects if the server does not
-// speak the first. It returns the dialect that worked.
-func connect(ctx context.Context, spec *Spec, d dialect) (*Conn, dialect, error) {
-	if spec.Entry.Type == "sse" && spec.Entry.URL != "" && d == detect {
-		if c, d, err := connect(ctx, spec, legacySSE); err == nil {
-			return c, d, nil
+// getStreamWait is how long a handshake waits for a legacy server's GET stream.
+const getStreamWait = 500 * time.Millisecond
+
+// connect opens a connection, and tries the other kinds of handshake if the
+// server does not take the first. It returns the kind that worked, which the
+// instance uses for its next connection.
+func connect(ctx context.Context, spec *Spec, kind handshakeKind) (*Conn, handshakeKind, error) {
+	if spec.Entry.Type == "sse" && spec.Entry.URL != "" && kind == detectHandshake {
+		if c, kind, err := connect(ctx, spec, sseHandshake); err == nil {
+			return c, kind, nil
 		}
 	}
-	if spec.Entry.Protocol == config.ProtocolLegacy && d == detect {
-		d = legacy
+	if spec.Entry.Protocol == config.ProtocolLegacy && kind == detectHandshake {
+		kind = legacyHandshake
 	}
 	var first error
 	for {
-		c, err := dial(ctx, spec, d)
+		c, err := dial(ctx, spec, kind)
 		if err == nil {
-			if d, err = c.greet(ctx, d); err == nil {
-				return c, d, nil
+			kind, err = c.handshake(ctx, kind)
+			if err == nil {
+				return c, kind, nil
 			}
-			retry, again := errors.AsType[retryAs](err)
-			if err = c.close(err); again && ctx.Err() == nil {
-				first, d = err, retry.dialect
+			retry, again := errors.AsType[retryHandshake](err)
+			err = c.close(err)
+			if again && ctx.Err() == nil {
+				first, kind = err, retry.next
 				continue
 			}
 		}
-		if d == legacySSE && first != nil && !errors.Is(err, ErrUnauthorized) {
+		if kind == sseHandshake && first != nil && !errors.Is(err, ErrUnauthorized) {
 			err = first // The old transport was only a guess.
 		}
-		return nil, detect, err
+		return nil, detectHandshake, err
 	}
 }
 
-func dial(ctx context.Context, spec *Spec, d dialect) (*Conn, error) {
+// dial starts the process or prepares the HTTP transport, without sending a
+// message.
+func dial(ctx context.Context, spec *Spec, kind handshakeKind) (*Conn, error) {
 	c := newConn(spec)
 	switch {
 	case spec.Entry.Command != "":
@@ -90,7 +100,7 @@ func dial(ctx context.Context, spec *Spec, d dialect) (*Conn, error) {
 		}
 		c.transport = t
 		t.wg.Go(t.receive)
-	case d == legacySSE:
+	case kind == sseHandshake:
 		t, receive, err := openSSE(ctx, c)
 		if err != nil {
 			return nil, err
@@ -110,49 +120,55 @@ func (c *Conn) whileOpen(ctx context.Context) (context.Context, context.CancelFu
 	return ctx, func() { stop(); cancel(nil) }
 }
 
-func (c *Conn) greet(ctx context.Context, d dialect) (dialect, error) {
+// handshake agrees on a revision with the server, and returns the kind of
+// handshake that did so. It fails with a retryHandshake if another kind may
+// work on a new connection.
+func (c *Conn) handshake(ctx context.Context, kind handshakeKind) (handshakeKind, error) {
 	ctx, cancel := c.whileOpen(ctx)
 	defer cancel()
 	overHTTP := c.spec.Entry.URL != ""
 	var discover *call
-	if d == detect || d == modern {
-		// A server may refuse the revision and name it as supported in one
-		// breath, as when its replicas are being upgraded.
-		if discover = c.discover(ctx, d == detect && !overHTTP); c.finished(discover) && suggestsModern(discover.err) {
+	if kind == detectHandshake || kind == modernHandshake {
+		// A server may refuse the revision and yet list it as supported, as when
+		// its replicas are being upgraded. It is then asked once more.
+		discover = c.discover(ctx, kind == detectHandshake && !overHTTP)
+		if c.finished(discover) && suggestsModern(discover.err) {
 			discover = c.discover(ctx, false)
 		}
-		if hello := c.discovered(discover); hello != nil {
-			c.greeted(hello)
-			return modern, nil
+		if hello := c.helloFromDiscover(discover); hello != nil {
+			c.finishHandshake(hello)
+			return modernHandshake, nil
 		}
 	}
 	hello, err := c.initialize(ctx)
-	switch _, refused := errors.AsType[*statusError](err); {
-	case d == detect && c.discovered(discover) != nil:
-		// It was only slow to start, and has now been greeted in both ways.
-		return d, retryAs{ErrStopped, modern}
-	case d == detect && errors.Is(err, errExited):
-		return d, retryAs{err, legacy} // Some exit on a first message that they do not know.
-	case (d == detect || d == legacy) && overHTTP && !errors.Is(err, ErrUnauthorized) && (refused || errors.As(err, new(*wire.Error))):
-		return d, retryAs{err, legacySSE}
+	refused := errors.As(err, new(*statusError)) || errors.As(err, new(*wire.Error))
+	switch {
+	case kind == detectHandshake && c.helloFromDiscover(discover) != nil:
+		// The server was only slow to start, and has now had both handshakes.
+		return kind, retryHandshake{error: ErrStopped, next: modernHandshake}
+	case kind == detectHandshake && errors.Is(err, errExited):
+		return kind, retryHandshake{error: err, next: legacyHandshake} // Some exit on a first message that they do not know.
+	case (kind == detectHandshake || kind == legacyHandshake) && overHTTP && !errors.Is(err, ErrUnauthorized) && refused:
+		return kind, retryHandshake{error: err, next: sseHandshake}
 	case err != nil:
-		return d, err
+		return kind, err
 	}
 	c.hello.Store(hello)
 	if err := c.transport.send(&wire.Message{Method: wire.NotifyInitialized}, nil); err != nil {
 		c.spec.Log.Printf("%s: %v", wire.NotifyInitialized, err)
 	}
-	c.greeted(hello)
-	return max(d, legacy), nil
+	c.finishHandshake(hello)
+	return max(kind, legacyHandshake), nil
 }
 
-// discover sends server/discover. If impatient, it may return before the answer.
-func (c *Conn) discover(ctx context.Context, impatient bool) *call {
+// discover sends server/discover. With mayGiveUp it returns after
+// discoverTimeout even if no answer has come, and the call stays open.
+func (c *Conn) discover(ctx context.Context, mayGiveUp bool) *call {
 	discover := &call{modern: true}
-	_ = c.open(discover, wire.Discover, withClient(nil, &Client{Capabilities: c.capabilities()})) // A failure finishes the call.
+	_ = c.sendRequest(discover, wire.Discover, withClient(nil, &Client{Capabilities: c.capabilities()})) // A failure finishes the call.
 	var timeout <-chan time.Time
-	if impatient {
-		timeout = time.After(patience)
+	if mayGiveUp {
+		timeout = time.After(discoverTimeout)
 	}
 	select {
 	case <-discover.wake:
@@ -171,8 +187,9 @@ func hasModern(versions wire.Raw) bool {
 	return slices.ContainsFunc(slices.Collect(wire.Elements(versions)), func(v wire.Raw) bool { return wire.String(v) == wire.Modern })
 }
 
-// discovered returns the answer to server/discover, if that was a modern one.
-func (c *Conn) discovered(discover *call) *Hello {
+// helloFromDiscover returns what the server said in answer to server/discover,
+// or nil if it has not answered as a modern server.
+func (c *Conn) helloFromDiscover(discover *call) *Hello {
 	if !c.finished(discover) || !hasModern(discover.result.Get("supportedVersions")) {
 		return nil
 	}
@@ -203,10 +220,16 @@ func newHello(version string, info wire.Raw, result wire.Object) *Hello {
 	if wire.Get(info, "name") == nil {
 		info = nil
 	}
-	return &Hello{version, info, wire.Split(result.Get("capabilities")).Raw(), wire.String(result.Get("instructions"))}
+	return &Hello{
+		Version:      version,
+		Info:         info,
+		Capabilities: wire.Split(result.Get("capabilities")).Raw(),
+		Instructions: wire.String(result.Get("instructions")),
+	}
 }
 
-// capabilities are those of a sole client, or else all that some client may
+// capabilities returns the client capabilities to declare. An instance with one
+// client declares that client's. A shared one declares all that any client may
 // turn out to have.
 func (c *Conn) capabilities() wire.Raw {
 	if owner := c.spec.Owner; owner != nil {
@@ -215,18 +238,19 @@ func (c *Conn) capabilities() wire.Raw {
 	return wire.Raw(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{}}`)
 }
 
-// greeted opens the stream on which the server announces changes.
-func (c *Conn) greeted(hello *Hello) {
+// finishHandshake records the server's answer, and opens the stream on which it
+// announces changes.
+func (c *Conn) finishHandshake(hello *Hello) {
 	c.hello.Store(hello)
 	if hello.Version != wire.Modern {
-		if t, ok := c.transport.(*streamable); ok {
+		if t, ok := c.transport.(*streamableTransport); ok {
 			// A request that the server sends before the stream is open is lost.
 			// Some hold back its headers until their first event.
 			tried := wake.NewFlag()
-			c.start(func() { t.stand(tried.Raise) })
+			c.goUnlessClosed(func() { t.keepGETStreamOpen(tried.Raise) })
 			select {
 			case <-tried:
-			case <-time.After(patience / 2):
+			case <-time.After(getStreamWait):
 			case <-c.ctx.Done():
 			}
 		}
@@ -239,8 +263,9 @@ func (c *Conn) greeted(hello *Hello) {
 		}
 	}
 	if filter != nil {
-		c.start(func() {
-			if err := c.listen(c.ctx, filter, c.stale.Raise); c.ctx.Err() == nil {
+		c.goUnlessClosed(func() {
+			err := c.listen(c.ctx, filter, c.listChanged.Raise)
+			if c.ctx.Err() == nil {
 				c.spec.Log.Printf("list changes will be missed: %s: %v", wire.Listen, err)
 			}
 		})

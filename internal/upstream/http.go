@@ -35,8 +35,8 @@ const (
 	closeWait = time.Second
 )
 
-// web is what the two HTTP transports share.
-type web struct {
+// An httpTransport is what Streamable HTTP and HTTP+SSE share.
+type httpTransport struct {
 	conn   *Conn
 	client *http.Client
 	ctx    context.Context // ends when the transport closes
@@ -48,7 +48,7 @@ type web struct {
 	wg sync.WaitGroup
 }
 
-func (w *web) init(c *Conn) {
+func (w *httpTransport) init(c *Conn) {
 	w.conn, w.client = c, &http.Client{Transport: c.spec.Transport, CheckRedirect: sameOrigin}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 }
@@ -65,18 +65,19 @@ func sameOrigin(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// start runs f on a goroutine that close waits for.
-func (w *web) start(f func()) error {
+// goUnlessClosed runs f on a goroutine that stop waits for. It fails once the
+// transport is closed.
+func (w *httpTransport) goUnlessClosed(f func()) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ctx.Err() != nil {
-		return notSent{ErrStopped}
+		return notSent{error: ErrStopped}
 	}
 	w.wg.Go(f)
 	return nil
 }
 
-func (w *web) stop() {
+func (w *httpTransport) stop() {
 	w.mu.Lock()
 	w.cancel()
 	w.mu.Unlock()
@@ -85,11 +86,11 @@ func (w *web) stop() {
 
 // dispatch runs post, which delivers one message. A request goes on its own
 // goroutine, and its failure ends its call.
-func (w *web) dispatch(m *wire.Message, owner *call, post func(context.Context) error) error {
+func (w *httpTransport) dispatch(m *wire.Message, owner *call, post func(context.Context) error) error {
 	if owner != nil {
 		ctx, cancel := context.WithCancel(w.ctx)
 		owner.abort = cancel
-		return w.start(func() {
+		return w.goUnlessClosed(func() {
 			defer cancel()
 			if err := post(ctx); err != nil && w.ctx.Err() == nil {
 				w.conn.finish(owner, nil, err)
@@ -104,21 +105,22 @@ func (w *web) dispatch(m *wire.Message, owner *call, post func(context.Context) 
 	if m.Method == wire.NotifyInitialized { // What follows must not overtake it.
 		return bounded()
 	}
-	if w.unawaited.Add(1) > maxUnawaited {
+	unawaited := w.unawaited.Add(1)
+	if unawaited > maxUnawaited {
 		w.unawaited.Add(-1)
-		return &RefusedError{"it does not take what is sent to it"}
+		return &RefusedError{Reason: "it does not take what is sent to it"}
 	}
-	return w.start(func() {
+	return w.goUnlessClosed(func() {
 		defer w.unawaited.Add(-1)
-		_ = bounded() // Nobody waits for the others.
+		_ = bounded() // Nobody waits for an answer or a notification to arrive.
 	})
 }
 
-func (*web) unread(*call) bool { return false }
+func (*httpTransport) neverRead(*call) bool { return false }
 
 // do makes a request with the entry's headers. Any status but 2xx is an error.
 // Errors never quote the URL, which may hold a key.
-func (w *web) do(ctx context.Context, method, address string, header http.Header, body []byte) (*http.Response, error) {
+func (w *httpTransport) do(ctx context.Context, method, address string, header http.Header, body []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("the URL is not valid")
@@ -138,8 +140,8 @@ func (w *web) do(ctx context.Context, method, address string, header http.Header
 		err = e.Err
 	}
 	if e, ok := errors.AsType[*net.OpError](err); ok && e.Op == "dial" && ctx.Err() == nil {
-		w.conn.lose(err)
-		return nil, notSent{err}
+		w.conn.disconnect(err)
+		return nil, notSent{error: err}
 	} else if err != nil {
 		return nil, err
 	}
@@ -148,7 +150,7 @@ func (w *web) do(ctx context.Context, method, address string, header http.Header
 	}
 	defer resp.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
-	return nil, &statusError{resp.StatusCode, bytes.TrimSpace([]byte(w.conn.spec.Log.Secrets.Text(string(text))))}
+	return nil, &statusError{code: resp.StatusCode, body: bytes.TrimSpace([]byte(w.conn.spec.Log.Secrets.Text(string(text))))}
 }
 
 // A statusError is an HTTP response that is not a success.
@@ -185,8 +187,9 @@ func isEventStream(resp *http.Response) bool {
 	return strings.HasPrefix(strings.ToLower(resp.Header.Get("Content-Type")), "text/event-stream")
 }
 
-// pump hands the messages of an event stream to the connection until it ends.
-func (w *web) pump(events *wire.EventReader, origin *call) {
+// readEvents hands the messages of an event stream to the connection until the
+// stream ends. origin is the call whose response the stream is, or nil.
+func (w *httpTransport) readEvents(events *wire.EventReader, origin *call) {
 	for answered := false; ; {
 		if !answered && origin != nil && w.conn.finished(origin) {
 			answered = true
@@ -194,7 +197,7 @@ func (w *web) pump(events *wire.EventReader, origin *call) {
 		}
 		event, err := events.Next()
 		if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-			w.conn.reject(tooLarge.ID, tooLarge.Method, tooLarge, origin)
+			w.conn.rejectMessage(tooLarge.ID, tooLarge.Method, tooLarge, origin)
 		} else if err != nil {
 			return
 		} else if event.Name == "" || event.Name == "message" {
@@ -203,6 +206,6 @@ func (w *web) pump(events *wire.EventReader, origin *call) {
 	}
 }
 
-func (w *web) events(resp *http.Response) *wire.EventReader {
+func (w *httpTransport) eventReader(resp *http.Response) *wire.EventReader {
 	return wire.NewEventReader(resp.Body, int(w.conn.spec.Limits.MessageSize))
 }

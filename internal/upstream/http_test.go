@@ -57,7 +57,8 @@ func superviseHosted(t *testing.T, f func(*testing.T, *hostedServer, *Instance, 
 	synctest.Test(t, func(t *testing.T) {
 		s := &hostedServer{}
 		s.tool.Store("old")
-		in := Start(Spec{Entry: config.Server{URL: "http://hosted.test/mcp"}, Limits: config.Default().Limits, Transport: s, Log: new(Log)}, nil, nil, func(*State) {})
+		in := Start(Spec{Entry: config.Server{URL: "http://hosted.test/mcp"}, Limits: config.Default().Limits, Transport: s, Log: new(Log)}, nil, nil,
+			func(*State) {})
 		defer func() { <-in.Stop() }()
 		synctest.Wait()
 		f(t, s, in, func(method string) {
@@ -76,7 +77,8 @@ func superviseHosted(t *testing.T, f func(*testing.T, *hostedServer, *Instance, 
 func TestAStreamThatOutlastsItsAnswerIsClosed(t *testing.T) {
 	superviseHosted(t, func(t *testing.T, s *hostedServer, _ *Instance, call func(string)) {
 		call("work")
-		if time.Sleep(2 * closeWait); s.open.Load() != 0 {
+		time.Sleep(2 * closeWait)
+		if s.open.Load() != 0 {
 			t.Error("the stream is still open")
 		}
 	})
@@ -85,7 +87,8 @@ func TestAStreamThatOutlastsItsAnswerIsClosed(t *testing.T) {
 func TestAnswersThatAServerDoesNotTakeAreBounded(t *testing.T) {
 	superviseHosted(t, func(t *testing.T, s *hostedServer, _ *Instance, call func(string)) {
 		call("flood")
-		if time.Sleep(2 * closeWait); s.open.Load() != maxUnawaited {
+		time.Sleep(2 * closeWait)
+		if s.open.Load() != maxUnawaited {
 			t.Errorf("%d are on their way", s.open.Load())
 		}
 	})
@@ -94,7 +97,8 @@ func TestAnswersThatAServerDoesNotTakeAreBounded(t *testing.T) {
 func TestAServerThatIsReplacedWithoutASignIsFollowed(t *testing.T) {
 	superviseHosted(t, func(t *testing.T, s *hostedServer, in *Instance, call func(string)) {
 		s.tool.Store("new")
-		if time.Sleep(relistEvery + time.Second); in.State().Listing.Tools[0].Name != "new" || in.State().Generation != 1 {
+		time.Sleep(relistEvery + time.Second)
+		if in.State().Listing.Tools[0].Name != "new" || in.State().Generation != 1 {
 			t.Errorf("it lists %s, in generation %d", in.State().Listing.Tools[0].Name, in.State().Generation)
 		}
 		for _, modern := range []bool{true, false} {

@@ -69,20 +69,20 @@ func backoff(retries int) time.Duration {
 // goroutine connects, lists and publishes, so a late answer on an old
 // connection has nowhere to land.
 type Instance struct {
-	spec      Spec
-	published func(*State)
-	state     atomic.Pointer[State]
-	changed   wake.Signal
-	wanted    wake.Flag
-	stop      context.CancelCauseFunc
-	done      chan struct{}
+	spec          Spec
+	onPublish     func(*State)
+	state         atomic.Pointer[State]
+	changed       wake.Signal
+	callerWaiting wake.Flag
+	stop          context.CancelCauseFunc
+	done          chan struct{}
 }
 
 // Start begins to supervise a server, as soon as after is closed. known is
 // what it last listed, or nil. published is called with each later state.
 func Start(spec Spec, known *Listing, after <-chan struct{}, published func(*State)) *Instance {
 	ctx, stop := context.WithCancelCause(context.Background())
-	in := &Instance{spec: spec, published: published, wanted: wake.NewFlag(), stop: stop, done: make(chan struct{})}
+	in := &Instance{spec: spec, onPublish: published, callerWaiting: wake.NewFlag(), stop: stop, done: make(chan struct{})}
 	in.state.Store(&State{Phase: Connecting, Listing: known})
 	go func() {
 		defer close(in.done)
@@ -106,7 +106,7 @@ func (in *Instance) State() *State { return in.state.Load() }
 
 func (in *Instance) publish(s State) {
 	in.state.Store(&s)
-	in.published(&s)
+	in.onPublish(&s)
 	in.changed.Broadcast()
 }
 
@@ -123,19 +123,19 @@ func (in *Instance) Await(ctx context.Context) (*State, error) {
 	for {
 		changed := in.changed.Wait()
 		s := in.State()
-		var patience <-chan time.Time
+		var giveUp <-chan time.Time
 		switch {
 		case s.usable():
 			return s, nil
 		case s.Phase == Stopped, s != first && s.Failures > 0 && (s.Phase == Failed || s.Phase == NeedsAuth):
 			return nil, s.Err
 		case s.Failures > 0:
-			patience = time.After(reconnectWait - time.Since(began))
+			giveUp = time.After(reconnectWait - time.Since(began))
 		}
-		in.wanted.Raise()
+		in.callerWaiting.Raise()
 		select {
 		case <-changed:
-		case <-patience:
+		case <-giveUp:
 			return nil, s.Err
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -145,18 +145,23 @@ func (in *Instance) Await(ctx context.Context) (*State, error) {
 
 func (s *State) usable() bool { return s.Phase == Ready && s.Conn.ctx.Err() == nil }
 
+// run connects, serves the connection until it is lost, and connects again,
+// until ctx ends. It is the instance's own goroutine.
 func (in *Instance) run(ctx context.Context) {
-	s, d := *in.State(), detect
-	for retries := 0; in.pause(ctx, backoff(retries)); {
+	s, kind := *in.State(), detectHandshake
+	retries := 0
+	for in.waitBeforeRetry(ctx, backoff(retries)) {
 		var conn *Conn
 		var listing *Listing
-		if conn, listing, d, s.Err = in.open(ctx, d, s.Listing); s.Err == nil {
+		conn, listing, kind, s.Err = in.open(ctx, kind, s.Listing)
+		if s.Err == nil {
 			s = State{Phase: Ready, Generation: s.Generation + 1, Listing: listing, Conn: conn}
 			began := time.Now()
 			in.publish(s)
 			in.serve(ctx, &s)
 			s.Err, s.Conn = withoutOutput(conn.close(ErrStopped)), nil
-			if retries++; s.Generation == 1 || time.Since(began) > stableAfter {
+			retries++
+			if s.Generation == 1 || time.Since(began) > stableAfter {
 				retries = 0
 			}
 		} else {
@@ -178,14 +183,14 @@ func (in *Instance) run(ctx context.Context) {
 	}
 }
 
-// pause waits for d, or for less if a caller wants the server.
-func (in *Instance) pause(ctx context.Context, d time.Duration) bool {
+// waitBeforeRetry waits for d, or for less if a caller wants the server.
+func (in *Instance) waitBeforeRetry(ctx context.Context, d time.Duration) bool {
 	if !wake.Sleep(ctx, min(d, retryGap)) {
 		return false
 	}
 	select {
 	case <-time.After(d - retryGap):
-	case <-in.wanted:
+	case <-in.callerWaiting:
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
@@ -196,22 +201,23 @@ func (in *Instance) withConnectTimeout(ctx context.Context) (context.Context, co
 	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s (limits.connectTimeout)", timeout))
 }
 
-func (in *Instance) open(ctx context.Context, d dialect, known *Listing) (*Conn, *Listing, dialect, error) {
+// open connects and lists. known is the last listing, or nil.
+func (in *Instance) open(ctx context.Context, kind handshakeKind, known *Listing) (*Conn, *Listing, handshakeKind, error) {
 	ctx, cancel := in.withConnectTimeout(ctx)
 	defer cancel()
-	conn, d, err := connect(ctx, &in.spec, d)
+	conn, kind, err := connect(ctx, &in.spec, kind)
 	if err != nil {
-		return nil, nil, detect, err
+		return nil, nil, detectHandshake, err
 	}
 	listing, err := in.list(ctx, conn, known)
 	if err != nil {
-		return nil, nil, detect, conn.close(err)
+		return nil, nil, detectHandshake, conn.close(err)
 	}
-	return conn, listing, d, nil
+	return conn, listing, kind, nil
 }
 
-// list returns known itself if nothing changed, so that readers can tell by
-// comparing pointers.
+// list lists the server again. It returns known itself if nothing changed, so
+// that readers can tell by comparing pointers.
 func (in *Instance) list(ctx context.Context, conn *Conn, known *Listing) (*Listing, error) {
 	listing, err := conn.list(ctx, known)
 	if err != nil || listing.equal(known) {
@@ -231,28 +237,31 @@ func (in *Instance) serve(ctx context.Context, s *State) {
 	check := time.NewTicker(in.spec.connectTimeout())
 	defer check.Stop()
 	relist := time.Tick(relistEvery)
-	for heard, failures := int64(0), 0; ; {
+	var heard int64 // the count of messages at the last check
+	failures := 0
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-check.C:
-			if conn.heard.Load() == heard {
-				in.probe(ctx, conn)
+			if conn.received.Load() == heard {
+				in.checkAlive(ctx, conn)
 			}
-			heard = conn.heard.Load()
+			heard = conn.received.Load()
 		case <-relist:
 			if in.spec.Entry.URL != "" || len(s.Listing.Warnings) > 0 {
-				conn.stale.Raise()
+				conn.listChanged.Raise()
 			}
-		case <-conn.stale:
+		case <-conn.listChanged:
 			listCtx, cancel := in.withConnectTimeout(ctx)
 			listing, err := in.list(listCtx, conn, s.Listing)
 			cancel()
-			if failures++; err == nil {
+			failures++
+			if err == nil {
 				failures = 0
 			} else if ctx.Err() == nil {
 				in.spec.Log.Printf("%v", err)
-				conn.stale.Raise()
+				conn.listChanged.Raise()
 			}
 			if listing != s.Listing {
 				s.Listing = listing
@@ -263,15 +272,16 @@ func (in *Instance) serve(ctx context.Context, s *State) {
 	}
 }
 
-// probe drops a silent connection whose server has frozen. A server with calls
-// in flight may only be busy, so it is left alone until one has timed out.
-func (in *Instance) probe(ctx context.Context, conn *Conn) {
+// checkAlive drops a silent connection whose server has frozen. A server with
+// calls in flight may only be busy, so it is left alone until one of them has
+// timed out.
+func (in *Instance) checkAlive(ctx context.Context, conn *Conn) {
 	busy := func() bool {
 		conn.mu.Lock()
 		defer conn.mu.Unlock()
 		return conn.inFlight > 0 && !conn.timedOut.Load()
 	}
-	heard, methods := conn.heard.Load(), []string{wire.Ping, wire.ListTools}
+	heard, methods := conn.received.Load(), []string{wire.Ping, wire.ListTools}
 	if conn.modern() {
 		methods = []string{wire.Discover}
 	}
@@ -285,11 +295,11 @@ func (in *Instance) probe(ctx context.Context, conn *Conn) {
 		// Any other refusal by HTTP status may be that of a successor, which
 		// speaks another revision or wants a session.
 		refusal, refused := errors.AsType[*wire.Error](err)
-		if conn.heard.Load() != heard || refused && refusal.Code == wire.CodeMethodNotFound && !conn.modern() {
+		if conn.received.Load() != heard || refused && refusal.Code == wire.CodeMethodNotFound && !conn.modern() {
 			return
 		}
 	}
 	if ctx.Err() == nil && !busy() {
-		conn.lose(errors.New("the server stopped answering"))
+		conn.disconnect(errors.New("the server stopped answering"))
 	}
 }

@@ -26,7 +26,8 @@ type clockServer struct {
 }
 
 func (s *clockServer) spawn(context.Context, config.Server, io.Writer) (Process, error) {
-	if s.starts.Add(1); s.broken.Load() {
+	s.starts.Add(1)
+	if s.broken.Load() {
 		return Process{}, io.ErrUnexpectedEOF
 	}
 	s.frozen.Store(false)

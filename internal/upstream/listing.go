@@ -52,7 +52,7 @@ func DecodeListing(data []byte) (*Listing, error) {
 		return nil, err
 	}
 	for i := range l.Tools {
-		_ = l.Tools[i].inspect() // It was admitted once already.
+		_ = l.Tools[i].readCallOptions() // It was checked when it was listed.
 	}
 	return l, nil
 }
@@ -66,14 +66,16 @@ func (l *Listing) equal(other *Listing) bool {
 		same(l.Resources, other.Resources) && same(l.Templates, other.Templates) && slices.Equal(l.Warnings, other.Warnings)
 }
 
-// A list describes one of the four lists.
-type list struct{ method, member, key, capability string }
+// A listKind describes one of the four lists: its method, the result's member
+// that holds the items, the member that names an item, and the capability that
+// declares it.
+type listKind struct{ method, member, key, capability string }
 
 var (
-	toolList     = list{wire.ListTools, "tools", "name", "tools"}
-	promptList   = list{wire.ListPrompts, "prompts", "name", "prompts"}
-	resourceList = list{wire.ListResources, "resources", "uri", "resources"}
-	templateList = list{wire.ListTemplates, "resourceTemplates", "uriTemplate", "resources"}
+	toolList     = listKind{method: wire.ListTools, member: "tools", key: "name", capability: "tools"}
+	promptList   = listKind{method: wire.ListPrompts, member: "prompts", key: "name", capability: "prompts"}
+	resourceList = listKind{method: wire.ListResources, member: "resources", key: "uri", capability: "resources"}
+	templateList = listKind{method: wire.ListTemplates, member: "resourceTemplates", key: "uriTemplate", capability: "resources"}
 )
 
 const (
@@ -95,13 +97,13 @@ func (c *Conn) list(ctx context.Context, before *Listing) (*Listing, error) {
 	var warnings [4][]string
 	var wg sync.WaitGroup
 	for i, side := range []struct {
-		list
+		listKind
 		items *[]Item
-	}{{promptList, &l.Prompts}, {resourceList, &l.Resources}, {templateList, &l.Templates}} {
+	}{{listKind: promptList, items: &l.Prompts}, {listKind: resourceList, items: &l.Resources}, {listKind: templateList, items: &l.Templates}} {
 		wg.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, sideListTimeout)
 			defer cancel()
-			if items, err := c.listPages(ctx, side.list, &warnings[i+1]); err != nil {
+			if items, err := c.listPages(ctx, side.listKind, &warnings[i+1]); err != nil {
 				warnings[i+1] = []string{fmt.Sprintf("%s failed: %v", side.method, err)}
 			} else {
 				*side.items = items
@@ -118,7 +120,7 @@ func (c *Conn) list(ctx context.Context, before *Listing) (*Listing, error) {
 	return l, nil
 }
 
-func (c *Conn) listPages(ctx context.Context, kind list, warnings *[]string) ([]Item, error) {
+func (c *Conn) listPages(ctx context.Context, kind listKind, warnings *[]string) ([]Item, error) {
 	// Some servers have tools and forget to declare anything.
 	if declared := wire.Split(c.hello.Load().Capabilities); declared.Get(kind.capability) == nil && (kind != toolList || len(declared) > 0) {
 		return nil, nil
@@ -138,11 +140,12 @@ func (c *Conn) listPages(ctx context.Context, kind list, warnings *[]string) ([]
 		} else if err != nil {
 			return nil, err
 		}
-		if size += page.Len(); size > int(c.spec.Limits.MessageSize) {
+		size += page.Len()
+		if size > int(c.spec.Limits.MessageSize) {
 			return nil, &wire.TooLargeError{Limit: int(c.spec.Limits.MessageSize)}
 		}
 		for raw := range wire.Elements(page.Get(kind.member)) {
-			item, err := c.admit(kind, raw)
+			item, err := c.checkItem(kind, raw)
 			switch limit := c.spec.Limits.ToolsPerServer; {
 			case err != nil:
 				warn("left out %.80q of %s: %v", item.Name, kind.method, err)

@@ -41,7 +41,7 @@ func (l *Log) Printf(format string, args ...any) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.seq++
-	l.lines = append(l.lines[max(0, len(l.lines)+1-maxLogLines):], Line{l.seq, time.Now().UTC(), text})
+	l.lines = append(l.lines[max(0, len(l.lines)+1-maxLogLines):], Line{Seq: l.seq, At: time.Now().UTC(), Text: text})
 }
 
 // Lines returns the last n of the lines that came after seq.
@@ -52,9 +52,9 @@ func (l *Log) Lines(seq int64, n int) []Line {
 	return slices.Clone(l.lines[len(l.lines)-n:])
 }
 
-// A stderr splits one process's output into lines for the log, and remembers
+// A stderrLog splits one process's output into lines for the log, and remembers
 // the last few, which explain most failures.
-type stderr struct {
+type stderrLog struct {
 	log *Log
 
 	mu      sync.Mutex
@@ -62,7 +62,7 @@ type stderr struct {
 	last    []string
 }
 
-func (s *stderr) Write(p []byte) (int, error) {
+func (s *stderrLog) Write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for piece := range bytes.Lines(p) {
@@ -74,19 +74,20 @@ func (s *stderr) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *stderr) endLine() {
+func (s *stderrLog) endLine() {
 	hide := s.log.Secrets.Text
 	if len(s.partial) == 2*maxLineBytes {
 		hide = s.log.Secrets.TruncatedText
 	}
 	line := hide(string(bytes.TrimRight(s.partial, " \r\n")))
-	if s.partial = s.partial[:0]; line != "" {
+	s.partial = s.partial[:0]
+	if line != "" {
 		s.log.Printf("%s", line)
 		s.last = append(s.last[max(0, len(s.last)+1-tailLines):], textfile.Clip(line, 300))
 	}
 }
 
-func (s *stderr) tail() string {
+func (s *stderrLog) tail() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.endLine()

@@ -33,11 +33,11 @@ const (
 // A Host starts servers on this machine, and sees that none outlives the
 // daemon. Its zero value is ready to use.
 type Host struct {
-	warden warden
+	reaper reaper
 }
 
 // Close releases the host, once its processes have been stopped.
-func (h *Host) Close() { h.warden.close() }
+func (h *Host) Close() { h.reaper.close() }
 
 // Spawn starts an entry's command in a process group of its own.
 func (h *Host) Spawn(_ context.Context, entry config.Server, stderr io.Writer) (Process, error) {
@@ -57,7 +57,7 @@ func (h *Host) Spawn(_ context.Context, entry config.Server, stderr io.Writer) (
 	defer childOut.Close()
 	// A descendant may hold stderr open after the process has gone.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = childIn, childOut, stderr, 100*time.Millisecond
-	group, err := h.warden.start(cmd)
+	group, err := h.reaper.start(cmd)
 	if err != nil {
 		return Process{}, errors.Join(fmt.Errorf("cannot run %q: %w", entry.Command, err), stdin.Close(), stdout.Close())
 	}
@@ -79,7 +79,8 @@ func (h *Host) Spawn(_ context.Context, entry config.Server, stderr io.Writer) (
 	}
 	return Process{Stdin: stdin, Stdout: stdout, Stop: func() string {
 		if !exitsWithin(closeGrace) {
-			if group.terminate(); !exitsWithin(termGrace) {
+			group.terminate()
+			if !exitsWithin(termGrace) {
 				_ = cmd.Process.Kill() // It may have just exited.
 			}
 		}

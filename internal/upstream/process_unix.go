@@ -15,43 +15,45 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// wardenScript reads lists of process groups, and kills the last list when its
+// reaperScript reads lists of process groups, and kills the last list when its
 // input ends. That happens however the daemon dies, and reaches grandchildren,
 // which a parent-death signal does not.
-const wardenScript = `trap '' HUP INT TERM
+const reaperScript = `trap '' HUP INT TERM
 while read -r line; do groups=$line; done
 for g in $groups; do kill -s KILL -- "-$g"; done`
 
-// A warden keeps a shell told of the process groups that are alive.
-type warden struct {
+// A reaper makes sure that no server outlives the daemon. It keeps a shell that
+// runs reaperScript told of the process groups that are alive.
+type reaper struct {
 	mu     sync.Mutex
 	groups []int
 	shell  *exec.Cmd
 	input  io.WriteCloser
 }
 
-type group struct {
+type processGroup struct {
 	id     int
-	warden *warden
+	reaper *reaper
 }
 
-func (w *warden) start(cmd *exec.Cmd) (group, error) {
+func (w *reaper) start(cmd *exec.Cmd) (processGroup, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
-		return group{}, err
+		return processGroup{}, err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.groups = append(w.groups, cmd.Process.Pid)
-	if w.report() != nil {
+	reportErr := w.report()
+	if reportErr != nil {
 		if err := w.restart(); err != nil {
 			slog.Warn("servers may outlive a killed daemon, because /bin/sh did not start", "error", err)
 		}
 	}
-	return group{cmd.Process.Pid, w}, nil
+	return processGroup{id: cmd.Process.Pid, reaper: w}, nil
 }
 
-func (w *warden) report() error {
+func (w *reaper) report() error {
 	if w.shell == nil {
 		return io.ErrClosedPipe
 	}
@@ -59,11 +61,12 @@ func (w *warden) report() error {
 	return err
 }
 
-func (w *warden) restart() (err error) {
+func (w *reaper) restart() (err error) {
 	w.stopShell()
-	shell := exec.Command("/bin/sh", "-c", wardenScript, "patchbay-warden")
+	shell := exec.Command("/bin/sh", "-c", reaperScript, "patchbay-warden")
 	shell.Dir, shell.Env, shell.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
-	if w.input, err = shell.StdinPipe(); err != nil {
+	w.input, err = shell.StdinPipe()
+	if err != nil {
 		return err
 	}
 	if err := shell.Start(); err != nil {
@@ -73,7 +76,7 @@ func (w *warden) restart() (err error) {
 	return w.report()
 }
 
-func (w *warden) stopShell() {
+func (w *reaper) stopShell() {
 	if w.shell != nil {
 		w.input.Close()
 		_ = w.shell.Wait() // It fails if a group had gone already.
@@ -81,18 +84,18 @@ func (w *warden) stopShell() {
 	}
 }
 
-func (w *warden) close() {
+func (w *reaper) close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stopShell()
 }
 
 // Signalling a group fails only if it is empty, which is the aim.
-func (g group) terminate() { _ = syscall.Kill(-g.id, syscall.SIGTERM) }
+func (g processGroup) terminate() { _ = syscall.Kill(-g.id, syscall.SIGTERM) }
 
-func (g group) kill() {
+func (g processGroup) kill() {
 	_ = syscall.Kill(-g.id, syscall.SIGKILL)
-	w := g.warden
+	w := g.reaper
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.groups = slices.DeleteFunc(w.groups, func(id int) bool { return id == g.id })
@@ -101,10 +104,11 @@ func (g group) kill() {
 
 // tryWrite writes as much of p as a pipe takes without waiting.
 func tryWrite(pipe syscall.RawConn, p []byte) (n int, err error) {
-	if closed := pipe.Write(func(fd uintptr) bool {
+	closed := pipe.Write(func(fd uintptr) bool {
 		n, err = syscall.Write(int(fd), p)
 		return true
-	}); closed != nil {
+	})
+	if closed != nil {
 		return 0, closed
 	}
 	if err == syscall.EAGAIN || err == syscall.EINTR {
@@ -113,9 +117,9 @@ func tryWrite(pipe syscall.RawConn, p []byte) (n int, err error) {
 	return max(n, 0), err
 }
 
-// abandoned counts the bytes left in a pipe that has no reader any more. It
+// unreadBytes counts the bytes left in a pipe that has no reader any more. It
 // gives 0 if there is a reader, or the system cannot tell.
-func abandoned(pipe syscall.RawConn) (n int) {
+func unreadBytes(pipe syscall.RawConn) (n int) {
 	_ = pipe.Control(func(fd uintptr) {
 		// A killed process closes its files one by one, so allow it a moment.
 		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd)}}, 20); ready > 0 {

@@ -9,16 +9,16 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// A warden puts each process in a job, which Windows ends when the daemon's
+// A reaper puts each process in a job, which Windows ends when the daemon's
 // handle to it closes.
-type warden struct{}
+type reaper struct{}
 
-type group struct{ job windows.Handle }
+type processGroup struct{ job windows.Handle }
 
-func (*warden) start(cmd *exec.Cmd) (group, error) {
+func (*reaper) start(cmd *exec.Cmd) (processGroup, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
-		return group{}, err
+		return processGroup{}, err
 	}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
@@ -29,19 +29,19 @@ func (*warden) start(cmd *exec.Cmd) (group, error) {
 		err = cmd.Start()
 	}
 	if err != nil {
-		return group{}, errors.Join(err, windows.CloseHandle(job))
+		return processGroup{}, errors.Join(err, windows.CloseHandle(job))
 	}
 	// This fails only if the process has exited, which its reader will find.
 	_ = cmd.Process.WithHandle(func(process uintptr) { _ = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
-	return group{job}, nil
+	return processGroup{job: job}, nil
 }
 
-func (*warden) close() {}
+func (*reaper) close() {}
 
-func (g group) terminate() { _ = windows.TerminateJobObject(g.job, 1) }
-func (g group) kill()      { _ = windows.CloseHandle(g.job) }
+func (g processGroup) terminate() { _ = windows.TerminateJobObject(g.job, 1) }
+func (g processGroup) kill()      { _ = windows.CloseHandle(g.job) }
 
 // Windows pipes cannot be written without waiting, or measured from this end.
 
 func tryWrite(syscall.RawConn, []byte) (int, error) { return 0, nil }
-func abandoned(syscall.RawConn) int                 { return 0 }
+func unreadBytes(syscall.RawConn) int               { return 0 }

@@ -25,19 +25,19 @@ type question struct {
 // receive handles bytes from the server. origin is the call on whose HTTP
 // response they came, if any. It never blocks.
 func (c *Conn) receive(data []byte, origin *call) {
-	c.heard.Add(1)
+	c.received.Add(1)
 	c.timedOut.Store(false)
 	for raw := range wire.Batch(data) {
 		m, err := wire.Parse(raw, c.spec.Limits.JSONDepth)
 		switch {
 		case err != nil:
-			c.reject(m.ID, m.Method, errors.New(err.Message), origin)
+			c.rejectMessage(m.ID, m.Method, errors.New(err.Message), origin)
 		case m.IsRequest():
-			c.answer(m, origin)
+			c.handleRequest(m, origin)
 		case !m.IsResponse():
-			c.notice(m, origin)
+			c.handleNotification(m, origin)
 		default:
-			call := c.find(m.ID)
+			call := c.findCall(m.ID)
 			if m.ID == nil {
 				call = origin
 			}
@@ -50,9 +50,10 @@ func (c *Conn) receive(data []byte, origin *call) {
 	}
 }
 
-// reject deals with a message that cannot be used, so that whoever waits on it
-// is told. Without an id it may be mere noise, such as a JSON log line.
-func (c *Conn) reject(id wire.Raw, method string, cause error, origin *call) {
+// rejectMessage deals with a message that cannot be used, so that whoever waits
+// on it is told. A message without an id may be mere noise, such as a JSON log
+// line.
+func (c *Conn) rejectMessage(id wire.Raw, method string, cause error, origin *call) {
 	c.spec.Log.Printf("ignored a message from the server: %v", cause)
 	if method != "" {
 		if id != nil {
@@ -60,7 +61,7 @@ func (c *Conn) reject(id wire.Raw, method string, cause error, origin *call) {
 		}
 		return
 	}
-	call := c.find(id)
+	call := c.findCall(id)
 	if call == nil && errors.As(cause, new(*wire.TooLargeError)) {
 		call = origin
 	}
@@ -69,15 +70,17 @@ func (c *Conn) reject(id wire.Raw, method string, cause error, origin *call) {
 	}
 }
 
-func (c *Conn) notice(m *wire.Message, origin *call) {
+// handleNotification acts on a server's notification, or passes it to the
+// client whose call caused it.
+func (c *Conn) handleNotification(m *wire.Message, origin *call) {
 	switch m.Method {
 	case wire.NotifyToolsChanged, wire.NotifyPromptsChanged, wire.NotifyResourcesChanged:
-		c.stale.Raise()
+		c.listChanged.Raise()
 	case wire.NotifyResourceUpdated:
-		c.updated(m.Params)
+		c.notifySubscribers(m.Params)
 	case wire.NotifyListening:
-		if call := c.find(m.Params.Get("_meta", wire.MetaSubscription)); call != nil && call.accepted != nil {
-			call.accepted()
+		if call := c.findCall(m.Params.Get("_meta", wire.MetaSubscription)); call != nil && call.onAcknowledged != nil {
+			call.onAcknowledged()
 		}
 	case wire.NotifyCancelled:
 		id := m.Params.Get("requestId")
@@ -86,17 +89,17 @@ func (c *Conn) notice(m *wire.Message, origin *call) {
 		c.mu.Unlock()
 		if q != nil {
 			q.withdraw()
-		} else if call := c.find(id); call != nil && call.accepted != nil {
+		} else if call := c.findCall(id); call != nil && call.onAcknowledged != nil {
 			c.finish(call, nil, nil) // This is how a server ends a listen on stdio.
 		}
 	case wire.NotifyProgress:
-		if call := c.find(m.Params.Get("progressToken")); call != nil && call.progress != nil {
-			m.Params = m.Params.With("progressToken", call.progress)
-			c.queue(call, m)
+		if call := c.findCall(m.Params.Get("progressToken")); call != nil && call.progressToken != nil {
+			m.Params = m.Params.With("progressToken", call.progressToken)
+			c.queueNotification(call, m)
 		}
 	default:
-		if call, _ := c.attribute(m, origin); call != nil {
-			c.queue(call, m)
+		if call, _ := c.findCause(m, origin); call != nil {
+			c.queueNotification(call, m)
 		} else if c.spec.Owner != nil {
 			c.spec.Owner.notify(m)
 		} else if m.Method == wire.NotifyLog {
@@ -105,26 +108,28 @@ func (c *Conn) notice(m *wire.Message, origin *call) {
 	}
 }
 
-// queue hands a notification to a call. If its client is too far behind, the
+// queueNotification hands a notification to a call. If its client is too far behind, the
 // oldest go: the latest progress matters most.
-func (c *Conn) queue(call *call, m *wire.Message) {
+func (c *Conn) queueNotification(call *call, m *wire.Message) {
 	size := func(m *wire.Message) int { return 100 + len(m.Method) + m.Params.Len() }
 	c.mu.Lock()
 	if m.Method == wire.NotifyProgress && !c.closed {
-		c.renew(call)
+		c.resetDeadline(call)
 	}
-	for len(call.notes) > 0 && call.noteBytes > maxNoteBytes {
-		call.noteBytes -= size(call.notes[0])
-		call.notes = call.notes[1:]
+	for len(call.notifications) > 0 && call.notificationBytes > maxNotificationBytes {
+		call.notificationBytes -= size(call.notifications[0])
+		call.notifications = call.notifications[1:]
 	}
-	call.notes, call.noteBytes = append(call.notes, m), call.noteBytes+size(m)
+	call.notifications, call.notificationBytes = append(call.notifications, m), call.notificationBytes+size(m)
 	c.mu.Unlock()
 	call.wake.Raise()
 }
 
-// attribute finds the call that caused a message. Only HTTP and tasks say so;
-// otherwise it is certain only while every call belongs to one client.
-func (c *Conn) attribute(m *wire.Message, origin *call) (cause *call, ambiguous bool) {
+// findCause finds the call that caused a server's request or notification. Only
+// Streamable HTTP and tasks say which call that is. Otherwise the cause is
+// certain only while every call belongs to one client, and ambiguous is set if
+// they do not.
+func (c *Conn) findCause(m *wire.Message, origin *call) (cause *call, ambiguous bool) {
 	if origin != nil && origin.client != nil {
 		return origin, false
 	}
@@ -134,31 +139,31 @@ func (c *Conn) attribute(m *wire.Message, origin *call) (cause *call, ambiguous 
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	other := func(client string) bool { return c.spec.Owner == nil && (client == "" || client != cause.client.ID) }
+	isOtherClient := func(client string) bool { return c.spec.Owner == nil && (client == "" || client != cause.client.ID) }
 	for _, call := range c.calls {
 		switch {
 		case call.client == nil || task != "" && call.task != task:
-		case cause != nil && other(call.client.ID):
+		case cause != nil && isOtherClient(call.client.ID):
 			return nil, true
 		case cause == nil || call.id > cause.id:
 			cause = call
 		}
 	}
-	if cause != nil && task == "" && slices.ContainsFunc(c.cancelled, func(d departed) bool {
-		return other(d.client) && time.Now().Before(d.until)
+	if cause != nil && task == "" && slices.ContainsFunc(c.cancelled, func(d cancelledCall) bool {
+		return isOtherClient(d.client) && time.Now().Before(d.until)
 	}) {
 		return nil, true
 	}
 	return cause, false
 }
 
-// answer handles a request from a legacy server.
-func (c *Conn) answer(m *wire.Message, origin *call) {
+// handleRequest handles a request from a legacy server.
+func (c *Conn) handleRequest(m *wire.Message, origin *call) {
 	if m.Method == wire.Ping {
 		c.respond(m.ID, nil, nil)
 		return
 	}
-	call, ambiguous := c.attribute(m, origin)
+	call, ambiguous := c.findCause(m, origin)
 	client := c.spec.Owner
 	if call != nil {
 		client = call.client
@@ -168,7 +173,8 @@ func (c *Conn) answer(m *wire.Message, origin *call) {
 			`several clients are using this server, so Patchbay cannot tell whom to ask; set "share": "session" in its entry`))
 		return
 	}
-	if !c.startQuestion(m, call, client) {
+	started := c.startQuestion(m, call, client)
+	if !started {
 		c.respond(m.ID, nil, wire.Errorf(wire.CodeInternal, "no client can take this request now"))
 	}
 }
@@ -182,13 +188,13 @@ func (c *Conn) startQuestion(m *wire.Message, call *call, client *Client) bool {
 		return false
 	}
 	ctx, withdraw := context.WithCancel(c.ctx)
-	c.questions[key] = &question{call, withdraw}
+	c.questions[key] = &question{call: call, withdraw: withdraw}
 	turn := make(chan struct{}) // A question does not overtake the progress before it.
 	if call == nil {
 		close(turn)
 	} else {
-		call.asking++
-		call.behind = append(call.behind, turn)
+		call.openQuestions++
+		call.waitingQuestions = append(call.waitingQuestions, turn)
 		call.wake.Raise()
 	}
 	c.wg.Go(func() {
@@ -201,7 +207,7 @@ func (c *Conn) startQuestion(m *wire.Message, call *call, client *Client) bool {
 		c.mu.Lock()
 		delete(c.questions, key)
 		if call != nil {
-			call.asking--
+			call.openQuestions--
 			call.deadline = time.Now().Add(c.callTimeout())
 		}
 		c.mu.Unlock()
@@ -224,11 +230,13 @@ func (c *Conn) ask(ctx context.Context, client *Client, method string, params wi
 	case method == wire.ListRoots:
 		return wire.Object{wire.Field("roots", wire.Array())}, nil
 	case client == nil:
-		return nil, wire.Errorf(wire.CodeMethodNotFound, `no call is in flight, so there is no client to take %s; set "share": "session" in the server's entry`, method)
+		return nil, wire.Errorf(wire.CodeMethodNotFound,
+			`no call is in flight, so there is no client to take %s; set "share": "session" in the server's entry`, method)
 	}
 	return nil, wire.Errorf(wire.CodeMethodNotFound, "the client does not support %s", method)
 }
 
+// respond answers a server's request with a result or an error.
 func (c *Conn) respond(id wire.Raw, result wire.Object, err error) {
 	m := &wire.Message{ID: id, Result: result}
 	if err != nil && !errors.As(err, &m.Error) {

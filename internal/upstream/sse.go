@@ -8,16 +8,16 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
-// sse is the HTTP+SSE transport of revision 2024-11-05: one stream from the
-// server, whose first event says where to post.
-type sse struct {
-	web
+// An sseTransport is the HTTP+SSE transport of revision 2024-11-05. It has one
+// stream from the server, whose first event says where to post.
+type sseTransport struct {
+	httpTransport
 	endpoint string
 }
 
 // openSSE returns the transport and the function that reads its stream.
-func openSSE(ctx context.Context, c *Conn) (_ *sse, receive func(), err error) {
-	t := &sse{}
+func openSSE(ctx context.Context, c *Conn) (_ *sseTransport, receive func(), err error) {
+	t := &sseTransport{}
 	t.init(c)
 	defer context.AfterFunc(ctx, t.cancel)()
 	defer func() {
@@ -29,7 +29,7 @@ func openSSE(ctx context.Context, c *Conn) (_ *sse, receive func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	events := t.events(resp)
+	events := t.eventReader(resp)
 	first, err := events.Next()
 	if err != nil || first.Name != "endpoint" {
 		return nil, nil, errors.New("the server's answer is not an MCP event stream; check the URL")
@@ -42,12 +42,12 @@ func openSSE(ctx context.Context, c *Conn) (_ *sse, receive func(), err error) {
 	t.endpoint = endpoint.String()
 	return t, func() {
 		defer resp.Body.Close()
-		t.pump(events, nil)
-		c.lose(errors.New("the server closed its event stream"))
+		t.readEvents(events, nil)
+		c.disconnect(errors.New("the server closed its event stream"))
 	}, nil
 }
 
-func (t *sse) send(m *wire.Message, owner *call) error {
+func (t *sseTransport) send(m *wire.Message, owner *call) error {
 	return t.dispatch(m, owner, func(ctx context.Context) error {
 		resp, err := t.do(ctx, http.MethodPost, t.endpoint, nil, m.Encode())
 		if err != nil {
@@ -57,7 +57,7 @@ func (t *sse) send(m *wire.Message, owner *call) error {
 	})
 }
 
-func (t *sse) close(cause error) error {
+func (t *sseTransport) close(cause error) error {
 	t.stop()
 	return cause
 }

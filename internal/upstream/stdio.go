@@ -14,28 +14,29 @@ import (
 
 var errExited = errors.New("the process exited")
 
-// stdio is the transport to a child process.
-type stdio struct {
+// A stdioTransport exchanges lines with a child process.
+type stdioTransport struct {
 	conn    *Conn
 	process Process
 	pipe    syscall.RawConn // nil unless stdin is a pipe of this machine
-	stderr  *stderr
+	stderr  *stderrLog
 	wg      sync.WaitGroup
 
-	mu       sync.Mutex
-	backlog  net.Buffers // what the pipe had no room for
-	answered string      // the id of the server's request that was answered last
-	draining bool
-	closed   bool
-	accepted int64 // bytes given to send
-	written  int64 // bytes known to be in the pipe or beyond
-	read     int64 // after close, the most that the process can have read
+	mu             sync.Mutex
+	backlog        net.Buffers // what the pipe had no room for
+	lastAnsweredID string      // the id of the server's request that was answered last
+	draining       bool
+	closed         bool
+	bytesAccepted  int64 // bytes given to send
+	bytesWritten   int64 // bytes known to be in the pipe or beyond
+	maxBytesRead   int64 // after close, the most that the process can have read
 }
 
-func startStdio(ctx context.Context, c *Conn) (*stdio, error) {
-	t := &stdio{conn: c, stderr: &stderr{log: c.spec.Log}}
+func startStdio(ctx context.Context, c *Conn) (*stdioTransport, error) {
+	t := &stdioTransport{conn: c, stderr: &stderrLog{log: c.spec.Log}}
 	var err error
-	if t.process, err = c.spec.Spawn(ctx, c.spec.Entry, t.stderr); err != nil {
+	t.process, err = c.spec.Spawn(ctx, c.spec.Entry, t.stderr)
+	if err != nil {
 		return nil, err
 	}
 	if file, ok := t.process.Stdin.(syscall.Conn); ok {
@@ -44,15 +45,17 @@ func startStdio(ctx context.Context, c *Conn) (*stdio, error) {
 	return t, nil
 }
 
-func (t *stdio) receive() {
+// receive reads the process's output until it ends. Text that is not a message
+// goes to the server's log.
+func (t *stdioTransport) receive() {
 	lines := wire.NewLineReader(t.process.Stdout, 32<<10, int(t.conn.spec.Limits.MessageSize))
 	for {
 		line, err := lines.Next()
 		if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-			t.conn.reject(tooLarge.ID, tooLarge.Method, tooLarge, nil)
+			t.conn.rejectMessage(tooLarge.ID, tooLarge.Method, tooLarge, nil)
 			continue
 		} else if err != nil {
-			t.conn.lose(errExited)
+			t.conn.disconnect(errExited)
 			return
 		}
 		start := t.messageStart(line)
@@ -67,7 +70,7 @@ func (t *stdio) receive() {
 
 // messageStart returns where the message in a line starts, or the line's
 // length if it has none. A banner or a BOM may run into one.
-func (t *stdio) messageStart(line wire.Raw) int {
+func (t *stdioTransport) messageStart(line wire.Raw) int {
 	switch kind := line.Kind(); {
 	case kind == '{' && isLogRecord(line):
 		return len(line)
@@ -94,12 +97,12 @@ func isLogRecord(line wire.Raw) bool {
 
 // isEcho reports whether a message that follows other text is one of ours,
 // which the server has printed for debugging.
-func (t *stdio) isEcho(m wire.Object) bool {
+func (t *stdioTransport) isEcho(m wire.Object) bool {
 	switch method := wire.String(m.Get("method")); {
 	case method == "":
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		return t.answered != "" && string(m.Get("id")) == t.answered
+		return t.lastAnsweredID != "" && string(m.Get("id")) == t.lastAnsweredID
 	case m.Get("id") != nil:
 		return wire.CapabilityFor(method) == ""
 	default:
@@ -109,32 +112,34 @@ func (t *stdio) isEcho(m wire.Object) bool {
 
 // send writes straight to the pipe when that cannot block, which is nearly
 // always, and otherwise leaves the bytes to a goroutine.
-func (t *stdio) send(m *wire.Message, owner *call) error {
+func (t *stdioTransport) send(m *wire.Message, owner *call) error {
 	line := m.Encode()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
-		return notSent{errExited}
+		return notSent{error: errExited}
 	}
-	if limit := t.conn.spec.Limits.MessageSize; t.accepted-t.written > int64(limit) {
-		return &RefusedError{fmt.Sprintf("it has not read the last %s sent to it (limits.messageSize)", limit)}
+	if limit := t.conn.spec.Limits.MessageSize; t.bytesAccepted-t.bytesWritten > int64(limit) {
+		return &RefusedError{Reason: fmt.Sprintf("it has not read the last %s sent to it (limits.messageSize)", limit)}
 	}
 	n := 0
 	if !t.draining && t.pipe != nil {
 		var err error
-		if n, err = tryWrite(t.pipe, line); err != nil {
-			t.conn.lose(errExited)
-			return notSent{errExited}
+		n, err = tryWrite(t.pipe, line)
+		if err != nil {
+			t.conn.disconnect(errExited)
+			return notSent{error: errExited}
 		}
 	}
 	if owner != nil {
-		owner.offset = t.accepted
+		owner.offset = t.bytesAccepted
 	} else if m.IsResponse() {
-		t.answered = string(m.ID)
+		t.lastAnsweredID = string(m.ID)
 	}
-	t.accepted, t.written = t.accepted+int64(len(line)), t.written+int64(n)
+	t.bytesAccepted, t.bytesWritten = t.bytesAccepted+int64(len(line)), t.bytesWritten+int64(n)
 	if n < len(line) {
-		if t.backlog = append(t.backlog, line[n:]); !t.draining {
+		t.backlog = append(t.backlog, line[n:])
+		if !t.draining {
 			t.draining = true
 			t.wg.Go(t.drain)
 		}
@@ -142,7 +147,9 @@ func (t *stdio) send(m *wire.Message, owner *call) error {
 	return nil
 }
 
-func (t *stdio) drain() {
+// drain writes the backlog to the process. It releases the lock while it waits
+// on the pipe.
+func (t *stdioTransport) drain() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.backlog) > 0 && !t.closed {
@@ -151,19 +158,20 @@ func (t *stdio) drain() {
 		t.mu.Unlock()
 		n, err := batch.WriteTo(t.process.Stdin)
 		t.mu.Lock()
-		if t.written += n; err != nil {
-			t.conn.lose(errExited)
+		t.bytesWritten += n
+		if err != nil {
+			t.conn.disconnect(errExited)
 			return
 		}
 	}
 	t.draining = false
 }
 
-func (t *stdio) close(cause error) error {
+func (t *stdioTransport) close(cause error) error {
 	t.mu.Lock()
-	t.closed, t.read = true, t.accepted
+	t.closed, t.maxBytesRead = true, t.bytesAccepted
 	if t.pipe != nil && !t.draining && errors.Is(cause, errExited) {
-		t.read -= int64(abandoned(t.pipe))
+		t.maxBytesRead -= int64(unreadBytes(t.pipe))
 	}
 	t.mu.Unlock()
 	t.process.Stdin.Close()
@@ -174,12 +182,12 @@ func (t *stdio) close(cause error) error {
 		cause = fmt.Errorf("%w (%s)", errExited, status)
 	}
 	if tail := t.stderr.tail(); tail != "" && !errors.Is(cause, ErrStopped) {
-		return &ProcessError{cause, tail}
+		return &ProcessError{Err: cause, Stderr: tail}
 	}
 	return cause
 }
 
-func (t *stdio) unread(c *call) bool { return c.offset >= t.read }
+func (t *stdioTransport) neverRead(c *call) bool { return c.offset >= t.maxBytesRead }
 
 // A ProcessError is a failure of a server, with the last that it printed.
 type ProcessError struct {

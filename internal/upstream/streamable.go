@@ -20,19 +20,19 @@ var (
 	errNoAnswer     = errors.New("the server closed the response without an answer")
 )
 
-// streamable is the Streamable HTTP transport, of either era.
-type streamable struct {
-	web
+// A streamableTransport is the Streamable HTTP transport, of either era.
+type streamableTransport struct {
+	httpTransport
 	session atomic.Pointer[string]
 }
 
-func newStreamable(c *Conn) *streamable {
-	t := &streamable{}
+func newStreamable(c *Conn) *streamableTransport {
+	t := &streamableTransport{}
 	t.init(c)
 	return t
 }
 
-func (t *streamable) send(m *wire.Message, owner *call) error {
+func (t *streamableTransport) send(m *wire.Message, owner *call) error {
 	header := t.header()
 	if owner != nil && owner.modern {
 		maps.Copy(header, owner.header)
@@ -45,7 +45,7 @@ func (t *streamable) send(m *wire.Message, owner *call) error {
 	return t.dispatch(m, owner, func(ctx context.Context) error { return t.post(ctx, m, header, owner) })
 }
 
-func (t *streamable) header() http.Header {
+func (t *streamableTransport) header() http.Header {
 	header := http.Header{}
 	if session := t.session.Load(); session != nil {
 		header.Set(wire.HeaderSession, *session)
@@ -56,10 +56,12 @@ func (t *streamable) header() http.Header {
 	return header
 }
 
-func (t *streamable) post(ctx context.Context, m *wire.Message, header http.Header, owner *call) error {
+// post sends one message and reads its response. owner is the call that the
+// message opens, or nil.
+func (t *streamableTransport) post(ctx context.Context, m *wire.Message, header http.Header, owner *call) error {
 	resp, err := t.do(ctx, http.MethodPost, t.conn.spec.Entry.URL, header, m.Encode())
 	if err != nil {
-		return t.interpret(err)
+		return t.handleRefusal(err)
 	}
 	defer resp.Body.Close()
 	if session := resp.Header.Get(wire.HeaderSession); session != "" && m.Method == wire.Initialize {
@@ -69,9 +71,9 @@ func (t *streamable) post(ctx context.Context, m *wire.Message, header http.Head
 	case owner == nil:
 		return nil
 	case isEventStream(resp):
-		return t.follow(ctx, resp, owner)
+		return t.readCallStream(ctx, resp, owner)
 	case resp.StatusCode == http.StatusAccepted && m.Method != wire.Discover:
-		return nil // Some servers answer on the standing stream.
+		return nil // Some servers answer on the GET stream.
 	}
 	limit := int(t.conn.spec.Limits.MessageSize)
 	if resp.ContentLength > int64(limit) {
@@ -90,9 +92,9 @@ func (t *streamable) post(ctx context.Context, m *wire.Message, header http.Head
 	return errNoAnswer // It counts only if the call is still open.
 }
 
-// interpret acts on what a refusal says about the session. Only 404 promises
+// handleRefusal acts on what a refusal says about the session. Only 404 promises
 // that the request did not run, so only that allows a retry.
-func (t *streamable) interpret(err error) error {
+func (t *streamableTransport) handleRefusal(err error) error {
 	status, ok := errors.AsType[*statusError](err)
 	if !ok {
 		return err
@@ -100,38 +102,39 @@ func (t *streamable) interpret(err error) error {
 	inSession := t.session.Load() != nil
 	switch refusal := status.refusal(); {
 	case status.code == http.StatusUnauthorized:
-		t.conn.lose(err)
-		return notSent{err}
+		t.conn.disconnect(err)
+		return notSent{error: err}
 	case inSession && status.code == http.StatusNotFound && (refusal == nil || refusal.Code != wire.CodeMethodNotFound):
-		t.conn.lose(errSessionEnded)
-		return notSent{errSessionEnded}
+		t.conn.disconnect(errSessionEnded)
+		return notSent{error: errSessionEnded}
 	case inSession && bytes.Contains(bytes.ToLower(status.body), []byte("session")):
-		t.conn.lose(errSessionEnded)
+		t.conn.disconnect(errSessionEnded)
 	case refusal != nil:
 		return refusal
 	}
 	return err
 }
 
-// follow reads a call's stream. If a legacy server closes that early, having
+// readCallStream reads a call's stream. If a legacy server closes that early, having
 // numbered its events, the rest is fetched by GET; nothing is sent twice.
-func (t *streamable) follow(ctx context.Context, resp *http.Response, owner *call) error {
-	events := t.events(resp)
-	t.pump(events, owner)
+func (t *streamableTransport) readCallStream(ctx context.Context, resp *http.Response, owner *call) error {
+	events := t.eventReader(resp)
+	t.readEvents(events, owner)
 	for !t.conn.finished(owner) {
 		if events.LastID == "" || owner.modern || !wake.Sleep(ctx, cmp.Or(events.Retry, time.Second)) {
 			return errNoAnswer
 		}
 		var err error
-		if events, err = t.get(ctx, events, owner, func() {}); err != nil {
+		events, err = t.readGETStream(ctx, events, owner, func() {})
+		if err != nil {
 			return errNoAnswer
 		}
 	}
 	return nil
 }
 
-// get reads a GET stream to its end, carrying on from an earlier reader.
-func (t *streamable) get(ctx context.Context, earlier *wire.EventReader, origin *call, opened func()) (*wire.EventReader, error) {
+// readGETStream reads a GET stream to its end, carrying on from an earlier reader.
+func (t *streamableTransport) readGETStream(ctx context.Context, earlier *wire.EventReader, origin *call, opened func()) (*wire.EventReader, error) {
 	header := t.header()
 	if earlier.LastID != "" {
 		header.Set("Last-Event-Id", earlier.LastID)
@@ -145,28 +148,30 @@ func (t *streamable) get(ctx context.Context, earlier *wire.EventReader, origin 
 		return earlier, &statusError{code: http.StatusMethodNotAllowed}
 	}
 	opened()
-	events := t.events(resp)
+	events := t.eventReader(resp)
 	events.LastID, events.Retry = earlier.LastID, earlier.Retry
-	t.pump(events, origin)
+	t.readEvents(events, origin)
 	return events, nil
 }
 
-// stand holds a legacy session's standing stream, if the server offers one.
-// tried is called whenever the stream has opened, or has failed to.
-func (t *streamable) stand(tried func()) {
+// keepGETStreamOpen holds the GET stream on which a legacy server sends
+// messages outside any call, and opens it again whenever it ends. It returns if
+// the server offers none. tried is called each time that the stream has opened
+// or has failed to.
+func (t *streamableTransport) keepGETStreamOpen(tried func()) {
 	events, offered := &wire.EventReader{}, false
 	for failures := 0; ; failures++ {
 		began := time.Now()
 		var err error
-		events, err = t.get(t.ctx, events, nil, func() {
+		events, err = t.readGETStream(t.ctx, events, nil, func() {
 			offered = true
-			t.conn.stale.Raise() // A change may have been announced to nobody.
+			t.conn.listChanged.Raise() // A change may have been announced to nobody.
 			tried()
 		})
 		tried()
 		if status, ok := errors.AsType[*statusError](err); ok && status.code/100 == 4 && status.code != http.StatusConflict {
 			if offered {
-				t.conn.lose(errSessionEnded)
+				t.conn.disconnect(errSessionEnded)
 			}
 			return
 		}
@@ -179,7 +184,7 @@ func (t *streamable) stand(tried func()) {
 	}
 }
 
-func (t *streamable) close(cause error) error {
+func (t *streamableTransport) close(cause error) error {
 	t.stop()
 	if t.session.Load() != nil && errors.Is(cause, ErrStopped) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)

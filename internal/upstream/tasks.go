@@ -14,9 +14,11 @@ import (
 // the other era, or of none, Patchbay waits for the task and returns its
 // result as that of an ordinary call.
 
+// runLegacyTask calls a tool that a legacy server runs only as a task, and
+// waits for the task's result.
 func (c *Conn) runLegacyTask(ctx context.Context, r *Request) (wire.Object, error) {
 	client := *r.Client
-	client.Modern = false // or forward would drop the task
+	client.Modern = false // For a modern client, forward would drop the task member.
 	created, err := c.forward(ctx, &Request{Method: r.Method, Client: &client}, wire.LegacyParams(r.Params).With("task", wire.Raw("{}")))
 	id := created.Get("task", "taskId")
 	if err != nil || id == nil {
@@ -29,6 +31,8 @@ func (c *Conn) runLegacyTask(ctx context.Context, r *Request) (wire.Object, erro
 	return result.WithMeta(result.Meta().Without(wire.MetaRelatedTask)), nil
 }
 
+// awaitModernTask polls a modern server's task until it ends. Meanwhile it puts
+// the task's questions to the client, and reports each poll as progress.
 func (c *Conn) awaitModernTask(ctx context.Context, r *Request, task wire.Object) (wire.Object, error) {
 	id := task.Get("taskId")
 	var answered []string
@@ -46,7 +50,7 @@ func (c *Conn) awaitModernTask(ctx context.Context, r *Request, task wire.Object
 			return nil, errors.New("the server cancelled its task")
 		case "input_required":
 			if requests := wire.Split(task.Get("inputRequests")).Without(answered...); len(requests) > 0 {
-				responses, err := c.gather(ctx, r.Client, requests)
+				responses, err := c.collectInput(ctx, r.Client, requests)
 				if err == nil {
 					_, err = c.askTask(ctx, r, wire.UpdateTask, id, wire.Field("inputResponses", responses.Raw()))
 				}
@@ -70,7 +74,8 @@ func (c *Conn) awaitModernTask(ctx context.Context, r *Request, task wire.Object
 			return nil, c.abandonTask(r, id, context.Cause(ctx))
 		}
 		var err error
-		if task, err = c.askTask(ctx, r, wire.GetTask, id); err != nil {
+		task, err = c.askTask(ctx, r, wire.GetTask, id)
+		if err != nil {
 			return nil, c.abandonTask(r, id, err)
 		}
 	}
@@ -82,10 +87,10 @@ func (c *Conn) askTask(ctx context.Context, r *Request, method string, id wire.R
 
 // abandonTask cancels a task that nobody waits for any more, and returns cause.
 func (c *Conn) abandonTask(r *Request, id wire.Raw, cause error) error {
-	c.start(func() {
+	c.goUnlessClosed(func() {
 		ctx, cancel := context.WithTimeout(c.ctx, c.spec.connectTimeout())
 		defer cancel()
 		_, _ = c.askTask(ctx, &Request{Client: &Client{ID: r.Client.ID, Capabilities: r.Client.Capabilities}}, wire.CancelTask, id) // It may have ended.
 	})
-	return begun(cause)
+	return mayHaveRun(cause)
 }

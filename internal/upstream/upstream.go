@@ -95,6 +95,6 @@ type transport interface {
 	// close ends the transport and waits for its goroutines. It returns what it
 	// knows of the cause beyond cause itself.
 	close(cause error) error
-	// unread reports, after close, that the server never saw the call.
-	unread(*call) bool
+	// neverRead reports, after close, that the server never saw the call.
+	neverRead(*call) bool
 }

@@ -29,7 +29,7 @@ func (c *Conn) Subscribe(ctx context.Context, uri string, updated func(wire.Obje
 	c.mu.Lock()
 	if c.closed {
 		c.mu.Unlock()
-		return nil, notSent{context.Cause(c.ctx)}
+		return nil, notSent{error: context.Cause(c.ctx)}
 	}
 	w := c.watches[uri]
 	if w == nil || len(w.subscribers) == 0 {
@@ -40,7 +40,8 @@ func (c *Conn) Subscribe(ctx context.Context, uri string, updated func(wire.Obje
 	stop = func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if delete(w.subscribers, &updated); len(w.subscribers) == 0 {
+		delete(w.subscribers, &updated)
+		if len(w.subscribers) == 0 {
 			w.end()
 		}
 	}
@@ -73,7 +74,7 @@ func (c *Conn) startWatch(uri string, previous *watch) *watch {
 			filter := wire.Object{wire.Field("resourceSubscriptions", wire.Array(wire.Quote(uri)))}
 			settle(c.listen(ctx, filter, func() { settle(nil) }))
 		} else {
-			c.holdLegacy(ctx, wire.Object{wire.Field("uri", wire.Quote(uri))}, settle)
+			c.subscribeLegacy(ctx, wire.Object{wire.Field("uri", wire.Quote(uri))}, settle)
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -84,7 +85,9 @@ func (c *Conn) startWatch(uri string, previous *watch) *watch {
 	return w
 }
 
-func (c *Conn) holdLegacy(ctx context.Context, params wire.Object, settle func(error)) {
+// subscribeLegacy subscribes to a resource, reports the outcome to settle, and
+// unsubscribes when ctx ends.
+func (c *Conn) subscribeLegacy(ctx context.Context, params wire.Object, settle func(error)) {
 	request := func(method string) error {
 		ctx, cancel := context.WithTimeout(c.ctx, c.spec.connectTimeout())
 		defer cancel()
@@ -92,7 +95,8 @@ func (c *Conn) holdLegacy(ctx context.Context, params wire.Object, settle func(e
 		return err
 	}
 	err := request(wire.Subscribe)
-	if settle(err); err == nil {
+	settle(err)
+	if err == nil {
 		<-ctx.Done()
 		_ = request(wire.Unsubscribe) // Updates that nobody wants are dropped anyway.
 	}
@@ -104,7 +108,7 @@ func (c *Conn) listen(ctx context.Context, filter wire.Object, accepted func()) 
 	params := wire.Object{wire.Field("notifications", filter.Raw())}
 	for failures := 1; ; failures++ {
 		began := time.Now()
-		_, err := c.exchange(ctx, &call{modern: true, accepted: accepted}, wire.Listen, params)
+		_, err := c.exchange(ctx, &call{modern: true, onAcknowledged: accepted}, wire.Listen, params)
 		if errors.As(err, new(*wire.Error)) {
 			return err
 		}
@@ -117,8 +121,9 @@ func (c *Conn) listen(ctx context.Context, filter wire.Object, accepted func()) 
 	}
 }
 
-// updated fans out an update, which may name a part of what was subscribed to.
-func (c *Conn) updated(params wire.Object) {
+// notifySubscribers passes on an update, which may name a part of the resource
+// that was subscribed to.
+func (c *Conn) notifySubscribers(params wire.Object) {
 	params = params.WithMeta(params.Meta().Without(wire.MetaSubscription))
 	uri := wire.String(params.Get("uri"))
 	c.mu.Lock()

@@ -36,11 +36,12 @@ const (
 
 	attemptLifetime = 10 * time.Minute
 	codeLifetime    = time.Minute
-	// signInLifetime is how soon a change of someone's groups has to show.
+	// signInLifetime is how long a sign-in lasts. It bounds how late a change to
+	// someone's groups takes effect.
 	signInLifetime = 7 * 24 * time.Hour
 )
 
-var errStale = fault.Invalid.Errorf("this sign-in has expired, or was started in another browser; start it again")
+var errExpiredSignIn = fault.Invalid.Errorf("this sign-in has expired, or was started in another browser; start it again")
 
 // An attempt is a sign-in under way. It is sealed into a cookie, and for
 // `patchbay login` afterwards into the code.
@@ -62,13 +63,13 @@ func (s *Service) unseal(text, label string) (a attempt, err error) {
 	sealed, _ := base64.RawURLEncoding.DecodeString(text) // Then it does not unseal.
 	plain, err := s.Vault.Unseal(sealed, "sso "+label)
 	if err != nil || json.Unmarshal(plain, &a) != nil || time.Now().After(a.Expires) {
-		return attempt{}, errStale
+		return attempt{}, errExpiredSignIn
 	}
 	return a, nil
 }
 
-// step returns a handler whose error is told to the person signing in.
-func (s *Service) step(f func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+// handler returns a handler whose error is told to the person signing in.
+func (s *Service) handler(f func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		err := f(w, r)
@@ -85,7 +86,13 @@ func (s *Service) step(f func(http.ResponseWriter, *http.Request) error) http.Ha
 }
 
 func (s *Service) client(p *oidc.Provider) *oauth2.Config {
-	return &oauth2.Config{ClientID: s.ClientID, ClientSecret: s.ClientSecret, Endpoint: p.Endpoint(), RedirectURL: s.URL + callbackPath, Scopes: s.scopes()}
+	return &oauth2.Config{
+		ClientID:     s.ClientID,
+		ClientSecret: s.ClientSecret,
+		Endpoint:     p.Endpoint(),
+		RedirectURL:  s.URL + callbackPath,
+		Scopes:       s.scopes(),
+	}
 }
 
 // setCookie names the cookie for its state, so that several tabs can sign in at once.
@@ -94,7 +101,9 @@ func (s *Service) setCookie(w http.ResponseWriter, state, value string, maxAge i
 		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: strings.HasPrefix(s.URL, "https:")})
 }
 
-func (s *Service) begin(w http.ResponseWriter, r *http.Request) error {
+// startSignIn seals a new attempt into a cookie, and sends the browser to the
+// provider.
+func (s *Service) startSignIn(w http.ResponseWriter, r *http.Request) error {
 	p, err := s.discover(r.Context())
 	if err != nil {
 		return err
@@ -106,7 +115,8 @@ func (s *Service) begin(w http.ResponseWriter, r *http.Request) error {
 	}
 	if query.Has("port") {
 		port, err := strconv.ParseUint(query.Get("port"), 10, 16)
-		if a.Port, a.Challenge = uint16(port), query.Get("challenge"); err != nil || port == 0 || a.Challenge == "" {
+		a.Port, a.Challenge = uint16(port), query.Get("challenge")
+		if err != nil || port == 0 || a.Challenge == "" {
 			return fault.Invalid.Errorf(`this address is cut short; copy all of the one that "patchbay login" printed`)
 		}
 	}
@@ -116,18 +126,20 @@ func (s *Service) begin(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Service) finish(w http.ResponseWriter, r *http.Request) error {
+// finishSignIn takes the browser back from the provider. It starts a dashboard
+// session, or sends `patchbay login` a code.
+func (s *Service) finishSignIn(w http.ResponseWriter, r *http.Request) error {
 	state := r.URL.Query().Get("state")
 	cookie, err := r.Cookie(cookiePrefix + state)
 	if err != nil {
-		return errStale
+		return errExpiredSignIn
 	}
 	a, err := s.unseal(cookie.Value, "state "+state)
 	if err != nil {
 		return err
 	}
 	s.setCookie(w, state, "", -1)
-	u, err := s.identify(r, a)
+	u, err := s.exchangeCode(r, a)
 	if a.Port != 0 {
 		answer := url.Values{"challenge": {a.Challenge}}
 		switch {
@@ -150,8 +162,8 @@ func (s *Service) finish(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-// identify trades the provider's answer for the user who signed in.
-func (s *Service) identify(r *http.Request, a attempt) (store.User, error) {
+// exchangeCode trades the provider's answer for the user who signed in.
+func (s *Service) exchangeCode(r *http.Request, a attempt) (store.User, error) {
 	ctx, query := withClient(r.Context()), r.URL.Query()
 	if query.Get("code") == "" {
 		return store.User{}, fault.Forbidden.Errorf("the provider answered %.200q", cmp.Or(query.Get("error_description"), query.Get("error"), "no code"))
@@ -173,12 +185,12 @@ func (s *Service) identify(r *http.Request, a attempt) (store.User, error) {
 		slog.Warn("the provider did not confirm a sign-in", "error", err)
 		return store.User{}, fault.Forbidden.Errorf("the provider did not confirm the sign-in; Patchbay's log has the cause")
 	}
-	return s.admit(ctx, s.complete(ctx, p, granted, claimsOf(token)), true)
+	return s.userFromClaims(ctx, s.addUserInfo(ctx, p, granted, claimsOf(token)), true)
 }
 
-// complete adds to an ID token's claims those that a provider may keep for its
+// addUserInfo adds to an ID token's claims those that a provider may keep for its
 // UserInfo endpoint.
-func (s *Service) complete(ctx context.Context, p *oidc.Provider, granted *oauth2.Token, signed claims) claims {
+func (s *Service) addUserInfo(ctx context.Context, p *oidc.Provider, granted *oauth2.Token, signed claims) claims {
 	if p.UserInfoEndpoint() == "" || signed["email"] != nil && signed[s.groupsClaim()] != nil {
 		return signed
 	}
@@ -198,11 +210,12 @@ func (s *Service) complete(ctx context.Context, p *oidc.Provider, granted *oauth
 	return all
 }
 
-func (s *Service) redeem(w http.ResponseWriter, r *http.Request) error {
+// redeemCode gives `patchbay login` a token for its code and PKCE verifier.
+func (s *Service) redeemCode(w http.ResponseWriter, r *http.Request) error {
 	r.Body = http.MaxBytesReader(w, r.Body, 16<<10)
 	a, err := s.unseal(r.PostFormValue("code"), "code")
 	if err != nil || oauth2.S256ChallengeFromVerifier(r.PostFormValue("verifier")) != a.Challenge {
-		return errStale
+		return errExpiredSignIn
 	}
 	token, _, err := s.Auth.Issue(r.Context(), store.Token{UserID: a.UserID, Name: "patchbay login", ExpiresAt: time.Now().Add(signInLifetime)})
 	if err == nil {

@@ -56,13 +56,13 @@ type Service struct {
 
 // Mount adds the routes, none of which needs a token.
 func (s *Service) Mount(mux *http.ServeMux) {
-	mux.HandleFunc("GET "+metadataPath, s.describe)
-	mux.HandleFunc("GET "+metadataPath+"/mcp", s.describe)
-	mux.HandleFunc("GET "+metadataPath+"/mcp/", s.describe)
+	mux.HandleFunc("GET "+metadataPath, s.serveMetadata)
+	mux.HandleFunc("GET "+metadataPath+"/mcp", s.serveMetadata)
+	mux.HandleFunc("GET "+metadataPath+"/mcp/", s.serveMetadata)
 	if s.ClientID != "" {
-		mux.Handle("GET "+LoginPath, s.step(s.begin))
-		mux.Handle("GET "+callbackPath, s.step(s.finish))
-		mux.Handle("POST "+TokenPath, s.step(s.redeem))
+		mux.Handle("GET "+LoginPath, s.handler(s.startSignIn))
+		mux.Handle("GET "+callbackPath, s.handler(s.finishSignIn))
+		mux.Handle("POST "+TokenPath, s.handler(s.redeemCode))
 	}
 }
 
@@ -70,7 +70,8 @@ func withClient(ctx context.Context) context.Context {
 	return oidc.ClientContext(ctx, &http.Client{Timeout: 15 * time.Second})
 }
 
-// discover waits for first use, so that the daemon starts without its provider.
+// discover reads the provider's configuration on first use, so that the daemon
+// can start while the provider is down.
 func (s *Service) discover(ctx context.Context) (*oidc.Provider, error) {
 	if p := s.provider.Load(); p != nil {
 		return p, nil
@@ -88,7 +89,9 @@ func (s *Service) scopes() []string {
 	return append([]string{oidc.ScopeOpenID, "profile", "email"}, s.Scopes...)
 }
 
-func (s *Service) describe(w http.ResponseWriter, r *http.Request) {
+// serveMetadata tells an MCP client where to get a token, as RFC 9728
+// describes.
+func (s *Service) serveMetadata(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(struct { // The client has gone.
 		Resource string   `json:"resource"`
@@ -96,7 +99,13 @@ func (s *Service) describe(w http.ResponseWriter, r *http.Request) {
 		Servers  []string `json:"authorization_servers"`
 		Scopes   []string `json:"scopes_supported"`
 		Methods  []string `json:"bearer_methods_supported"`
-	}{s.URL + strings.TrimPrefix(r.URL.EscapedPath(), metadataPath), "Patchbay", []string{s.Issuer}, s.scopes(), []string{"header"}})
+	}{
+		Resource: s.URL + strings.TrimPrefix(r.URL.EscapedPath(), metadataPath),
+		Name:     "Patchbay",
+		Servers:  []string{s.Issuer},
+		Scopes:   s.scopes(),
+		Methods:  []string{"header"},
+	})
 }
 
 func isMCP(path string) bool { return path == "/mcp" || strings.HasPrefix(path, "/mcp/") }
@@ -135,12 +144,12 @@ func (s *Service) Verify(ctx context.Context, raw string) (u store.User, expiry 
 	case !slices.ContainsFunc(token.Audience, s.isAudience):
 		return u, expiry, fault.Unauthenticated.Errorf("the token is for %.200q, and not for %s/mcp", token.Audience, s.URL)
 	}
-	u, err = s.admit(ctx, claimsOf(token), false)
+	u, err = s.userFromClaims(ctx, claimsOf(token), false)
 	return u, token.Expiry, err
 }
 
-// ranks has the roles from the least to the most that they may do.
-var ranks = []store.Role{store.RoleAuditor, store.RoleMember, store.RoleAdmin}
+// rolesByRank has the roles from the least to the most that they may do.
+var rolesByRank = []store.Role{store.RoleAuditor, store.RoleMember, store.RoleAdmin}
 
 // claims are what the provider says of someone. Which member has the groups is a setting.
 type claims map[string]json.RawMessage
@@ -151,18 +160,18 @@ func claimsOf(source interface{ Claims(any) error }) (c claims) {
 	return c
 }
 
-func (c claims) text(name string) string { return cmp.Or(texts(c[name])...) }
+func (c claims) text(name string) string { return cmp.Or(stringsOfClaim(c[name])...) }
 
 func (s *Service) groupsClaim() string { return cmp.Or(s.GroupsClaim, "groups") }
 
-// admit returns the user whom claims name, with the role that their groups give. Only a
+// userFromClaims returns the user whom claims name, with the role that their groups give. Only a
 // fresh sign-in raises a role, since an access token may be older than a demotion.
-func (s *Service) admit(ctx context.Context, c claims, fresh bool) (store.User, error) {
+func (s *Service) userFromClaims(ctx context.Context, c claims, fresh bool) (store.User, error) {
 	if c.text("sub") == "" {
 		return store.User{}, fault.Unauthenticated.Errorf("the token does not say who holds it")
 	}
 	listed := c[s.groupsClaim()]
-	role, ok := s.roleOf(texts(listed))
+	role, ok := s.roleOf(stringsOfClaim(listed))
 	if !ok {
 		return store.User{}, fault.Forbidden.Errorf("you are in none of the groups that may use this Patchbay; ask an admin")
 	}
@@ -175,13 +184,15 @@ func (s *Service) admit(ctx context.Context, c claims, fresh bool) (store.User, 
 	u, err := s.Auth.Enrol(ctx, auth.Claim{Issuer: s.Issuer, Subject: c.text("sub"), Role: role,
 		Name: cmp.Or(email, c.text("preferred_username"), subject), NameVerified: email != "" && verified == "true"})
 	mapped := len(s.AdminGroups)+len(s.AuditorGroups)+len(s.MemberGroups) > 0
-	lower := listed != nil && slices.Index(ranks, role) < slices.Index(ranks, u.Role)
+	lower := listed != nil && slices.Index(rolesByRank, role) < slices.Index(rolesByRank, u.Role)
 	if err == nil && mapped && role != u.Role && (fresh || lower) {
 		u.Role, err = role, s.DB.SetRole(ctx, u.ID, role)
 	}
 	return u, err
 }
 
+// roleOf returns the highest role that the groups give, or false if they give
+// none.
 func (s *Service) roleOf(groups []string) (store.Role, bool) {
 	in := func(set []string) bool {
 		return slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(set, group) })
@@ -195,9 +206,10 @@ func (s *Service) roleOf(groups []string) (store.Role, bool) {
 	return store.RoleMember, len(s.MemberGroups) == 0 || in(s.MemberGroups)
 }
 
-// texts reads a claim that is a string or a list of them.
-func texts(claim json.RawMessage) (list []string) {
-	if one := ""; json.Unmarshal(claim, &one) == nil {
+// stringsOfClaim reads a claim that is a string or a list of them.
+func stringsOfClaim(claim json.RawMessage) (list []string) {
+	var one string
+	if err := json.Unmarshal(claim, &one); err == nil {
 		return []string{one}
 	}
 	_ = json.Unmarshal(claim, &list) // Anything else says nothing.

@@ -33,7 +33,7 @@ func (m marked) Unwrap() error { return m.error }
 // Errorf returns an error of this kind. Its text is shown to the caller, so it
 // must hold no secret.
 func (k Kind) Errorf(format string, args ...any) error {
-	return marked{fmt.Errorf(format, args...), k}
+	return marked{error: fmt.Errorf(format, args...), kind: k}
 }
 
 // KindOf returns the kind of the outermost marked error in err's chain.
@@ -52,7 +52,7 @@ func (a advised) Unwrap() error { return a.error }
 
 // WithCommand returns err followed by advice on the command that cures it.
 func WithCommand(err error, format string, args ...any) error {
-	return advised{err, fmt.Sprintf(format, args...)}
+	return advised{error: err, advice: fmt.Sprintf(format, args...)}
 }
 
 // WithoutCommand undoes WithCommand, for a surface that has buttons instead.

@@ -33,8 +33,8 @@ type Set struct {
 	filter [1 << 10]uint64
 }
 
-// generations are a source's values. The previous ones stay hidden too, since
-// the process that held them may not have had its last word.
+// generations are a source's current and previous values. The previous ones
+// stay hidden too, because a process that was given them may still print them.
 type generations struct{ current, previous []string }
 
 // Of returns a set of these values, which is nil if there are none.
@@ -51,7 +51,7 @@ func Of(values ...string) *Set {
 func (s *Set) Register(source string, values ...string) {
 	var forms []string
 	for _, value := range values {
-		forms = append(forms, spellings(value)...)
+		forms = append(forms, encodedForms(value)...)
 	}
 	slices.Sort(forms)
 	forms = slices.Compact(forms)
@@ -64,9 +64,10 @@ func (s *Set) Register(source string, values ...string) {
 	if s.sources == nil {
 		s.sources, s.uses, s.byHead = map[string]generations{}, map[string]int{}, map[string][]string{}
 	}
-	s.sources[source] = generations{forms, old.current}
+	s.sources[source] = generations{current: forms, previous: old.current}
 	for _, form := range forms {
-		if s.uses[form]++; s.uses[form] == 1 {
+		s.uses[form]++
+		if s.uses[form] == 1 {
 			head := form[:headLength]
 			s.byHead[head] = append(s.byHead[head], form)
 			word, bit := filterBit(head)
@@ -74,19 +75,21 @@ func (s *Set) Register(source string, values ...string) {
 		}
 	}
 	for _, form := range old.previous {
-		if s.uses[form]--; s.uses[form] == 0 {
+		s.uses[form]--
+		if s.uses[form] == 0 {
 			head := form[:headLength]
 			delete(s.uses, form)
-			if s.byHead[head] = slices.DeleteFunc(s.byHead[head], func(f string) bool { return f == form }); len(s.byHead[head]) == 0 {
+			s.byHead[head] = slices.DeleteFunc(s.byHead[head], func(f string) bool { return f == form })
+			if len(s.byHead[head]) == 0 {
 				delete(s.byHead, head)
 			}
 		}
 	}
 }
 
-// spellings returns the ways in which a value is commonly written out: as it
+// encodedForms returns the ways in which a value is commonly written out: as it
 // is, line by line, in a URL, and quoted once or twice.
-func spellings(value string) []string {
+func encodedForms(value string) []string {
 	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), strings.ReplaceAll(url.QueryEscape(value), "+", "%20")}
 	for line := range strings.Lines(value) {
 		forms = append(forms, strings.TrimSpace(line))
@@ -116,8 +119,9 @@ func (s *Set) JSON(value []byte) []byte {
 	text := s.Text(string(value))
 	if text == string(value) {
 		return value
-	} else if value = []byte(text); json.Valid(value) {
-		return value
+	}
+	if redacted := []byte(text); json.Valid(redacted) {
+		return redacted
 	}
 	return nil
 }
@@ -125,7 +129,9 @@ func (s *Set) JSON(value []byte) []byte {
 // TruncatedText is Text for text that was cut short, perhaps inside a secret.
 func (s *Set) TruncatedText(text string) string { return s.scan(text, true) }
 
-func (s *Set) scan(text string, cut bool) string {
+// scan replaces each secret in text. With truncated, it also replaces the start
+// of a secret at the very end.
+func (s *Set) scan(text string, truncated bool) string {
 	if s == nil {
 		return text
 	}
@@ -142,7 +148,7 @@ func (s *Set) scan(text string, cut bool) string {
 			continue
 		}
 		for _, secret := range s.byHead[head] {
-			if strings.HasPrefix(text[i:], secret) || cut && strings.HasPrefix(secret, text[i:]) {
+			if strings.HasPrefix(text[i:], secret) || truncated && strings.HasPrefix(secret, text[i:]) {
 				if i >= done { // Secrets that overlap share one mark.
 					out.WriteString(text[done:i])
 					out.WriteString(Mark)
@@ -163,7 +169,7 @@ func (s *Set) Error(err error) error {
 		return nil
 	}
 	if text := s.Text(err.Error()); text != err.Error() {
-		return redacted{err, text}
+		return redacted{cause: err, text: text}
 	}
 	return err
 }
@@ -178,7 +184,7 @@ func (r redacted) Unwrap() error { return r.cause }
 
 // Writer redacts each write on its own, which suits a log that writes a whole
 // record at a time.
-func (s *Set) Writer(w io.Writer) io.Writer { return writer{s, w} }
+func (s *Set) Writer(w io.Writer) io.Writer { return writer{set: s, to: w} }
 
 type writer struct {
 	set *Set

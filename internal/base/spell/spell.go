@@ -24,7 +24,7 @@ func Nearest(word string, names iter.Seq[string], n int) []string {
 			continue
 		}
 		if edits := distance(typed, right); edits <= most {
-			matches = append(matches, match{name, edits})
+			matches = append(matches, match{name: name, edits: edits})
 		}
 	}
 	slices.SortFunc(matches, func(a, b match) int {

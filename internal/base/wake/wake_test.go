@@ -14,7 +14,8 @@ func TestChangesMergesABurstAndLosesNone(t *testing.T) {
 		defer cancel()
 		reads := 0
 		for range s.Changes(ctx, time.Second) {
-			if reads++; reads == 1 {
+			reads++
+			if reads == 1 {
 				for range 100 {
 					s.Broadcast()
 				}
@@ -33,7 +34,8 @@ func TestAnyWakesForEachSignal(t *testing.T) {
 		defer cancel()
 		reads := 0
 		for range Any(ctx, time.Second, signals...) {
-			if reads++; reads <= len(signals) {
+			reads++
+			if reads <= len(signals) {
 				signals[reads-1].Broadcast()
 			}
 		}

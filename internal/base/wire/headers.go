@@ -91,7 +91,7 @@ func Mirrors(schema Raw) ([]Mirror, error) {
 				case slices.ContainsFunc(mirrors, func(m Mirror) bool { return m.Header == header }):
 					return fmt.Errorf("x-mcp-header %q is used twice", name)
 				}
-				mirrors = append(mirrors, Mirror{header, path})
+				mirrors = append(mirrors, Mirror{Header: header, path: path})
 			case "properties":
 				for p := range members(m.Value) {
 					errs = append(errs, walk(p.Value, append(slices.Clip(path), p.Name()), reachable))

@@ -23,13 +23,13 @@ func (e *TooLargeError) Error() string {
 	return fmt.Sprintf("the message is larger than %s (limits.messageSize)", humanize.IBytes(uint64(e.Limit)))
 }
 
-// edge is how much of each end of an oversized message is searched for its id.
-const edge = 512
+// edgeBytes is how much of each end of an oversized message is searched for its id.
+const edgeBytes = 512
 
 // TooLarge describes an oversized message from its two ends. SDKs write the id
 // either before the payload or after it.
 func TooLarge(limit int, head, tail []byte) *TooLargeError {
-	head = head[:min(edge, len(head))]
+	head = head[:min(edgeBytes, len(head))]
 	head = bytes.Clone(head[max(0, bytes.IndexByte(head, '{')):])
 	e := &TooLargeError{Limit: limit, Method: String(Get(head, "method"))}
 	id := Get(head, "id")
@@ -48,9 +48,9 @@ func TooLarge(limit int, head, tail []byte) *TooLargeError {
 type LineReader struct {
 	r     *bufio.Reader
 	limit int
-	// long is the length of the last line that outgrew the buffer. A peer that
+	// lastLongLine is the length of the last line that outgrew the buffer. A peer that
 	// sent one tends to send more, and guessing right saves regrowing.
-	long int
+	lastLongLine int
 }
 
 // NewLineReader returns a reader with a buffer of the given size.
@@ -64,11 +64,11 @@ func (l *LineReader) Next() ([]byte, error) {
 	part, err := l.r.ReadSlice('\n')
 	var line []byte
 	if errors.Is(err, bufio.ErrBufferFull) {
-		line = make([]byte, 0, max(min(l.long, 4<<20), 2*len(part)))
+		line = make([]byte, 0, max(min(l.lastLongLine, 4<<20), 2*len(part)))
 		for ; errors.Is(err, bufio.ErrBufferFull) && len(line) <= l.limit; part, err = l.r.ReadSlice('\n') {
 			line = append(line, part...)
 		}
-		l.long = len(line) + len(part)
+		l.lastLongLine = len(line) + len(part)
 	}
 	line = append(line, part...)
 	if errors.Is(err, bufio.ErrBufferFull) {
@@ -77,18 +77,19 @@ func (l *LineReader) Next() ([]byte, error) {
 	if err != nil && len(line) == 0 {
 		return nil, err
 	}
-	if line = bytes.TrimRight(line, "\r\n"); len(line) > l.limit {
-		return nil, TooLarge(l.limit, line, line[max(0, len(line)-edge):])
+	line = bytes.TrimRight(line, "\r\n")
+	if len(line) > l.limit {
+		return nil, TooLarge(l.limit, line, line[max(0, len(line)-edgeBytes):])
 	}
 	return line, nil
 }
 
 // skip discards the rest of a line that began with head.
 func (l *LineReader) skip(head []byte) error {
-	head, tail := bytes.Clone(head[:min(edge, len(head))]), bytes.Clone(head[max(0, len(head)-edge):])
+	head, tail := bytes.Clone(head[:min(edgeBytes, len(head))]), bytes.Clone(head[max(0, len(head)-edgeBytes):])
 	for {
 		part, err := l.r.ReadSlice('\n')
-		tail = append(tail[max(0, len(tail)-edge):], part[max(0, len(part)-edge):]...)
+		tail = append(tail[max(0, len(tail)-edgeBytes):], part[max(0, len(part)-edgeBytes):]...)
 		if !errors.Is(err, bufio.ErrBufferFull) {
 			return TooLarge(l.limit, head, tail)
 		}

@@ -166,18 +166,19 @@ func (m *Message) Encode() []byte {
 	return append(b, '}', '\n')
 }
 
-// inPlace is the size from which a value is cheaper to write than to copy.
-const inPlace = 32 << 10
+// noCopySize is the size from which a value is cheaper to write than to copy.
+const noCopySize = 32 << 10
 
 // EncodeParts returns what Encode does, in pieces, without copying a large result.
 func (m *Message) EncodeParts() (head, large, tail []byte) {
-	i := slices.IndexFunc(m.Result, func(member Member) bool { return len(member.Value) >= inPlace })
+	i := slices.IndexFunc(m.Result, func(member Member) bool { return len(member.Value) >= noCopySize })
 	if i < 0 || m.Error != nil {
 		return m.Encode(), nil, nil
 	}
 	before := Message{ID: m.ID, Result: append(slices.Clone(m.Result[:i]), Member{name: m.Result[i].name})}
 	head = before.Encode()
-	if tail = append(m.Result[i+1:].Append(nil), '}', '\n'); i+1 < len(m.Result) {
+	tail = append(m.Result[i+1:].Append(nil), '}', '\n')
+	if i+1 < len(m.Result) {
 		tail[0] = ','
 	} else {
 		tail = tail[1:]

@@ -22,7 +22,7 @@ type Member struct {
 // Field returns a member.
 func Field(name string, value Raw) Member {
 	quoted := Quote(name)
-	return Member{quoted[1 : len(quoted)-1], value}
+	return Member{name: quoted[1 : len(quoted)-1], Value: value}
 }
 
 // Name returns the member's name.
@@ -69,7 +69,7 @@ func members(raw Raw) iter.Seq[Member] {
 			nameEnd := skipString(raw, i)
 			start := skipSeparators(raw, nameEnd)
 			end := skipValue(raw, start)
-			if end == start || !yield(Member{raw[i+1 : nameEnd-1], raw[start:end:end]}) {
+			if end == start || !yield(Member{name: raw[i+1 : nameEnd-1], Value: raw[start:end:end]}) {
 				return
 			}
 			i = skipSeparators(raw, end)
@@ -246,7 +246,8 @@ func Present(raw Raw) bool { return len(raw) > 0 && string(raw) != "null" }
 
 // Marshal encodes a value of a type that always encodes.
 func Marshal(v any, options ...json.Options) Raw {
-	raw, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), json.Deterministic(true), json.JoinOptions(options...))
+	raw, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true), json.Deterministic(true),
+		json.JoinOptions(options...))
 	if err != nil {
 		panic("wire: " + err.Error())
 	}

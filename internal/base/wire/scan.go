@@ -38,7 +38,8 @@ func skipValue(b []byte, i int) int {
 	for depth := 0; i < len(b); {
 		switch c := b[i]; c {
 		case '"':
-			if i = skipString(b, i); depth == 0 {
+			i = skipString(b, i)
+			if depth == 0 {
 				return i
 			}
 			continue
@@ -48,7 +49,8 @@ func skipValue(b []byte, i int) int {
 			if depth == 0 {
 				return i
 			}
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i + 1
 			}
 		default:

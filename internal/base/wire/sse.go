@@ -25,7 +25,7 @@ type EventReader struct {
 
 // NewEventReader returns a reader for events of at most limit bytes.
 func NewEventReader(r io.Reader, limit int) *EventReader {
-	return &EventReader{lines: NewLineReader(&lineFeeds{r: r}, 4096, limit+len("data: ")), limit: limit}
+	return &EventReader{lines: NewLineReader(&lineEndingReader{r: r}, 4096, limit+len("data: ")), limit: limit}
 }
 
 // Next returns the next event that has data. One over the limit gives a
@@ -76,14 +76,14 @@ func (r *EventReader) Next() (Event, error) {
 	}
 }
 
-// lineFeeds turns the other line endings that a stream may use, CR and CRLF,
+// lineEndingReader turns the other line endings that a stream may use, CR and CRLF,
 // into LF.
-type lineFeeds struct {
+type lineEndingReader struct {
 	r       io.Reader
 	afterCR bool
 }
 
-func (l *lineFeeds) Read(p []byte) (int, error) {
+func (l *lineEndingReader) Read(p []byte) (int, error) {
 	n, err := l.r.Read(p)
 	if !l.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
 		return n, err

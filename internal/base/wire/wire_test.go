@@ -29,7 +29,7 @@ func TestAMessageKeepsItsBytes(t *testing.T) {
 }
 
 func TestPartsAddUpToTheEncoding(t *testing.T) {
-	large := `"l":"` + strings.Repeat("x", inPlace) + `"`
+	large := `"l":"` + strings.Repeat("x", noCopySize) + `"`
 	for _, members := range []string{`"a":1`, large, `"a":1,` + large, large + `,"z":[]`, `"a":1,` + large + "," + large} {
 		m := Message{ID: Int(7), Result: Split(Raw("{" + members + "}"))}
 		if head, middle, tail := m.EncodeParts(); !bytes.Equal(slices.Concat(head, middle, tail), m.Encode()) {

@@ -34,7 +34,7 @@ func icon(level catalog.Level) []byte {
 			white := cover(min(math.Hypot(x+12, y+12)-7.5, math.Hypot(x-12, y-12)-7.5, math.Hypot(x-along, y-along)-3))
 			lighten := func(v uint8) uint8 { return v + uint8(white*float64(255-v)) }
 			c := colours[level]
-			img.SetNRGBA(px, py, color.NRGBA{lighten(c.R), lighten(c.G), lighten(c.B), uint8(255 * cover(tile))})
+			img.SetNRGBA(px, py, color.NRGBA{R: lighten(c.R), G: lighten(c.G), B: lighten(c.B), A: uint8(255 * cover(tile))})
 		}
 	}
 	var encoded bytes.Buffer

@@ -79,7 +79,13 @@ func newMenu(ctx context.Context, d Daemon, servers []gateway.Status, quit func(
 		changes := func(title, verb string) *systray.MenuItem {
 			return m.onClick(ctx, item.AddSubMenuItem(title, ""), func() error { return d.Change(ctx, s.Name, verb) })
 		}
-		m.servers = append(m.servers, entry{s.Name, item, changes("Enable", "enable"), changes("Restart", "restart"), changes("Disable", "disable")})
+		m.servers = append(m.servers, entry{
+			name:    s.Name,
+			item:    item,
+			enable:  changes("Enable", "enable"),
+			restart: changes("Restart", "restart"),
+			disable: changes("Disable", "disable"),
+		})
 		opens(item.AddSubMenuItem("Show in the dashboard", ""), "/servers/"+s.Name)
 	}
 	if len(servers) > 0 {

@@ -42,6 +42,7 @@ type Log struct {
 	size     atomic.Int64 // of the stored entries
 	full     atomic.Bool
 
+	// flushing lets one Flush run at a time, and guards spare.
 	flushing sync.Mutex
 	spare    []store.Call // the last batch's memory
 
@@ -58,7 +59,8 @@ func New(db *store.DB, settings config.Activity) *Log {
 
 // Configure changes what the log keeps.
 func (l *Log) Configure(settings config.Activity) {
-	if *l.settings.Swap(&settings) != settings {
+	before := l.settings.Swap(&settings)
+	if *before != settings {
 		l.oversize.Raise()
 	}
 }
@@ -66,8 +68,8 @@ func (l *Log) Configure(settings config.Activity) {
 // ExcerptSize is how much of a call's arguments, and of its result, is kept.
 func (l *Log) ExcerptSize() int { return int(l.settings.Load().ExcerptSize) }
 
-// WaitForRoom returns once there is room for another entry. It fails if there is
-// none and the log cannot be written: then a call must not be made.
+// WaitForRoom returns once there is room for another entry. It fails if there
+// is none and the log cannot be written, and then the call must not be made.
 func (l *Log) WaitForRoom(ctx context.Context) error {
 	if !l.full.Load() {
 		return nil
@@ -106,7 +108,7 @@ func (l *Log) Flush(ctx context.Context) error {
 	var size int64
 	for i := range batch {
 		c := &batch[i]
-		c.Server, c.Tool, c.Method = text(c.Server), text(l.Secrets.Text(c.Tool)), text(c.Method)
+		c.Server, c.Tool, c.Method = sanitize(c.Server), sanitize(l.Secrets.Text(c.Tool)), sanitize(c.Method)
 		c.Arguments, c.Result = l.excerpt(c.Arguments), l.excerpt(c.Result)
 		size += c.Size()
 	}
@@ -123,10 +125,12 @@ func (l *Log) Flush(ctx context.Context) error {
 		return err
 	}
 	l.full.Store(len(l.queue) >= maxBacklog)
-	if clear(batch); cap(batch) <= maxBacklog/4 {
+	clear(batch)
+	if cap(batch) <= maxBacklog/4 {
 		l.spare = batch[:0]
 	}
-	if l.size.Add(size) > int64(l.settings.Load().MaxSize) {
+	stored := l.size.Add(size)
+	if stored > int64(l.settings.Load().MaxSize) {
 		l.oversize.Raise()
 	}
 	return nil
@@ -135,13 +139,13 @@ func (l *Log) Flush(ctx context.Context) error {
 // excerpt hides the secrets in s, and the start of one that its end has cut.
 func (l *Log) excerpt(s string) string {
 	if len(s) > l.ExcerptSize()-utf8.UTFMax {
-		return text(l.Secrets.TruncatedText(s))
+		return sanitize(l.Secrets.TruncatedText(s))
 	}
-	return text(l.Secrets.Text(s))
+	return sanitize(l.Secrets.Text(s))
 }
 
-// text makes s something that every database stores.
-func text(s string) string {
+// sanitize replaces invalid UTF-8 and NUL, which PostgreSQL refuses.
+func sanitize(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
 }
 
@@ -149,7 +153,7 @@ func text(s string) string {
 func (l *Log) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { l.retain(ctx) })
+	wg.Go(func() { l.enforceRetention(ctx) })
 	for {
 		select {
 		case <-l.pending:
@@ -170,7 +174,9 @@ func (l *Log) Run(ctx context.Context) {
 	}
 }
 
-func (l *Log) retain(ctx context.Context) {
+// enforceRetention prunes the log every pruneEvery, and whenever it outgrows
+// its size, until ctx ends.
+func (l *Log) enforceRetention(ctx context.Context) {
 	ticker := time.NewTicker(pruneEvery)
 	defer ticker.Stop()
 	for recount := true; ; {
@@ -188,6 +194,8 @@ func (l *Log) retain(ctx context.Context) {
 	}
 }
 
+// prune deletes the entries that are too old or too many. With recount it first
+// measures the stored entries, which other replicas add to as well.
 func (l *Log) prune(ctx context.Context, recount bool) error {
 	if recount {
 		counted := l.size.Load()
@@ -200,7 +208,7 @@ func (l *Log) prune(ctx context.Context, recount bool) error {
 	settings := l.settings.Load()
 	excess := l.size.Load() - int64(settings.MaxSize)
 	if excess > 0 {
-		excess += int64(settings.MaxSize) / 20 // so that the next batch fits too
+		excess += int64(settings.MaxSize) / 20 // The next batch has to fit too.
 	}
 	freed, err := l.db.PruneCalls(ctx, time.Now().Add(-time.Duration(settings.MaxAge)), excess)
 	l.size.Add(-freed)

@@ -26,7 +26,7 @@ func CheckArguments(inputSchema, arguments jsontext.Value) error {
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if properties[name] == nil && string(s["additionalProperties"]) == "false" && s["patternProperties"] == nil {
 			mistakes = append(mistakes, fmt.Sprintf("%.80q is not one of its arguments", name))
-		} else if want := decode[schema](properties[name]).refuses(given[name]); want != "" {
+		} else if want := decode[schema](properties[name]).mismatch(given[name]); want != "" {
 			mistakes = append(mistakes, fmt.Sprintf("%q must be %s", name, want))
 		}
 	}
@@ -39,13 +39,15 @@ func CheckArguments(inputSchema, arguments jsontext.Value) error {
 // firstBytes are those with which a value of each type can start.
 var firstBytes = map[string]string{"string": `"`, "number": "0", "integer": "0", "boolean": "tf", "array": "[", "object": "{"}
 
-// refuses returns what a value has to be, or "" if it may well be that.
-func (s schema) refuses(value jsontext.Value) string {
+// mismatch describes what a value has to be if it plainly is not that, and
+// otherwise returns "".
+func (s schema) mismatch(value jsontext.Value) string {
 	kind := decode[string](s["type"])
 	if first, known := firstBytes[kind]; known && value.Kind() != 'n' && !strings.ContainsRune(first, rune(value.Kind())) {
 		return "of type " + kind
 	}
-	if choices := decode[[]string](s["enum"]); kind == "string" && value.Kind() == '"' && len(choices) > 0 && !slices.Contains(choices, decode[string](value)) {
+	if choices := decode[[]string](s["enum"]); kind == "string" && value.Kind() == '"' && len(choices) > 0 &&
+		!slices.Contains(choices, decode[string](value)) {
 		return "one of " + string(s["enum"])
 	}
 	return ""

@@ -109,7 +109,7 @@ func BenchmarkRanking(b *testing.B) {
 // BenchmarkGrowth repeats the largest catalog under new server names. Without
 // $SEARCH_DATA it repeats the tests' small one, whose terms are far denser.
 func BenchmarkGrowth(b *testing.B) {
-	set := dataSet{tools, []labelledQuery{{Query: "save the text to a file"}, {Query: "open a bug report"}}}
+	set := dataSet{docs: tools, queries: []labelledQuery{{Query: "save the text to a file"}, {Query: "open a bug report"}}}
 	for _, dir := range dataDirs(b) {
 		if s := loadSet(b, dir); len(s.docs) > len(set.docs) {
 			set = s

@@ -46,13 +46,13 @@ var fieldWeights = [fieldCount]float64{
 }
 
 const (
-	saturation    = 4    // BM25's k1
-	lengthPenalty = 0.55 // BM25's b
-	rarityPower   = 1.2  // above 1, a rare word outweighs several common ones
-	incidental    = 0.6  // the share of its score that such a tool keeps, unless the query names it
-	deprecated    = 0.6  // the share that a deprecated tool keeps
-	wholeName     = 0.3  // the bonus for a query that has every word of the name
-	exactName     = 1000 // puts a tool first when the query is its name
+	saturation        = 4    // BM25's k1
+	lengthPenalty     = 0.55 // BM25's b
+	rarityPower       = 1.2  // above 1, a rare word outweighs several common ones
+	lowPriorityWeight = 0.6  // the share of its score that such a tool keeps, unless the query names it
+	deprecatedWeight  = 0.6  // the share that a deprecated tool keeps
+	wholeNameBonus    = 0.3  // the bonus for a query that has every word of the name
+	exactNameBonus    = 1000 // puts a tool first when the query is its name
 )
 
 // maxFieldBytes bounds what one tool can make the index read.
@@ -111,14 +111,14 @@ func New(docs []Document) *Index {
 		name := slices.Compact(slices.Sorted(slices.Values(fields[i][fieldName])))
 		weight := 1.0
 		if isDeprecated(docs[i].Description) {
-			weight = deprecated
+			weight = deprecatedWeight
 		}
 		for t, tf := range frequency {
 			var share float32
 			if slices.Contains(name, t) {
 				share = 1 / float32(len(name))
 			}
-			ix.postings[t] = append(ix.postings[t], posting{int32(i), float32(weight * tf / (saturation + tf)), share})
+			ix.postings[t] = append(ix.postings[t], posting{doc: int32(i), score: float32(weight * tf / (saturation + tf)), nameShare: share})
 		}
 	}
 	for t, list := range ix.postings {
@@ -158,11 +158,12 @@ func (ix *Index) Search(query string, limit int, keep func(doc int) bool) []int 
 	query = strings.TrimSpace(query)
 	for doc, score := range scores {
 		whole := named[doc] * named[doc] // near 1 if the query has every word of the name
-		if score *= 1 + wholeName*whole; ix.docs[doc].LowPriority {
-			score *= incidental + (1-incidental)*whole
+		score *= 1 + wholeNameBonus*whole
+		if ix.docs[doc].LowPriority {
+			score *= lowPriorityWeight + (1-lowPriorityWeight)*whole
 		}
 		if ix.docs[doc].isNamed(query) {
-			score += exactName
+			score += exactNameBonus
 		}
 		if score == 0 || limit <= 0 {
 			continue
@@ -173,7 +174,7 @@ func (ix *Index) Search(query string, limit int, keep func(doc int) bool) []int 
 		at, _ := slices.BinarySearchFunc(best, score, func(h hit, score float32) int {
 			return cmp.Or(cmp.Compare(score, h.score), -1) // ties keep the documents' order
 		})
-		best = slices.Insert(best, at, hit{doc, score})
+		best = slices.Insert(best, at, hit{doc: doc, score: score})
 		best = best[:min(len(best), limit)]
 	}
 	docs := make([]int, len(best))

@@ -31,7 +31,7 @@ func (ix *Index) expand(query string) []queryTerm {
 	add := func(term string, weight float64) {
 		if _, ok := at[term]; !ok {
 			at[term] = len(terms)
-			terms = append(terms, queryTerm{term, weight})
+			terms = append(terms, queryTerm{term: term, weight: weight})
 		}
 	}
 	for position, t := range newAnalyzer().terms(describeLiterals(query)) {

@@ -50,7 +50,7 @@ func (s schema) parameters() []parameter {
 		if err != nil {
 			break
 		}
-		params = append(params, parameter{name, decode[schema](value)})
+		params = append(params, parameter{name: name, schema: decode[schema](value)})
 	}
 	return params
 }

@@ -65,7 +65,12 @@ func TestSearchFiltersBeforeItLimits(t *testing.T) {
 }
 
 func TestIncidentalToolsWinOnlyByName(t *testing.T) {
-	docs := append(slices.Clone(tools), Document{Server: "own", Name: "create_note", Description: "Report the forecast for tomorrow.", LowPriority: true})
+	docs := append(slices.Clone(tools), Document{
+		Server:      "own",
+		Name:        "create_note",
+		Description: "Report the forecast for tomorrow.",
+		LowPriority: true,
+	})
 	for query, want := range map[string]string{"tomorrow forecast report": "weatherreport", "create a note": "create_note"} {
 		if got := docs[New(docs).Search(query, 1, nil)[0]].Name; got != want {
 			t.Errorf("Search(%q) = %q, want %q", query, got, want)
@@ -113,7 +118,8 @@ func TestSummary(t *testing.T) {
 }
 
 func TestCheckArguments(t *testing.T) {
-	const schema = `{"properties":{"n":{"type":"integer"},"m":{"type":"string","enum":["a"]},"r":{"$ref":"#"}},"required":["n"],"additionalProperties":false}`
+	const schema = `{"properties":{"n":{"type":"integer"},"m":{"type":"string","enum":["a"]},"r":{"$ref":"#"}},` +
+		`"required":["n"],"additionalProperties":false}`
 	for arguments, want := range map[string]string{
 		`{"n":-9007199254740993,"m":null,"r":[]}`: "<nil>",
 		``:                     `"n" is required`,

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	beatEvery = 3 * time.Second
+	heartbeatEvery = 3 * time.Second
 	// lifetime is how long a replica counts as alive after its last beat.
 	lifetime    = 15 * time.Second
 	dialTimeout = 3 * time.Second
@@ -42,7 +42,7 @@ func Join(ctx context.Context, db *store.DB, url string, trust *tls.Config) (*Pe
 		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, TLSClientConfig: trust, TLSHandshakeTimeout: dialTimeout,
 		MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, DisableCompression: true,
 	}}
-	if err := p.beat(ctx); err != nil {
+	if err := p.heartbeat(ctx); err != nil {
 		return nil, err
 	}
 	db.Notify(store.TopicReplicas)
@@ -53,12 +53,12 @@ func Join(ctx context.Context, db *store.DB, url string, trust *tls.Config) (*Pe
 func (p *Peers) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		changed := p.db.Signal(store.TopicReplicas).Wait()
-		if err := p.beat(ctx); err != nil && ctx.Err() == nil && !store.IsOutage(err) {
+		if err := p.heartbeat(ctx); err != nil && ctx.Err() == nil && !store.IsOutage(err) {
 			slog.Error("cannot tell the other replicas that this one is alive", "error", err)
 		}
 		select {
 		case <-changed:
-		case <-time.After(beatEvery):
+		case <-time.After(heartbeatEvery):
 		case <-ctx.Done():
 		}
 	}
@@ -68,7 +68,8 @@ func (p *Peers) Run(ctx context.Context) {
 	p.transport.CloseIdleConnections()
 }
 
-func (p *Peers) beat(ctx context.Context) error {
+// heartbeat renews this replica's row, and reads which others are alive.
+func (p *Peers) heartbeat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lifetime)
 	defer cancel()
 	if err := p.db.PutReplica(ctx, store.Replica{ID: p.db.ReplicaID(), URL: p.url, AliveUntil: time.Now().Add(lifetime)}); err != nil {
@@ -78,7 +79,8 @@ func (p *Peers) beat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if before := p.alive.Swap(&alive); before != nil && len(*before) != len(alive) {
+	before := p.alive.Swap(&alive)
+	if before != nil && len(*before) != len(alive) {
 		p.db.Signal(store.TopicApprovals).Broadcast() // A replica's parked calls go with it.
 	}
 	return nil

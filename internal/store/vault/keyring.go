@@ -37,8 +37,8 @@ type keyring struct {
 	wrapped []byte
 }
 
-// grow returns the ring with a new data key, wrapped under master.
-func (r *keyring) grow(master secretKey) *keyring {
+// withNewKey returns the ring with a new data key, wrapped under master.
+func (r *keyring) withNewKey(master secretKey) *keyring {
 	next := &keyring{keys: append(slices.Clip(r.keys), newKey())}
 	var plain []byte
 	for _, k := range next.keys {

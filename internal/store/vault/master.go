@@ -44,8 +44,8 @@ func writeKey(path string, k secretKey) error {
 	return textfile.Write(path, []byte(base64.StdEncoding.EncodeToString(k[:])+"\n"), 0o600)
 }
 
-// master returns the master key, and says where it is from.
-func (o *Options) master() (k secretKey, source string, err error) {
+// masterKey returns the master key, and says where it is from.
+func (o *Options) masterKey() (k secretKey, source string, err error) {
 	if o.Key != "" {
 		k, err = parseKey(o.Key, KeyVariable)
 		return k, KeyVariable, err
@@ -54,49 +54,63 @@ func (o *Options) master() (k secretKey, source string, err error) {
 	return k, o.KeyFile, err
 }
 
+// unlock opens the keyring with the master key. It finishes a rotation that was
+// cut short, and starts one if only the old key opens the ring.
 func (v *Vault) unlock(ctx context.Context) error {
 	o := &v.options
 	wrapped, err := o.DB.Keyring(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		wrapped, err = o.create(ctx)
+		wrapped, err = o.createKeyring(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	master, source, err := o.master()
+	master, source, err := o.masterKey()
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("the master key %s is missing, and the database's secrets are encrypted with it; restore the file or set %s. Nothing was changed", source, KeyVariable)
+		return fmt.Errorf("the master key %s is missing, and the database's secrets are encrypted with it; "+
+			"restore the file or set %s. Nothing was changed", source, KeyVariable)
 	} else if err != nil {
 		return err
 	}
-	opens := func(k secretKey) bool {
-		v.ring.Store(unwrap(wrapped, k))
-		return v.ring.Load() != nil
-	}
-	if opens(master) {
+	if ring := unwrap(wrapped, master); ring != nil {
+		v.ring.Store(ring)
 		return nil
 	}
-	if next, err := readKey(o.KeyFile + nextSuffix); err == nil && o.Key == "" && opens(next) {
-		return os.Rename(o.KeyFile+nextSuffix, o.KeyFile) // A rotation was cut short.
-	}
-	if o.OldKey != "" {
-		if old, err := parseKey(o.OldKey, OldKeyVariable); err != nil {
-			return err
-		} else if opens(old) {
-			if err := v.rekey(ctx, master); errors.Is(err, store.ErrNotFound) {
-				return v.unlock(ctx) // Another replica was first.
-			} else if err != nil {
-				return err
-			}
-			return v.reseal(ctx)
+	if next, err := readKey(o.KeyFile + nextSuffix); err == nil && o.Key == "" {
+		if ring := unwrap(wrapped, next); ring != nil { // A rotation was cut short.
+			v.ring.Store(ring)
+			return os.Rename(o.KeyFile+nextSuffix, o.KeyFile)
 		}
 	}
-	return fmt.Errorf("the master key in %s is not the one that encrypts the database's secrets; put the right one there, or in %s to rotate to this one. Nothing was changed", source, OldKeyVariable)
+	if o.OldKey != "" {
+		old, err := parseKey(o.OldKey, OldKeyVariable)
+		if err != nil {
+			return err
+		}
+		if ring := unwrap(wrapped, old); ring != nil {
+			v.ring.Store(ring)
+			return v.rotateAtStart(ctx, master)
+		}
+	}
+	return fmt.Errorf("the master key in %s is not the one that encrypts the database's secrets; "+
+		"put the right one there, or in %s to rotate to this one. Nothing was changed", source, OldKeyVariable)
 }
 
-// create stores the first keyring, and returns whichever one was first.
-func (o *Options) create(ctx context.Context) ([]byte, error) {
-	master, _, err := o.master()
+// rotateAtStart moves a ring that the old key opened to the new master key.
+func (v *Vault) rotateAtStart(ctx context.Context, master secretKey) error {
+	err := v.rekey(ctx, master)
+	if errors.Is(err, store.ErrNotFound) {
+		return v.unlock(ctx) // Another replica was first.
+	}
+	if err != nil {
+		return err
+	}
+	return v.reseal(ctx)
+}
+
+// createKeyring stores the first keyring, and returns whichever one was first.
+func (o *Options) createKeyring(ctx context.Context) ([]byte, error) {
+	master, _, err := o.masterKey()
 	if errors.Is(err, fs.ErrNotExist) {
 		master = newKey()
 		err = writeKey(o.KeyFile, master)
@@ -104,7 +118,7 @@ func (o *Options) create(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := o.DB.CreateKeyring(ctx, new(keyring).grow(master).wrapped); err != nil && !errors.Is(err, store.ErrExists) {
+	if err := o.DB.CreateKeyring(ctx, new(keyring).withNewKey(master).wrapped); err != nil && !errors.Is(err, store.ErrExists) {
 		return nil, err
 	}
 	return o.DB.Keyring(ctx)
@@ -118,7 +132,8 @@ func (v *Vault) Rotate(ctx context.Context) error {
 		return fault.Conflict.Errorf("the master key comes from %s; restart with the new key there and the present one in %s", KeyVariable, OldKeyVariable)
 	}
 	if o.DB.Shared() {
-		return fault.Conflict.Errorf("replicas share the master key; restart them with the new key in %s and the present one in %s", KeyVariable, OldKeyVariable)
+		return fault.Conflict.Errorf("replicas share the master key; restart them with the new key in %s and the present one in %s",
+			KeyVariable, OldKeyVariable)
 	}
 	v.writing.Lock()
 	defer v.writing.Unlock()
@@ -139,7 +154,7 @@ func (v *Vault) Rotate(ctx context.Context) error {
 // rekey adds a data key, and wraps the ring under another master key.
 func (v *Vault) rekey(ctx context.Context, master secretKey) error {
 	old := v.ring.Load()
-	next := old.grow(master)
+	next := old.withNewKey(master)
 	if err := v.options.DB.ReplaceKeyring(ctx, old.wrapped, next.wrapped); err != nil {
 		return err
 	}

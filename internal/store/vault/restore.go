@@ -15,13 +15,14 @@ import (
 // the master key of the backup's installation in base64, or empty if that is
 // this one's. The master key in use stays.
 func (v *Vault) Restore(ctx context.Context, backup *store.DB, key string) error {
-	master, _, err := v.options.master()
+	master, _, err := v.options.masterKey()
 	if err != nil {
 		return err
 	}
 	theirs := master
 	if key != "" {
-		if theirs, err = parseKey(key, "the backup's master key"); err != nil {
+		theirs, err = parseKey(key, "the backup's master key")
+		if err != nil {
 			return fault.Invalid.Errorf("%w", err)
 		}
 	}
@@ -33,7 +34,7 @@ func (v *Vault) Restore(ctx context.Context, backup *store.DB, key string) error
 	if ring == nil {
 		return fault.Conflict.Errorf("the backup's secrets are encrypted with another master key; give that one with --master-key. Nothing was changed")
 	}
-	ring = ring.grow(master)
+	ring = ring.withNewKey(master)
 	if err := backup.ReplaceKeyring(ctx, wrapped, ring.wrapped); err != nil {
 		return err
 	}
@@ -45,11 +46,12 @@ func (v *Vault) Restore(ctx context.Context, backup *store.DB, key string) error
 	v.ring.Store(ring)
 	defer v.options.DB.Notify(store.TopicSecrets)
 	v.options.DB.WakeAll() // Some readers woke before the ring was in place.
-	return v.adopt(ctx)
+	return v.moveRecordsToBackend(ctx)
 }
 
-// adopt moves the records in the database to a backend that is elsewhere.
-func (v *Vault) adopt(ctx context.Context) error {
+// moveRecordsToBackend moves any records in the database to the vault's
+// backend, if that is not the database itself.
+func (v *Vault) moveRecordsToBackend(ctx context.Context) error {
 	db, backend := v.options.DB, v.options.Backend
 	if backend == Backend(db) {
 		return nil
@@ -70,8 +72,8 @@ func (v *Vault) adopt(ctx context.Context) error {
 	return err
 }
 
-// WatchKeyring takes up the keyring that a restore on another replica brings, until
-// ctx ends.
+// WatchKeyring loads the keyring again whenever a restore on another replica
+// replaces it, until ctx ends.
 func (v *Vault) WatchKeyring(ctx context.Context) {
 	var refused []byte
 	for range v.Changed().Changes(ctx, 100*time.Millisecond) {
@@ -80,11 +82,15 @@ func (v *Vault) WatchKeyring(ctx context.Context) {
 		if err != nil || bytes.Equal(wrapped, current.wrapped) || bytes.Equal(wrapped, refused) {
 			continue
 		}
-		master, source, err := v.options.master()
-		if ring := unwrap(wrapped, master); err != nil || ring == nil {
+		master, source, err := v.options.masterKey()
+		ring := unwrap(wrapped, master)
+		if err != nil || ring == nil {
 			slog.Error("another replica has changed the master key; restart this one with the new key", "in", source)
 			refused = wrapped
-		} else if v.ring.CompareAndSwap(current, ring) {
+			continue
+		}
+		swapped := v.ring.CompareAndSwap(current, ring)
+		if swapped {
 			v.options.DB.WakeAll()
 		}
 	}

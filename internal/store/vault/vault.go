@@ -70,7 +70,8 @@ type Options struct {
 type Vault struct {
 	options Options
 	ring    atomic.Pointer[keyring]
-	// writing is shared by writers, and held alone by a rotation or a renewal.
+	// writing is locked for reading by Put and Delete, and for writing by a
+	// rotation, a restore or a renewal, which must not overlap with them.
 	writing sync.RWMutex
 }
 
@@ -87,10 +88,11 @@ func Open(ctx context.Context, o Options) (*Vault, error) {
 	if err := v.unlock(ctx); err != nil {
 		return nil, err
 	}
-	return v, v.adopt(ctx)
+	return v, v.moveRecordsToBackend(ctx)
 }
 
-// WithLock runs f while no other replica does so for the same record.
+// WithLock runs f while it holds a record's lock, which excludes every other
+// caller on any replica.
 func (v *Vault) WithLock(ctx context.Context, k Key, f func() error) error {
 	return v.options.DB.WithLock(ctx, label(k), f)
 }
@@ -101,10 +103,12 @@ func (v *Vault) Changed() *wake.Signal { return v.options.DB.Signal(store.TopicS
 // Secrets returns the values that have passed through the vault.
 func (v *Vault) Secrets() *redact.Set { return v.options.Secrets }
 
-func (v *Vault) learn(k Key, r Record) {
+func (v *Vault) registerSecrets(k Key, r Record) {
 	v.options.Secrets.Register(label(k), slices.Collect(maps.Values(r.Fields))...)
 }
 
+// label names a record. It is authenticated with the record's content, so it
+// must never change.
 func label(k Key) string { return fmt.Sprintf("record %q %q %q", k.Subject, k.UserID, k.Kind) }
 
 // Get returns a record, or the zero Record if there is none.
@@ -121,7 +125,7 @@ func (v *Vault) Get(ctx context.Context, k Key) (r Record, err error) {
 	}
 	err = json.Unmarshal(plain, &r)
 	r.Owner = k.UserID
-	v.learn(k, r)
+	v.registerSecrets(k, r)
 	return r, err
 }
 
@@ -145,8 +149,8 @@ func (v *Vault) Put(ctx context.Context, k Key, r Record) error {
 }
 
 // Renew stores new values in a record that Get returned, as when a token is
-// refreshed. It keeps its date and wakes nobody. If the record has since been
-// replaced or deleted, that stands.
+// refreshed. The record keeps its date, and nobody is woken. Renew does nothing
+// if the record has been replaced or deleted since.
 func (v *Vault) Renew(ctx context.Context, k Key, r Record) error {
 	v.writing.Lock()
 	defer v.writing.Unlock()
@@ -157,7 +161,7 @@ func (v *Vault) Renew(ctx context.Context, k Key, r Record) error {
 }
 
 func (v *Vault) write(ctx context.Context, k Key, r Record) error {
-	v.learn(k, r)
+	v.registerSecrets(k, r)
 	plain, err := json.Marshal(r)
 	if err != nil {
 		return err

@@ -71,7 +71,7 @@ func (b *Bridge) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 	lines := wire.NewLineReader(in, 64<<10, bridgeMessageSize)
 	// A read of stdin cannot be interrupted, so this one is not waited for.
 	input := pipe(ctx, lines.Next)
-	var lastCall <-chan time.Time
+	var giveUp <-chan time.Time
 	for input != nil || len(r.pending) > 0 {
 		var redial <-chan time.Time
 		if r.conn == nil {
@@ -80,8 +80,11 @@ func (b *Bridge) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 		select {
 		case line, open := <-input:
 			if !open {
-				input, lastCall = nil, time.After(lastAnswersWait)
-			} else if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF"))); len(line) > 0 {
+				input, giveUp = nil, time.After(lastAnswersWait)
+				continue
+			}
+			line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
+			if len(line) > 0 {
 				r.fromClient(ctx, line)
 			}
 		case line, open := <-r.incoming:
@@ -93,7 +96,7 @@ func (b *Bridge) Run(ctx context.Context, in io.Reader, out io.Writer) error {
 		case <-redial:
 			// Only a request starts a daemon, so that `patchbay stop` holds.
 			_ = r.connect(ctx, false)
-		case <-lastCall:
+		case <-giveUp:
 			return errors.New("the input ended before every request was answered")
 		case <-ctx.Done():
 			return nil
@@ -174,9 +177,12 @@ func (r *relay) fail(id, reason string) {
 	r.write((&wire.Message{ID: wire.Raw(id), Error: wire.Errorf(wire.CodeInternal, "%s", reason)}).Encode())
 }
 
-// write ignores failure: a client that has gone also ends the input.
+// write sends the client a line. It ignores a failure, because a client that
+// has gone also ends the input.
 func (r *relay) write(line []byte) { _, _ = r.out.Write(line) }
 
+// fromClient passes a line to the daemon, and remembers which requests await an
+// answer. A request first connects again if the daemon was lost.
 func (r *relay) fromClient(ctx context.Context, line []byte) {
 	var messages []*wire.Message
 	asks := false
@@ -198,17 +204,22 @@ func (r *relay) fromClient(ctx context.Context, line []byte) {
 		case m.Method == wire.NotifyCancelled:
 			delete(r.pending, string(m.Params.Get("requestId")))
 		}
-		r.replay.note(m)
+		r.replay.record(m)
 	}
-	if r.conn != nil && r.conn.Write(ctx, websocket.MessageBinary, line) != nil {
+	if r.conn == nil {
+		return
+	}
+	if err := r.conn.Write(ctx, websocket.MessageBinary, line); err != nil {
 		r.disconnect()
 	}
 }
 
+// fromDaemon passes a line to the client, unless it only answers a replayed
+// request.
 func (r *relay) fromDaemon(line []byte) {
 	for raw := range wire.Batch(line) {
 		envelope := wire.Split(raw)
-		if r.replay.swallows(envelope) {
+		if r.replay.isReplayAnswer(envelope) {
 			return
 		}
 		if envelope.Get("method") == nil {

@@ -15,7 +15,8 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 )
 
-// The two transports here carry a whole session on one connection.
+// This file has the two transports that carry a whole session on one
+// connection: HTTP+SSE, and the WebSocket behind `patchbay mcp`.
 
 // The query parameters of the MCP routes.
 const (
@@ -32,8 +33,8 @@ const headerHome = "Patchbay-Home-Token"
 // headerUnmatched lists the allowed tools that match nothing.
 const headerUnmatched = "Patchbay-Unmatched"
 
-// receive takes a message, or a batch, whose answer goes to the session's own
-// outlet. It does not wait for the answer.
+// receive takes a message or a batch from a session that has one connection, on
+// which the answer goes back. It does not wait for the answer.
 func (s *session) receive(data wire.Raw) {
 	if data.Kind() == '[' {
 		s.endpoint.wg.Go(func() {
@@ -47,7 +48,7 @@ func (s *session) receive(data wire.Raw) {
 	case refusal != nil:
 		s.duplex.send(&wire.Message{ID: m.ID, Error: refusal})
 	case m.IsRequest():
-		x := s.begin(m, s.duplex)
+		x := s.beginExchange(m, s.duplex)
 		respond := func() {
 			defer x.end()
 			if answer := x.answer(); answer != nil {
@@ -61,11 +62,11 @@ func (s *session) receive(data wire.Raw) {
 			s.endpoint.wg.Go(respond)
 		}
 	default:
-		s.accept(m)
+		s.handleNonRequest(m)
 	}
 }
 
-// sendLine is an outlet that takes encoded messages.
+// A sendLine is a messageSink that takes encoded messages.
 type sendLine func([]byte) bool
 
 func (f sendLine) send(m *wire.Message) bool { return f(m.Encode()) }
@@ -125,7 +126,8 @@ func (e *Endpoint) serveSocket(w http.ResponseWriter, r *http.Request, caller ga
 	if len(query[paramTools]) > 0 {
 		w.Header().Set(headerUnmatched, wire.EncodeHeader(strings.Join(e.Gateway.Discover(r.Context(), &caller).Unmatched(), ", ")))
 	}
-	if conn, err = websocket.Accept(w, r, nil); err != nil {
+	conn, err = websocket.Accept(w, r, nil)
+	if err != nil {
 		return // Accept has answered.
 	}
 	defer conn.CloseNow() //nolint:errcheck // The peer may have closed it first.

@@ -39,21 +39,21 @@ type Options struct {
 // An Endpoint serves the MCP routes.
 type Endpoint struct {
 	Options
-	ctx      context.Context // ends at Close
-	cancel   context.CancelCauseFunc
-	wg       sync.WaitGroup
-	draining atomic.Bool
-	active   atomic.Int64 // requests that Close waits for
-	sessions sessions
-	parking  parking
-	keeper   keeper
+	ctx        context.Context // ends at Close
+	cancel     context.CancelCauseFunc
+	wg         sync.WaitGroup
+	draining   atomic.Bool
+	active     atomic.Int64 // requests that Close waits for
+	sessions   sessions
+	parking    parking
+	keepAlives keepAliveSender
 }
 
 // New returns an endpoint, which must be closed.
 func New(o Options) *Endpoint {
 	e := &Endpoint{Options: o}
 	e.ctx, e.cancel = context.WithCancelCause(context.Background())
-	e.wg.Go(func() { e.keeper.run(e.ctx) })
+	e.wg.Go(func() { e.keepAlives.run(e.ctx) })
 	return e
 }
 
@@ -87,8 +87,11 @@ func (e *Endpoint) Close(ctx context.Context) {
 }
 
 func (e *Endpoint) serveHTTP(w http.ResponseWriter, r *http.Request, route gateway.Route) {
-	if e.Peers != nil && e.Peers.Forward(w, r, nil, sessionHandle(r)) {
-		return
+	if e.Peers != nil {
+		forwarded := e.Peers.Forward(w, r, nil, sessionHandle(r))
+		if forwarded {
+			return
+		}
 	}
 	caller, err := e.identify(r, route)
 	switch {
@@ -112,7 +115,8 @@ func (e *Endpoint) serveHTTP(w http.ResponseWriter, r *http.Request, route gatew
 
 func (e *Endpoint) identify(r *http.Request, route gateway.Route) (caller gateway.Caller, err error) {
 	caller.Route = route
-	if caller.Identity, err = e.Auth.Identify(r); errors.Is(err, auth.ErrNoToken) && e.NoAuth {
+	caller.Identity, err = e.Auth.Identify(r)
+	if errors.Is(err, auth.ErrNoToken) && e.NoAuth {
 		caller.Identity, err = auth.Anonymous(), nil
 	}
 	if err != nil {

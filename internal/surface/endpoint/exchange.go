@@ -20,18 +20,18 @@ const maxExchanges = 4096
 
 // An exchange is one request from a client, until it is answered.
 type exchange struct {
-	session *session
-	request *wire.Message
-	header  http.Header // the Mcp-Param headers of a modern HTTP request
-	out     outlet
-	caller  gateway.Caller
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	crowded bool
+	session   *session
+	request   *wire.Message
+	header    http.Header // the Mcp-Param headers of a modern HTTP request
+	out       messageSink
+	caller    gateway.Caller
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	overLimit bool
 }
 
-// begin registers a request, so that a cancellation that follows finds it.
-func (s *session) begin(m *wire.Message, out outlet) *exchange {
+// beginExchange registers a request, so that a cancellation that follows finds it.
+func (s *session) beginExchange(m *wire.Message, out messageSink) *exchange {
 	x := &exchange{session: s, request: m, out: out}
 	x.ctx, x.cancel = context.WithCancelCause(s.ctx)
 	if m.Method != wire.Listen {
@@ -40,7 +40,7 @@ func (s *session) begin(m *wire.Message, out outlet) *exchange {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.busy++
-	x.caller, x.crowded = s.caller, s.busy > maxExchanges
+	x.caller, x.overLimit = s.caller, s.busy > maxExchanges
 	x.caller.Client.Link = x
 	if s.ID != "" {
 		put(&s.exchanges, string(m.ID), x)
@@ -48,7 +48,8 @@ func (s *session) begin(m *wire.Message, out outlet) *exchange {
 	return x
 }
 
-// end must follow begin, once the answer has been written.
+// end releases what beginExchange registered. It is called once the answer has
+// been written.
 func (x *exchange) end() {
 	s := x.session
 	x.cancel(nil)
@@ -91,7 +92,7 @@ func (x *exchange) answer() *wire.Message {
 	case cause != nil:
 		err = fault.Unavailable.Errorf("%w; the call may have run", cause)
 	}
-	return &wire.Message{ID: x.request.ID, Error: x.explain(err)}
+	return &wire.Message{ID: x.request.ID, Error: x.toRPCError(err)}
 }
 
 func (x *exchange) handle() (wire.Object, error) {
@@ -101,14 +102,14 @@ func (x *exchange) handle() (wire.Object, error) {
 		return nil, refusal
 	case e.draining.Load() && !isParked(wire.String(x.request.Params.Get("requestState"))): // That call has begun.
 		return nil, fault.Unavailable.Errorf("the gateway is shutting down, so the request did not run")
-	case x.crowded:
+	case x.overLimit:
 		return nil, fault.Exhausted.Errorf("this session already has %d requests open", maxExchanges)
 	case x.session.socket:
 		if err := e.Auth.Throttle(x.caller.Identity); err != nil {
 			return nil, err
 		}
 	}
-	if x.session.ID == "" { // A session has these two ends of its own.
+	if x.session.ID == "" { // A lasting session is itself ended by a revocation or a shutdown.
 		defer x.caller.OnRevoke(func() { x.cancel(auth.ErrRevoked) })()
 		defer context.AfterFunc(e.ctx, func() { x.cancel(errShuttingDown) })()
 	}
@@ -118,8 +119,8 @@ func (x *exchange) handle() (wire.Object, error) {
 	return x.handleLegacy()
 }
 
-// explain turns an error into what a client of this era expects.
-func (x *exchange) explain(err error) *wire.Error {
+// toRPCError turns an error into what a client of this era expects.
+func (x *exchange) toRPCError(err error) *wire.Error {
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
 		code := refusal.Code
 		switch modern := x.caller.Client.Modern; {
@@ -141,21 +142,21 @@ func (x *exchange) explain(err error) *wire.Error {
 	}
 }
 
-// listed says what each list method returns.
-var listed = map[string]struct {
+// listMethods says what each list method returns.
+var listMethods = map[string]struct {
 	kind   catalog.Kind
 	member string
 }{
-	wire.ListTools:     {catalog.Tool, "tools"},
-	wire.ListPrompts:   {catalog.Prompt, "prompts"},
-	wire.ListResources: {catalog.Resource, "resources"},
-	wire.ListTemplates: {catalog.Template, "resourceTemplates"},
+	wire.ListTools:     {kind: catalog.Tool, member: "tools"},
+	wire.ListPrompts:   {kind: catalog.Prompt, member: "prompts"},
+	wire.ListResources: {kind: catalog.Resource, member: "resources"},
+	wire.ListTemplates: {kind: catalog.Template, member: "resourceTemplates"},
 }
 
-// common handles the methods that both eras share.
-func (x *exchange) common(ctx context.Context, caller *gateway.Caller, m *wire.Message) (wire.Object, error) {
+// handleShared handles the methods that both eras share.
+func (x *exchange) handleShared(ctx context.Context, caller *gateway.Caller, m *wire.Message) (wire.Object, error) {
 	g := x.session.endpoint.Gateway
-	list, isList := listed[m.Method]
+	list, isList := listMethods[m.Method]
 	if !isList {
 		return g.Do(ctx, caller, gateway.Request{Method: m.Method, Params: m.Params, Header: x.header})
 	}

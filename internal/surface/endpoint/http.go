@@ -19,6 +19,7 @@ import (
 // maxBatch bounds the messages of one batch, which revision 2025-03-26 allows.
 const maxBatch = 256
 
+// post answers a POST of either era: one message, or a legacy batch.
 func (e *Endpoint) post(w http.ResponseWriter, r *http.Request, caller gateway.Caller) {
 	limits := &e.Gateway.Config().Limits
 	body, err := readBody(r, int(limits.MessageSize))
@@ -32,17 +33,21 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request, caller gateway.C
 	var m *wire.Message
 	if body.Kind() != '[' {
 		var refusal *wire.Error
-		if m, refusal = wire.Parse(body, limits.JSONDepth); refusal != nil {
+		m, refusal = wire.Parse(body, limits.JSONDepth)
+		if refusal != nil {
 			refuse(w, m.ID, refusal)
 			return
 		}
-		if e.Peers != nil && sessionHandle(r) == "" && e.Peers.Forward(w, r, body, stateHandle(m)) {
-			return
+		if e.Peers != nil && sessionHandle(r) == "" {
+			forwarded := e.Peers.Forward(w, r, body, stateHandle(m))
+			if forwarded {
+				return
+			}
 		}
 		if e.Gateway.Traces() {
 			adoptTrace(r, m)
 		}
-		if version := r.Header.Get(wire.HeaderVersion); isModern(m) || version != "" && !wire.IsLegacy(version) && (m.Method != wire.Initialize || version == wire.Modern) {
+		if isModern(m) || hasModernHeader(r, m) {
 			e.postModern(w, r, caller, m)
 			return
 		}
@@ -57,19 +62,29 @@ func (e *Endpoint) post(w http.ResponseWriter, r *http.Request, caller gateway.C
 		return
 	}
 	if m != nil && !m.IsRequest() {
-		s.accept(m)
+		s.handleNonRequest(m)
 		w.WriteHeader(http.StatusAccepted)
 		return
 	}
-	out := e.keeper.respond(w, acceptsStream(r), nil)
+	out := e.keepAlives.newResponse(w, acceptsStream(r), nil)
 	if m == nil {
 		out.finish(http.StatusOK, s.batch(body, out))
 		return
 	}
 	// A legacy client that loses its connection has not cancelled anything.
-	x := s.begin(m, out)
+	x := s.beginExchange(m, out)
 	defer x.end()
 	out.answer(http.StatusOK, x.answer())
+}
+
+// hasModernHeader reports whether a request's version header claims a revision
+// after the legacy era. An unknown revision on initialize is negotiated instead.
+func hasModernHeader(r *http.Request, m *wire.Message) bool {
+	version := r.Header.Get(wire.HeaderVersion)
+	if m.Method == wire.Initialize {
+		return version == wire.Modern
+	}
+	return version != "" && !wire.IsLegacy(version)
 }
 
 func encode(m *wire.Message) []byte {
@@ -116,11 +131,11 @@ func (e *Endpoint) sessionOf(w http.ResponseWriter, r *http.Request, caller gate
 	if id := r.Header.Get(wire.HeaderSession); id != "" {
 		return e.sessions.find(id, caller)
 	}
-	return e.passingSession(r.Context(), caller), nil
+	return e.oneRequestSession(r.Context(), caller), nil
 }
 
 // batch answers the messages of a batch together.
-func (s *session) batch(body wire.Raw, out outlet) []byte {
+func (s *session) batch(body wire.Raw, out messageSink) []byte {
 	messages := slices.Collect(wire.Batch(body))
 	if len(messages) == 0 || len(messages) > maxBatch {
 		return encode(&wire.Message{Error: wire.Errorf(wire.CodeInvalidRequest, "a batch must have 1 to %d messages", maxBatch)})
@@ -132,17 +147,18 @@ func (s *session) batch(body wire.Raw, out outlet) []byte {
 		case refusal != nil:
 			answers[i] = bytes.TrimSpace(encode(&wire.Message{ID: m.ID, Error: refusal}))
 		case m.IsRequest():
-			x := s.begin(m, out)
+			x := s.beginExchange(m, out)
 			wg.Go(func() {
 				defer x.end()
 				answers[i] = bytes.TrimSpace(encode(x.answer()))
 			})
 		default:
-			s.accept(m)
+			s.handleNonRequest(m)
 		}
 	}
 	wg.Wait()
-	if answers = slices.DeleteFunc(answers, func(a wire.Raw) bool { return len(a) == 0 }); len(answers) == 0 {
+	answers = slices.DeleteFunc(answers, func(a wire.Raw) bool { return len(a) == 0 })
+	if len(answers) == 0 {
 		return nil
 	}
 	return append(wire.Array(answers...), '\n')
@@ -157,8 +173,8 @@ func (e *Endpoint) postModern(w http.ResponseWriter, r *http.Request, caller gat
 		refuse(w, m.ID, refusal)
 		return
 	}
-	out := e.keeper.respond(w, acceptsStream(r), nil)
-	x := e.passingSession(r.Context(), caller).begin(m, out)
+	out := e.keepAlives.newResponse(w, acceptsStream(r), nil)
+	x := e.oneRequestSession(r.Context(), caller).beginExchange(m, out)
 	defer x.end()
 	x.header = http.Header{}
 	for name, values := range r.Header {
@@ -186,7 +202,8 @@ func checkHeaders(h http.Header, m *wire.Message) *wire.Error {
 	return err
 }
 
-// serveStream holds a legacy session's standing stream.
+// serveStream holds the GET stream on which a legacy session is sent what
+// belongs to no request.
 func (e *Endpoint) serveStream(w http.ResponseWriter, r *http.Request, caller gateway.Caller) {
 	s, err := e.sessions.find(r.Header.Get(wire.HeaderSession), caller)
 	if err != nil {
@@ -202,7 +219,7 @@ func (e *Endpoint) serveStream(w http.ResponseWriter, r *http.Request, caller ga
 // openStream returns a response, and a context that ends with its reader.
 func (e *Endpoint) openStream(w http.ResponseWriter, r *http.Request) (context.Context, *response) {
 	ctx, cancel := context.WithCancel(r.Context())
-	return ctx, e.keeper.respond(w, true, cancel)
+	return ctx, e.keepAlives.newResponse(w, true, cancel)
 }
 
 func (e *Endpoint) endSession(w http.ResponseWriter, r *http.Request, caller gateway.Caller) {

@@ -37,7 +37,7 @@ func (x *exchange) handleLegacy() (wire.Object, error) {
 	case wire.Listen:
 		return nil, notFound(wire.Listen)
 	}
-	return x.common(x.ctx, &x.caller, x.request)
+	return x.handleShared(x.ctx, &x.caller, x.request)
 }
 
 func (x *exchange) initialize() (wire.Object, error) {

@@ -53,7 +53,7 @@ func (x *exchange) handleModern() (result wire.Object, err error) {
 	case wire.Listen:
 		result, err = x.listen()
 	default:
-		result, err = x.converse()
+		result, err = x.callOrResume()
 	}
 	if err != nil {
 		return nil, err
@@ -81,14 +81,19 @@ func (x *exchange) listen() (wire.Object, error) {
 	}
 	box := newOutbox()
 	updated := func(params wire.Object) { box.send(&wire.Message{Method: wire.NotifyResourceUpdated, Params: params}) }
-	if uris = slices.DeleteFunc(uris, func(uri wire.Raw) bool {
-		return g.Subscribe(x.ctx, &x.caller, wire.String(uri), updated) != nil
-	}); len(uris) > 0 {
-		honoured = honoured.With("resourceSubscriptions", wire.Array(uris...))
+	var subscribed []wire.Raw
+	for _, uri := range uris {
+		if err := g.Subscribe(x.ctx, &x.caller, wire.String(uri), updated); err == nil {
+			subscribed = append(subscribed, uri)
+		}
+	}
+	if len(subscribed) > 0 {
+		honoured = honoured.With("resourceSubscriptions", wire.Array(subscribed...))
 	}
 
-	out := subscription{x.out, x.request.ID}
-	if !out.send(&wire.Message{Method: wire.NotifyListening, Params: wire.Object{wire.Field("notifications", honoured.Raw())}}) {
+	out := subscription{out: x.out, id: x.request.ID}
+	sent := out.send(&wire.Message{Method: wire.NotifyListening, Params: wire.Object{wire.Field("notifications", honoured.Raw())}})
+	if !sent {
 		return nil, fault.Invalid.Errorf("%s needs a client that accepts %s", wire.Listen, eventStream)
 	}
 	box.deliver(x.ctx, g.Changed(), out, lists.changes)
@@ -99,9 +104,10 @@ func (x *exchange) listen() (wire.Object, error) {
 	return out.tag(nil), nil
 }
 
-// A subscription is an outlet that marks messages with the id of a listen.
+// A subscription is a messageSink that marks messages with the id of a listen
+// request.
 type subscription struct {
-	out outlet
+	out messageSink
 	id  wire.Raw
 }
 

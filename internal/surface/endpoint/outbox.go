@@ -51,7 +51,7 @@ func (o *outbox) send(m *wire.Message) bool {
 
 // deliver sends the messages as they come, and after each change to the catalog
 // the notifications that changes names, until ctx ends or out fails.
-func (o *outbox) deliver(ctx context.Context, catalog *wake.Signal, out outlet, changes func() []string) {
+func (o *outbox) deliver(ctx context.Context, catalog *wake.Signal, out messageSink, changes func() []string) {
 	for ctx.Err() == nil {
 		changed := catalog.Wait()
 		o.mu.Lock()
@@ -62,7 +62,8 @@ func (o *outbox) deliver(ctx context.Context, catalog *wake.Signal, out outlet, 
 			messages = append(messages, &wire.Message{Method: method})
 		}
 		for _, m := range messages {
-			if !out.send(m) {
+			sent := out.send(m)
+			if !sent {
 				return
 			}
 		}
@@ -80,9 +81,9 @@ var lists = [...]struct {
 	name, notification string
 	kinds              []catalog.Kind
 }{
-	{"tools", wire.NotifyToolsChanged, []catalog.Kind{catalog.Tool}},
-	{"prompts", wire.NotifyPromptsChanged, []catalog.Kind{catalog.Prompt}},
-	{"resources", wire.NotifyResourcesChanged, []catalog.Kind{catalog.Resource, catalog.Template}},
+	{name: "tools", notification: wire.NotifyToolsChanged, kinds: []catalog.Kind{catalog.Tool}},
+	{name: "prompts", notification: wire.NotifyPromptsChanged, kinds: []catalog.Kind{catalog.Prompt}},
+	{name: "resources", notification: wire.NotifyResourcesChanged, kinds: []catalog.Kind{catalog.Resource, catalog.Template}},
 }
 
 // A listWatch tells which of a caller's lists have changed. A nil one has none.
@@ -100,16 +101,18 @@ type listWatch struct {
 func watchLists(g *gateway.Gateway, caller gateway.Caller, view *gateway.View, stale bool, wanted func(list string) bool) *listWatch {
 	w := &listWatch{view: func() *gateway.View { return g.View(&caller) }}
 	for i, list := range lists {
-		if w.wanted[i] = wanted(list.name); w.wanted[i] {
+		w.wanted[i] = wanted(list.name)
+		if w.wanted[i] {
 			w.digests[i], w.pending[i] = view.Digest(list.kinds...), stale
 		}
 	}
 	return w
 }
 
-// note takes in a view that the client has seen, or is about to hear of. Lists
-// are noted so that a change is announced even if it is undone at once.
-func (w *listWatch) note(view *gateway.View) {
+// compareWith marks as changed each list that differs in view from what the
+// client last had. It also runs when a list is served, so that a change is
+// announced even if it is undone at once.
+func (w *listWatch) compareWith(view *gateway.View) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, list := range lists {
@@ -127,7 +130,7 @@ func (w *listWatch) served(view *gateway.View, kind catalog.Kind) {
 	if w == nil {
 		return
 	}
-	w.note(view)
+	w.compareWith(view)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, list := range lists {
@@ -135,9 +138,10 @@ func (w *listWatch) served(view *gateway.View, kind catalog.Kind) {
 	}
 }
 
-// repeat makes due again what the client has not acted on. The stream that it
-// was written to may have been broken already.
-func (w *listWatch) repeat() {
+// requeueUnread announces again each change after which the client has not
+// listed. The stream that carried the first announcement may have been broken
+// already.
+func (w *listWatch) requeueUnread() {
 	if w == nil {
 		return
 	}
@@ -153,7 +157,7 @@ func (w *listWatch) changes() (methods []string) {
 	if w == nil {
 		return nil
 	}
-	w.note(w.view())
+	w.compareWith(w.view())
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for i, list := range lists {

@@ -32,8 +32,9 @@ const foreignPrefix = statePrefix + "."
 
 var errAbandoned = errors.New("the client did not come back with its input (limits.sessionTimeout)")
 
-// A conversation is a call that can outlast the requests that make it.
-type conversation struct {
+// A parkableCall is a modern client's call that can outlast the request that
+// made it, while a legacy server waits for the client's input.
+type parkableCall struct {
 	first  *exchange
 	cancel context.CancelCauseFunc
 	asked  wake.Flag
@@ -42,8 +43,8 @@ type conversation struct {
 	err    error
 
 	// Guarded by parking.mu.
-	binding [sha256.Size]byte
-	expiry  *time.Timer
+	requestDigest [sha256.Size]byte
+	expiry        *time.Timer
 
 	mu        sync.Mutex
 	current   *exchange // nil while parked
@@ -56,24 +57,27 @@ type question struct {
 	answered chan wire.Object
 }
 
-// parking holds the conversations that wait for their client.
+// parking holds the calls that wait for their client.
 type parking struct {
 	mu      sync.Mutex
-	byState map[string]*conversation
+	byState map[string]*parkableCall
 }
 
-// converse makes a modern client's call, or carries on with one.
-func (x *exchange) converse() (wire.Object, error) {
+// callOrResume makes a modern client's call, or resumes the parked call that
+// its requestState names. It returns when the call ends or needs input.
+func (x *exchange) callOrResume() (wire.Object, error) {
 	e, m, capabilities := x.session.endpoint, x.request, wire.Split(x.caller.Client.Capabilities)
-	var c *conversation
+	var c *parkableCall
 	switch state := wire.String(m.Params.Get("requestState")); {
 	case isParked(state):
-		if c = e.parking.take(state, x.binding()); c == nil {
-			return nil, fault.Invalid.Errorf("the requestState has expired, was used already, or belongs to another request; the call that it came from may have run")
+		c = e.parking.take(state, x.requestDigest())
+		if c == nil {
+			return nil, fault.Invalid.Errorf(
+				"the requestState has expired, was used already, or belongs to another request; the call that it came from may have run")
 		}
 		c.resume(x)
 	case wire.TakesInput(m.Method) && len(capabilities.Without("elicitation", "sampling", "roots")) < len(capabilities):
-		c = x.startConversation()
+		c = x.startParkableCall()
 	default:
 		return x.relayState(x.ctx, &x.caller)
 	}
@@ -109,25 +113,26 @@ func (x *exchange) relayState(ctx context.Context, caller *gateway.Caller) (wire
 	if state, marked := strings.CutPrefix(wire.String(m.Params.Get("requestState")), foreignPrefix); marked {
 		m.Params = m.Params.With("requestState", wire.Quote(state))
 	}
-	result, err := x.common(ctx, caller, &m)
+	result, err := x.handleShared(ctx, caller, &m)
 	if state := wire.String(result.Get("requestState")); strings.HasPrefix(state, statePrefix) {
 		result = result.With("requestState", wire.Quote(foreignPrefix+state))
 	}
 	return result, err
 }
 
-// binding ties a conversation to one caller's one request.
-func (x *exchange) binding() [sha256.Size]byte {
+// requestDigest identifies the caller and the request, so that a parked call is
+// resumed only by a repetition of the request that started it.
+func (x *exchange) requestDigest() [sha256.Size]byte {
 	name, _ := wire.RoutingName(x.request.Method, x.request.Params)
 	arguments := x.request.Params.Get("arguments").Clone()
 	_ = arguments.Canonicalize() // If it cannot be, its bytes have to match.
 	return sha256.Sum256(wire.Marshal([]string{x.caller.UserID, x.caller.TokenID, x.caller.Route.Server, x.request.Method, name, string(arguments)}))
 }
 
-func (x *exchange) startConversation() *conversation {
+func (x *exchange) startParkableCall() *parkableCall {
 	e := x.session.endpoint
 	ctx, cancel := context.WithCancelCause(e.ctx)
-	c := &conversation{cancel: cancel, asked: wake.NewFlag(), done: make(chan struct{}), current: x, first: x}
+	c := &parkableCall{cancel: cancel, asked: wake.NewFlag(), done: make(chan struct{}), current: x, first: x}
 	caller := x.caller
 	caller.Client.Link = c
 	e.wg.Go(func() {
@@ -137,7 +142,8 @@ func (x *exchange) startConversation() *conversation {
 		if s := x.session; s.ID != "" { // Its client cannot come back once that has ended.
 			defer context.AfterFunc(s.ctx, func() { cancel(context.Cause(s.ctx)) })()
 		}
-		if c.result, c.err = x.relayState(ctx, &caller); c.err != nil && ctx.Err() != nil {
+		c.result, c.err = x.relayState(ctx, &caller)
+		if c.err != nil && ctx.Err() != nil {
 			c.err = fault.Unavailable.Errorf("%w; the call may have run", context.Cause(ctx))
 		}
 	})
@@ -146,7 +152,7 @@ func (x *exchange) startConversation() *conversation {
 
 // Notify reaches the client while it has a request open, under that request's
 // own progress token.
-func (c *conversation) Notify(method string, params wire.Object) {
+func (c *parkableCall) Notify(method string, params wire.Object) {
 	c.mu.Lock()
 	x := c.current
 	c.mu.Unlock()
@@ -161,11 +167,11 @@ func (c *conversation) Notify(method string, params wire.Object) {
 }
 
 // Ask waits until a retry brings the answer.
-func (c *conversation) Ask(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
+func (c *parkableCall) Ask(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
 	if wire.CapabilityFor(method) == "" {
 		return nil, notFound(method)
 	}
-	q := &question{wire.InputRequest{Method: method, Params: params.Without("task").Raw()}, make(chan wire.Object, 1)}
+	q := &question{request: wire.InputRequest{Method: method, Params: params.Without("task").Raw()}, answered: make(chan wire.Object, 1)}
 	c.mu.Lock()
 	c.asks++
 	key := strconv.Itoa(c.asks)
@@ -183,8 +189,10 @@ func (c *conversation) Ask(ctx context.Context, method string, params wire.Objec
 	}
 }
 
-// suspend returns the open questions, if any, and then lets go of the request.
-func (c *conversation) suspend() wire.Raw {
+// suspend returns the questions that wait for the client, or nil. If there are
+// any, it detaches the call from the current request, which is about to be
+// answered.
+func (c *parkableCall) suspend() wire.Raw {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.questions) == 0 {
@@ -198,7 +206,9 @@ func (c *conversation) suspend() wire.Raw {
 	return wire.Marshal(requests)
 }
 
-func (c *conversation) resume(x *exchange) {
+// resume attaches the call to the client's repeated request, and delivers the
+// answers in it.
+func (c *parkableCall) resume(x *exchange) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current = x
@@ -210,27 +220,32 @@ func (c *conversation) resume(x *exchange) {
 	}
 }
 
-func (p *parking) park(c *conversation, limits config.Limits) (state string, err error) {
-	state, binding := c.first.session.endpoint.Gateway.Local(statePrefix+rand.Text()), c.first.binding()
+// park keeps a call until its client comes back or the session timeout passes,
+// and returns the requestState that names it.
+func (p *parking) park(c *parkableCall, limits config.Limits) (state string, err error) {
+	state, digest := c.first.session.endpoint.Gateway.Local(statePrefix+rand.Text()), c.first.requestDigest()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.byState) >= limits.Sessions {
 		return "", fault.Exhausted.Errorf("%d calls already wait for input (limits.sessions); this one may have run in part", limits.Sessions)
 	}
 	put(&p.byState, state, c)
-	c.binding, c.expiry = binding, time.AfterFunc(time.Duration(limits.SessionTimeout), func() {
-		if p.take(state, binding) != nil {
+	c.requestDigest, c.expiry = digest, time.AfterFunc(time.Duration(limits.SessionTimeout), func() {
+		expired := p.take(state, digest)
+		if expired != nil {
 			c.cancel(errAbandoned)
 		}
 	})
 	return state, nil
 }
 
-func (p *parking) take(state string, binding [sha256.Size]byte) *conversation {
+// take removes and returns a parked call, or nil if state names none or another
+// request started it.
+func (p *parking) take(state string, digest [sha256.Size]byte) *parkableCall {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.byState[state]
-	if c == nil || c.binding != binding {
+	if c == nil || c.requestDigest != digest {
 		return nil
 	}
 	delete(p.byState, state)

@@ -19,7 +19,7 @@ type replay struct {
 	acknowledged         map[string]bool
 }
 
-func (r *replay) note(m *wire.Message) {
+func (r *replay) record(m *wire.Message) {
 	again := &wire.Message{ID: wire.Raw(replayID), Method: m.Method, Params: m.Params}
 	switch m.Method {
 	case wire.Initialize:
@@ -52,8 +52,8 @@ func (r *replay) lines() (lines [][]byte) {
 	return lines
 }
 
-// swallows reports whether a message only answers a repetition.
-func (r *replay) swallows(envelope wire.Object) bool {
+// isReplayAnswer reports whether a message only answers a repetition.
+func (r *replay) isReplayAnswer(envelope wire.Object) bool {
 	switch id := envelope.Get("id"); wire.String(envelope.Get("method")) {
 	case "":
 		r.forget(id)

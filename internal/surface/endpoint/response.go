@@ -18,8 +18,8 @@ const (
 	keepAlive = 10 * time.Second
 )
 
-// An outlet takes messages to a client.
-type outlet interface {
+// A messageSink takes messages to a client.
+type messageSink interface {
 	// send may block on a slow client, and reports whether the message went.
 	send(*wire.Message) bool
 }
@@ -27,27 +27,28 @@ type outlet interface {
 // A response is the body of one HTTP response. It stays plain JSON, which is
 // cheapest for both ends, unless something has to be sent before the answer.
 type response struct {
-	w      http.ResponseWriter
-	keeper *keeper // nil if the client does not take a stream
-	broken func()  // called when the client stops reading
+	w          http.ResponseWriter
+	keepAlives *keepAliveSender // nil if the client does not take a stream
+	broken     func()           // called when the client stops reading
 
 	mu        sync.Mutex
 	streaming bool
 	closed    bool
 }
 
-// A keeper keeps open responses from falling silent. It serves them all with
-// one timer, since a timer for each would cost a quick call a tenth more.
-type keeper struct {
+// A keepAliveSender keeps open responses from falling silent. It serves them
+// all with one timer, because a timer for each would cost a quick call a tenth
+// more.
+type keepAliveSender struct {
 	mu   sync.Mutex
 	open map[*response]bool // whether it was open at the last round already
 }
 
-// respond begins a response, which must be finished or closed.
-func (k *keeper) respond(w http.ResponseWriter, streams bool, broken func()) *response {
+// newResponse begins a response, which must be finished or closed.
+func (k *keepAliveSender) newResponse(w http.ResponseWriter, streams bool, broken func()) *response {
 	r := &response{w: w, broken: broken}
 	if streams {
-		r.keeper = k
+		r.keepAlives = k
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		put(&k.open, r, false)
@@ -55,13 +56,14 @@ func (k *keeper) respond(w http.ResponseWriter, streams bool, broken func()) *re
 	return r
 }
 
-func (k *keeper) run(ctx context.Context) {
+func (k *keepAliveSender) run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for wake.Sleep(ctx, keepAlive) {
 		k.mu.Lock()
 		for r, old := range k.open {
-			if k.open[r] = true; old {
+			k.open[r] = true
+			if old {
 				wg.Go(func() { r.write([]byte(": keep-alive\n\n")) })
 			}
 		}
@@ -77,7 +79,7 @@ func (r *response) send(m *wire.Message) bool {
 func (r *response) write(data []byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed || r.keeper == nil {
+	if r.closed || r.keepAlives == nil {
 		return false
 	}
 	if !r.streaming {
@@ -88,8 +90,13 @@ func (r *response) write(data []byte) bool {
 	}
 	control := http.NewResponseController(r.w)
 	_ = control.SetWriteDeadline(writeDeadline(len(data))) // Every real writer has one.
-	if _, err := r.w.Write(data); err != nil || control.Flush() != nil {
-		if r.closed = true; r.broken != nil {
+	_, err := r.w.Write(data)
+	if err == nil {
+		err = control.Flush()
+	}
+	if err != nil {
+		r.closed = true
+		if r.broken != nil {
 			r.broken()
 		}
 	}
@@ -110,7 +117,7 @@ func (r *response) answer(status int, m *wire.Message) {
 func (r *response) finish(status int, parts ...[]byte) {
 	answered := parts[0] != nil
 	r.mu.Lock()
-	plain := !r.streaming && (answered || r.keeper == nil)
+	plain := !r.streaming && (answered || r.keepAlives == nil)
 	r.closed = r.closed || plain
 	r.mu.Unlock()
 	switch {
@@ -130,7 +137,7 @@ func (r *response) close() {
 	r.mu.Lock()
 	r.closed = true
 	r.mu.Unlock()
-	if k := r.keeper; k != nil {
+	if k := r.keepAlives; k != nil {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		delete(k.open, r)

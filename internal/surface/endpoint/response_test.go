@@ -16,9 +16,9 @@ func TestASlowAnswerKeepsItsConnectionAlive(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := httptest.NewRecorder()
-			var k keeper
+			var k keepAliveSender
 			go k.run(t.Context())
-			out := k.respond(w, true, nil)
+			out := k.newResponse(w, true, nil)
 			time.Sleep(wait)
 			out.finish(http.StatusOK, []byte("{}\n"))
 			if got := w.Body.String(); got != want {

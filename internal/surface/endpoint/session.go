@@ -16,14 +16,14 @@ var (
 	errUnreachable = errors.New("the client has no stream open on which to be asked")
 )
 
-// A session is a conversation with one client. A passing one, which has no ID,
-// lasts for a single HTTP request.
+// A session is a conversation with one client. One without an ID lasts for a
+// single HTTP request.
 type session struct {
 	ID           string
 	endpoint     *Endpoint
 	ctx          context.Context
 	cancel       context.CancelCauseFunc
-	outbox       *outbox  // what waits for the standing stream
+	outbox       *outbox  // what waits for the GET stream
 	duplex       sendLine // set if one connection carries everything
 	instructions string
 	socket       bool // its requests come without HTTP, where the rate limit counts them
@@ -57,8 +57,8 @@ func (s *session) idle() time.Duration {
 	return time.Since(s.lastUsed)
 }
 
-// accept takes a notification, or the answer to a question.
-func (s *session) accept(m *wire.Message) {
+// handleNonRequest takes a notification, or the answer to a question.
+func (s *session) handleNonRequest(m *wire.Message) {
 	s.mu.Lock()
 	caller, x := s.caller, s.exchanges[string(m.Params.Get("requestId"))]
 	answered := s.questions[string(m.ID)]
@@ -82,7 +82,8 @@ func (s *session) accept(m *wire.Message) {
 	}
 }
 
-// Notify is how a server that the session has to itself speaks between calls.
+// Notify passes on a notification that comes between calls, from a server that
+// this session does not share.
 func (s *session) Notify(method string, params wire.Object) {
 	s.mu.Lock()
 	level, initialized := s.caller.Client.LogLevel, s.lists != nil
@@ -92,13 +93,14 @@ func (s *session) Notify(method string, params wire.Object) {
 	}
 }
 
-// Ask is how such a server asks between calls.
+// Ask passes on a request that comes between calls, from a server that this
+// session does not share.
 func (s *session) Ask(ctx context.Context, method string, params wire.Object) (wire.Object, error) {
 	return s.ask(ctx, s.outbox, method, params)
 }
 
 // ask sends a legacy client a request, and waits for its answer.
-func (s *session) ask(ctx context.Context, out outlet, method string, params wire.Object) (wire.Object, error) {
+func (s *session) ask(ctx context.Context, out messageSink, method string, params wire.Object) (wire.Object, error) {
 	if s.ID == "" {
 		return nil, errUnreachable
 	}
@@ -113,7 +115,9 @@ func (s *session) ask(ctx context.Context, out outlet, method string, params wir
 		defer s.mu.Unlock()
 		delete(s.questions, string(id))
 	}()
-	if question := (&wire.Message{ID: id, Method: method, Params: params}); !out.send(question) && !s.outbox.send(question) {
+	question := &wire.Message{ID: id, Method: method, Params: params}
+	sent := out.send(question) || s.outbox.send(question)
+	if !sent {
 		return nil, errUnreachable
 	}
 	select {
@@ -134,7 +138,7 @@ func (s *session) ask(ctx context.Context, out outlet, method string, params wir
 
 // stream sends what belongs to no request until ctx or the session ends, or a
 // newer stream takes over.
-func (s *session) stream(ctx context.Context, out outlet) {
+func (s *session) stream(ctx context.Context, out messageSink) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.ctx, cancel)()
@@ -150,7 +154,7 @@ func (s *session) stream(ctx context.Context, out outlet) {
 		defer s.mu.Unlock()
 		s.busy, s.lastUsed = s.busy-1, time.Now()
 	}()
-	s.listWatch().repeat()
+	s.listWatch().requeueUnread()
 	s.outbox.deliver(ctx, s.endpoint.Gateway.Changed(), out, func() []string { return s.listWatch().changes() })
 }
 

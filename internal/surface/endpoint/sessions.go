@@ -39,8 +39,8 @@ func (t *sessions) find(id string, caller gateway.Caller) (*session, error) {
 }
 
 func (t *sessions) add(s *session, limit int) error {
-	if victim := t.victim(limit); victim != nil {
-		victim.end(errNoSession)
+	if oldest := t.longestIdle(limit); oldest != nil {
+		oldest.end(errNoSession)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -56,7 +56,9 @@ func (t *sessions) add(s *session, limit int) error {
 	return nil
 }
 
-func (t *sessions) victim(limit int) (victim *session) {
+// longestIdle returns the session to end so that a new one fits. It returns nil
+// if there is room, or none has been idle for evictableAfter.
+func (t *sessions) longestIdle(limit int) (longestIdle *session) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if len(t.byID) < limit {
@@ -65,10 +67,10 @@ func (t *sessions) victim(limit int) (victim *session) {
 	longest := evictableAfter
 	for _, s := range t.byID {
 		if idle := s.idle(); idle > longest {
-			victim, longest = s, idle
+			longestIdle, longest = s, idle
 		}
 	}
-	return victim
+	return longestIdle
 }
 
 func (t *sessions) remove(s *session) {
@@ -120,7 +122,7 @@ func (e *Endpoint) openSession(caller gateway.Caller, setUp ...func(*session)) (
 	return s, nil
 }
 
-// passingSession holds the state of a request that belongs to no session.
-func (e *Endpoint) passingSession(ctx context.Context, caller gateway.Caller) *session {
+// oneRequestSession holds the state of a request that belongs to no session.
+func (e *Endpoint) oneRequestSession(ctx context.Context, caller gateway.Caller) *session {
 	return &session{endpoint: e, caller: caller, ctx: ctx}
 }

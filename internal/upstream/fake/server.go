@@ -188,14 +188,16 @@ func (s *server) listTools(r *request) {
 	s.mu.Unlock()
 	if s.ToolsFile != "" {
 		data, _ := os.ReadFile(s.ToolsFile)
-		if tools = nil; json.Unmarshal(data, &tools) != nil {
+		tools = nil
+		if json.Unmarshal(data, &tools) != nil {
 			r.refuse(-32603, "cannot read the tools")
 			return
 		}
 	}
 	first, _ := strconv.Atoi(r.Cursor)
 	next := ""
-	if tools = tools[first:]; s.PageSize > 0 && len(tools) > s.PageSize {
+	tools = tools[first:]
+	if s.PageSize > 0 && len(tools) > s.PageSize {
 		tools, next = tools[:s.PageSize], fmt.Sprintf(`,"nextCursor":"%d"`, first+s.PageSize)
 	}
 	s.reply(r, `"tools":`+string(encode(tools))+next)

@@ -112,7 +112,8 @@ func (h *HTTP) serve(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodGet:
 		s.mu.Lock()
 		s.announce = out.send
-		if out.write(": open\n\n"); old {
+		out.write(": open\n\n")
+		if old {
 			out.write("event: endpoint\ndata: /sse?session=" + id + "\n\n")
 		}
 		s.mu.Unlock()

@@ -21,13 +21,13 @@ import (
 	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
-// patience is how long a person has to sign in.
-const patience = 10 * time.Minute
+// signInTimeout is how long a person has to sign in.
+const signInTimeout = 10 * time.Minute
 
 var (
-	errShutdown = errors.New("Patchbay is shutting down") //nolint:staticcheck // It is a name.
-	errReplaced = errors.New("it was cancelled, or started again")
-	errUnknown  = fault.NotFound.Errorf("this sign-in is unknown, finished or expired; start it again")
+	errShutdown      = errors.New("Patchbay is shutting down") //nolint:staticcheck // It is a name.
+	errReplaced      = errors.New("it was cancelled, or started again")
+	errUnknownSignIn = fault.NotFound.Errorf("this sign-in is unknown, finished or expired; start it again")
 )
 
 // A Login is a sign-in to start.
@@ -47,8 +47,8 @@ type Login struct {
 type attempt struct {
 	Login
 	cancel   context.CancelCauseFunc
-	answer   chan url.Values
-	waiting  chan struct{} // closed once url is set
+	redirect chan url.Values
+	urlReady chan struct{} // closed once url is set
 	url      string
 	state    string        // guarded by Service.mu; empty unless an answer is awaited
 	done     chan struct{} // closed once err is set
@@ -59,14 +59,15 @@ type attempt struct {
 // Begin starts a sign-in in place of any earlier one of the same key, and
 // returns the address at which its user agrees to it.
 func (s *Service) Begin(ctx context.Context, l Login) (string, error) {
-	a := &attempt{Login: l, answer: make(chan url.Values, 1), waiting: make(chan struct{}), done: make(chan struct{})}
-	life, expire := context.WithTimeoutCause(context.WithoutCancel(ctx), patience, fmt.Errorf("it was not finished within %s", patience))
+	a := &attempt{Login: l, redirect: make(chan url.Values, 1), urlReady: make(chan struct{}), done: make(chan struct{})}
+	life, expire := context.WithTimeoutCause(context.WithoutCancel(ctx), signInTimeout, fmt.Errorf("it was not finished within %s", signInTimeout))
 	life, a.cancel = context.WithCancelCause(life)
 	s.mu.Lock()
 	if earlier := s.attempts[l.Key]; earlier != nil {
 		earlier.cancel(errReplaced)
 	}
-	if s.attempts[l.Key] = a; s.closed {
+	s.attempts[l.Key] = a
+	if s.closed {
 		a.cancel(errShutdown)
 	}
 	s.wg.Go(func() {
@@ -84,7 +85,7 @@ func (s *Service) Begin(ctx context.Context, l Login) (string, error) {
 	})
 	s.mu.Unlock()
 	select {
-	case <-a.waiting:
+	case <-a.urlReady:
 		return a.url, nil
 	case <-a.done:
 		return "", a.err
@@ -103,14 +104,21 @@ func (s *Service) authorize(ctx context.Context, a *attempt) error {
 	var g grant
 	cfg := s.handlerConfig(a.Entry.OAuth)
 	cfg.AuthorizationCodeFetcher = func(ctx context.Context, args *sdk.AuthorizationArgs) (*sdk.AuthorizationResult, error) {
-		return s.await(ctx, a, args.URL)
+		return s.awaitRedirect(ctx, a, args.URL)
 	}
 	cfg.ScopeFilter = func(demanded []string) []string {
 		return s.scopes(a, demanded, before)
 	}
 	cfg.NewTokenSource = func(_ context.Context, c *oauth2.Config, t *oauth2.Token) (oauth2.TokenSource, error) {
-		g = grant{clientSecret: c.ClientSecret, ClientID: c.ClientID, TokenURL: c.Endpoint.TokenURL, AuthStyle: c.Endpoint.AuthStyle, Resource: a.resource, Scopes: c.Scopes}
-		g.take(t)
+		g = grant{
+			clientSecret: c.ClientSecret,
+			ClientID:     c.ClientID,
+			TokenURL:     c.Endpoint.TokenURL,
+			AuthStyle:    c.Endpoint.AuthStyle,
+			Resource:     a.resource,
+			Scopes:       c.Scopes,
+		}
+		g.setToken(t)
 		return oauth2.StaticTokenSource(t), nil
 	}
 	handler, err := sdk.NewAuthorizationCodeHandler(cfg)
@@ -126,11 +134,12 @@ func (s *Service) authorize(ctx context.Context, a *attempt) error {
 	refusal := &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{"Www-Authenticate": s.challenge(a.Key)}, Body: http.NoBody}
 	if err := handler.Authorize(ctx, &http.Request{URL: address}, refusal); err != nil {
 		if a.url == "" && strings.Contains(err.Error(), "regist") {
-			return fmt.Errorf(`%w; if the server uses OAuth, register %s with its provider, and put "oauth": {"clientId": …, "clientSecret": …} in the entry`, err, cfg.RedirectURL)
+			return fmt.Errorf(`%w; if the server uses OAuth, register %s with its provider, and put "oauth": {"clientId": …, `+
+				`"clientSecret": …} in the entry`, err, cfg.RedirectURL)
 		}
 		return err
 	}
-	if err := s.vault.Put(ctx, a.Key, g.in(vault.Record{Audience: a.Audience})); err != nil {
+	if err := s.vault.Put(ctx, a.Key, g.toRecord(vault.Record{Audience: a.Audience})); err != nil {
 		return err
 	}
 	return a.Stored(ctx)
@@ -171,8 +180,8 @@ func (s *Service) scopes(a *attempt, demanded []string, before vault.Record) []s
 	return slices.Compact(slices.Sorted(slices.Values(scopes)))
 }
 
-// await publishes the address of an attempt, and waits for its answer.
-func (s *Service) await(ctx context.Context, a *attempt, address string) (*sdk.AuthorizationResult, error) {
+// awaitRedirect publishes the address of an attempt, and waits for its answer.
+func (s *Service) awaitRedirect(ctx context.Context, a *attempt, address string) (*sdk.AuthorizationResult, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, errors.New("the authorization endpoint is not a web address")
@@ -180,9 +189,9 @@ func (s *Service) await(ctx context.Context, a *attempt, address string) (*sdk.A
 	a.url, a.resource = address, u.Query().Get("resource")
 	s.setState(a, u.Query().Get("state"))
 	defer s.setState(a, "")
-	close(a.waiting)
+	close(a.urlReady)
 	select {
-	case query := <-a.answer:
+	case query := <-a.redirect:
 		if query.Get("code") == "" {
 			return nil, fmt.Errorf("the provider answered %.200q", cmp.Or(query.Get("error_description"), query.Get("error"), "no code"))
 		}
@@ -198,15 +207,16 @@ func (s *Service) setState(a *attempt, state string) {
 	a.state = state
 }
 
-// deliver hands the query of a redirect to its attempt, once. If only is not
-// nil, it must be that one.
-func (s *Service) deliver(query url.Values, only *attempt) *attempt {
+// deliverRedirect hands the query of a redirect to the attempt whose state it
+// has, and returns that attempt or nil. Each state works once. If only is not
+// nil, no other attempt is considered.
+func (s *Service) deliverRedirect(query url.Values, only *attempt) *attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, a := range s.attempts {
 		if a.state != "" && a.state == query.Get("state") && (only == nil || only == a) {
 			a.state = ""
-			a.answer <- query
+			a.redirect <- query
 			return a
 		}
 	}
@@ -225,9 +235,9 @@ func (a *attempt) wait(ctx context.Context) error {
 // Callback finishes the sign-in that a browser was redirected from, and
 // returns its label.
 func (s *Service) Callback(ctx context.Context, query url.Values) (string, error) {
-	a := s.deliver(query, nil)
+	a := s.deliverRedirect(query, nil)
 	if a == nil {
-		return "", errUnknown
+		return "", errUnknownSignIn
 	}
 	return a.Label, a.wait(ctx)
 }
@@ -239,10 +249,14 @@ func (s *Service) Finish(ctx context.Context, key vault.Key, redirect string) er
 	a := s.attempts[key]
 	s.mu.Unlock()
 	if a == nil {
-		return errUnknown
+		return errUnknownSignIn
 	}
 	if redirect != "" {
-		if u, err := url.Parse(strings.TrimSpace(redirect)); err != nil || s.deliver(u.Query(), a) == nil {
+		var delivered *attempt
+		if u, err := url.Parse(strings.TrimSpace(redirect)); err == nil {
+			delivered = s.deliverRedirect(u.Query(), a)
+		}
+		if delivered == nil {
 			return fault.Invalid.Errorf("that address does not finish this sign-in; paste all of the one that starts with %s", s.url+CallbackPath)
 		}
 	}

@@ -66,7 +66,7 @@ type ClientDocument struct {
 
 // Metadata describes Patchbay to an authorization server.
 func (s *Service) Metadata() ClientDocument {
-	return ClientDocument{s.url + MetadataPath, oauthex.ClientRegistrationMetadata{
+	return ClientDocument{ClientID: s.url + MetadataPath, ClientRegistrationMetadata: oauthex.ClientRegistrationMetadata{
 		ClientName: "Patchbay", RedirectURIs: []string{s.url + CallbackPath}, TokenEndpointAuthMethod: "none",
 		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"},
 	}}
@@ -86,22 +86,24 @@ type grant struct {
 	RenewAt   time.Time        `json:"renew_at,omitzero"`
 }
 
+// grantOf reads the grant in a record of the vault.
 func grantOf(r vault.Record) *grant {
 	g := &grant{access: r.Fields["access_token"], refresh: r.Fields["refresh_token"], clientSecret: r.Fields["client_secret"]}
 	_ = json.Unmarshal(r.Details, g) // A record that does not exist is a grant of nothing.
 	return g
 }
 
-// in returns r with the grant as its content.
-func (g *grant) in(r vault.Record) vault.Record {
+// toRecord returns r with the grant as its content.
+func (g *grant) toRecord(r vault.Record) vault.Record {
 	r.Fields = map[string]string{"access_token": g.access, "refresh_token": g.refresh, "client_secret": g.clientSecret}
 	r.Details, _ = json.Marshal(g) // Every field encodes.
 	return r
 }
 
-// take puts a new token in the grant, to be renewed a little before it expires.
-func (g *grant) take(t *oauth2.Token) {
-	if g.access, g.RenewAt = t.AccessToken, (time.Time{}); !t.Expiry.IsZero() {
+// setToken puts a new token in the grant, to be renewed a little before it expires.
+func (g *grant) setToken(t *oauth2.Token) {
+	g.access, g.RenewAt = t.AccessToken, (time.Time{})
+	if !t.Expiry.IsZero() {
 		g.RenewAt = t.Expiry.Add(-min(time.Until(t.Expiry)/10, time.Minute))
 	}
 	if t.RefreshToken != "" {
@@ -112,8 +114,9 @@ func (g *grant) take(t *oauth2.Token) {
 // Challenged reports whether a server has asked for a bearer token.
 func (s *Service) Challenged(key vault.Key) bool { return s.challenge(key) != nil }
 
-// challenge returns what the server last demanded of a user, or else of the
-// connection that everyone shared before the first sign-in.
+// challenge returns the WWW-Authenticate headers that the server last sent to a
+// user. If it sent that user none, they are those of the connection that
+// everyone shared before the first sign-in.
 func (s *Service) challenge(key vault.Key) []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -29,8 +29,9 @@ type transport struct {
 	key     vault.Key // of the user for whom it works
 	owner   vault.Key // of the grant, which may be everyone's
 	grant   atomic.Pointer[grant]
-	// futile is a grant whose token was refused though it was new.
-	futile atomic.Pointer[grant]
+	// refusedGrant is a grant whose token the server refused right after it was
+	// renewed. Renewing it again would not help.
+	refusedGrant atomic.Pointer[grant]
 }
 
 // Transport returns the transport of a user whose grant is in r. If there is
@@ -50,21 +51,25 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 	}
 	resp, err := t.send(req, g)
-	if err != nil || resp.StatusCode != http.StatusUnauthorized || g.refresh == "" || g == t.futile.Load() {
+	if err != nil || resp.StatusCode != http.StatusUnauthorized || g.refresh == "" || g == t.refusedGrant.Load() {
 		return resp, err
 	}
 	// A request that was refused did not run, and may be sent again.
 	resp.Body.Close()
-	if g, err = t.renew(req.Context(), g); err != nil {
+	g, err = t.renew(req.Context(), g)
+	if err != nil {
 		return nil, err
 	}
-	if req = req.WithContext(req.Context()); req.GetBody != nil {
-		if req.Body, err = req.GetBody(); err != nil {
+	req = req.WithContext(req.Context())
+	if req.GetBody != nil {
+		req.Body, err = req.GetBody()
+		if err != nil {
 			return nil, err
 		}
 	}
-	if resp, err = t.send(req, g); err == nil && resp.StatusCode == http.StatusUnauthorized {
-		t.futile.Store(g)
+	resp, err = t.send(req, g)
+	if err == nil && resp.StatusCode == http.StatusUnauthorized {
+		t.refusedGrant.Store(g)
 	}
 	return resp, err
 }
@@ -92,6 +97,8 @@ func (t *transport) send(req *http.Request, g *grant) (*http.Response, error) {
 	return resp, nil
 }
 
+// lacksScope reports whether a WWW-Authenticate header says that the token
+// needs another scope.
 func lacksScope(header []string) bool {
 	challenges, _ := oauthex.ParseWWWAuthenticate(header) // One that is malformed demands nothing.
 	return slices.ContainsFunc(challenges, func(c oauthex.Challenge) bool {
@@ -99,7 +106,8 @@ func lacksScope(header []string) bool {
 	})
 }
 
-// renew returns the grant that succeeds a stale one.
+// renew returns the grant that replaces a stale one. Concurrent callers share
+// one refresh.
 func (t *transport) renew(ctx context.Context, stale *grant) (*grant, error) {
 	// A refresh token may work only once, so its answer must not be abandoned.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
@@ -116,13 +124,15 @@ func (t *transport) renew(ctx context.Context, stale *grant) (*grant, error) {
 // was read, and stores the outcome before anyone can use it.
 func (s *Service) refresh(ctx context.Context, key vault.Key, stale *grant) (g *grant, err error) {
 	err = s.vault.WithLock(ctx, key, func() error { // A refresh token may work only once.
-		g, err = s.trade(ctx, key, stale)
+		g, err = s.refreshLocked(ctx, key, stale)
 		return err
 	})
 	return g, err
 }
 
-func (s *Service) trade(ctx context.Context, key vault.Key, stale *grant) (*grant, error) {
+// refreshLocked does the work of refresh, while its caller holds the lock on
+// the record.
+func (s *Service) refreshLocked(ctx context.Context, key vault.Key, stale *grant) (*grant, error) {
 	record, err := s.vault.Get(ctx, key)
 	g := grantOf(record)
 	switch {
@@ -146,7 +156,7 @@ func (s *Service) trade(ctx context.Context, key vault.Key, stale *grant) (*gran
 	case err != nil:
 		return nil, err
 	default:
-		g.take(token)
+		g.setToken(token)
 	}
-	return g, s.vault.Renew(ctx, key, g.in(record))
+	return g, s.vault.Renew(ctx, key, g.toRecord(record))
 }

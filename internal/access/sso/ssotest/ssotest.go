@@ -59,7 +59,9 @@ func New(t testing.TB) *Provider {
 	p := &Provider{URL: server.URL, t: t, key: key}
 	mux.HandleFunc("GET /.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"issuer": "%s", "authorization_endpoint": "%[1]s/authorize", "token_endpoint": "%[1]s/token", "jwks_uri": "%[1]s/keys", "userinfo_endpoint": "%[1]s/me",
+		fmt.Fprintf(w,
+			`{"issuer": "%s", "authorization_endpoint": "%[1]s/authorize", "token_endpoint": "%[1]s/token",
+			"jwks_uri": "%[1]s/keys", "userinfo_endpoint": "%[1]s/me",
 			"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"], "id_token_signing_alg_values_supported": ["ES256"]}`, p.URL)
 	})
 	mux.HandleFunc("GET /keys", func(w http.ResponseWriter, _ *http.Request) {
@@ -86,7 +88,8 @@ func (p *Provider) exchange(w http.ResponseWriter, r *http.Request) {
 	stored, _ := p.codes.LoadAndDelete(r.FormValue("code"))
 	asked, _ := stored.(url.Values)
 	w.Header().Set("Content-Type", "application/json")
-	if asked.Get("code_challenge") != oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) || asked.Get("redirect_uri") != r.FormValue("redirect_uri") {
+	if asked.Get("code_challenge") != oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) ||
+		asked.Get("redirect_uri") != r.FormValue("redirect_uri") {
 		w.WriteHeader(http.StatusBadRequest)
 		fmt.Fprint(w, `{"error": "invalid_grant"}`)
 		return

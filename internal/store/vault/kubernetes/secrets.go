@@ -143,7 +143,8 @@ func (b Secrets) list(ctx context.Context, selector string) (keys []vault.Key, e
 				}
 			}
 		}
-		if query.Set("continue", page.Metadata.Continue); page.Metadata.Continue == "" {
+		query.Set("continue", page.Metadata.Continue)
+		if page.Metadata.Continue == "" {
 			return keys, nil
 		}
 	}

@@ -58,7 +58,7 @@ func Guard(t testing.TB, server *fake.HTTP, s Settings) *Provider {
 	listener := httptest.NewServer(http.HandlerFunc(p.serve))
 	t.Cleanup(listener.Close)
 	p.URL = listener.URL
-	server.Gate(p.admit)
+	server.Gate(p.checkToken)
 	return p
 }
 
@@ -73,7 +73,8 @@ func (p *Provider) Set(s Settings) {
 func (p *Provider) Expire(revoke bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if clear(p.access); revoke {
+	clear(p.access)
+	if revoke {
 		clear(p.refresh)
 	}
 }
@@ -97,21 +98,21 @@ func Agree(t testing.TB, address, as string) string {
 	return resp.Header.Get("Location")
 }
 
-type members map[string]any
+type jsonObject map[string]any
 
-func answer(w http.ResponseWriter, status int, body members) {
+func answer(w http.ResponseWriter, status int, body jsonObject) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // The test notices.
 }
 
-func (p *Provider) admit(w http.ResponseWriter, r *http.Request) bool {
+func (p *Provider) checkToken(w http.ResponseWriter, r *http.Request) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	challenge := `Bearer resource_metadata="` + p.resource + `/metadata"`
 	switch grant := p.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]; {
 	case r.URL.Path == "/metadata":
-		answer(w, http.StatusOK, members{"resource": p.resource, "authorization_servers": []string{p.URL}, "scopes_supported": []string{"read"}})
+		answer(w, http.StatusOK, jsonObject{"resource": p.resource, "authorization_servers": []string{p.URL}, "scopes_supported": []string{"read"}})
 	case grant == nil:
 		w.Header().Set("WWW-Authenticate", challenge)
 		w.WriteHeader(http.StatusUnauthorized)
@@ -131,7 +132,7 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	defer p.mu.Unlock()
 	switch query := r.URL.Query(); r.URL.Path {
 	case "/.well-known/oauth-authorization-server":
-		metadata := members{"issuer": p.URL, "authorization_endpoint": p.URL + "/authorize", "token_endpoint": p.URL + "/token",
+		metadata := jsonObject{"issuer": p.URL, "authorization_endpoint": p.URL + "/authorize", "token_endpoint": p.URL + "/token",
 			"response_types_supported": []string{"code"}, "code_challenge_methods_supported": []string{"S256"},
 			"token_endpoint_auth_methods_supported": []string{"none", "client_secret_post"}}
 		if !p.settings.NoRegistration {
@@ -145,10 +146,10 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewDecoder(r.Body).Decode(&client) // Then no redirect matches.
 		id := rand.Text()
 		p.redirects[id] = strings.Join(client.Redirects, " ")
-		answer(w, http.StatusCreated, members{"client_id": id, "redirect_uris": client.Redirects, "token_endpoint_auth_method": "none"})
+		answer(w, http.StatusCreated, jsonObject{"client_id": id, "redirect_uris": client.Redirects, "token_endpoint_auth_method": "none"})
 	case "/authorize":
 		if client := query.Get("client_id"); client != ClientID && p.redirects[client] != query.Get("redirect_uri") {
-			answer(w, http.StatusBadRequest, members{"error": "invalid_request"})
+			answer(w, http.StatusBadRequest, jsonObject{"error": "invalid_request"})
 			return
 		}
 		code := rand.Text()
@@ -166,7 +167,8 @@ func (p *Provider) issue(w http.ResponseWriter, r *http.Request) {
 	refreshing := r.FormValue("grant_type") == "refresh_token"
 	if refreshing {
 		from, presented = p.refresh, r.FormValue("refresh_token")
-		if p.refreshes++; p.settings.RefreshStatus != 0 {
+		p.refreshes++
+		if p.settings.RefreshStatus != 0 {
 			w.Header().Set("Location", p.settings.Elsewhere)
 			w.WriteHeader(p.settings.RefreshStatus)
 			return
@@ -175,11 +177,12 @@ func (p *Provider) issue(w http.ResponseWriter, r *http.Request) {
 	grant, client := from[presented], r.FormValue("client_id")
 	delete(from, presented)
 	if grant == nil || client != grant.Get("client_id") || client == ClientID && r.FormValue("client_secret") != ClientSecret ||
-		r.FormValue("resource") != p.resource || !refreshing && oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) != grant.Get("code_challenge") {
-		answer(w, http.StatusBadRequest, members{"error": "invalid_grant"})
+		r.FormValue("resource") != p.resource ||
+		!refreshing && oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) != grant.Get("code_challenge") {
+		answer(w, http.StatusBadRequest, jsonObject{"error": "invalid_grant"})
 		return
 	}
 	access, refresh := "marker-access-"+rand.Text(), "marker-refresh-"+rand.Text()
 	p.access[access], p.refresh[refresh] = grant, grant
-	answer(w, http.StatusOK, members{"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": p.settings.ExpiresIn})
+	answer(w, http.StatusOK, jsonObject{"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": p.settings.ExpiresIn})
 }
