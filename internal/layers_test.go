@@ -17,10 +17,10 @@ var layers = strings.Fields(`
 	surface/web surface/api surface/endpoint surface/builtin
 	project
 	chat chat/llm
-	gateway gateway/catalog gateway/search gateway/activity
+	gateway gateway/servers gateway/fleet gateway/credentials gateway/catalog gateway/search gateway/activity
 	workspace workspace/agent workspace/sources
 	upstream
-	access/sso access/policy access/review access/auth
+	access access/sso access/policy access/review access/auth
 	telemetry
 	config/clients config/preset config
 	store/replica store/vault store

@@ -17,6 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
 
 // clientMetadataURL is the client id that the suite expects. Nobody fetches it.
@@ -52,7 +53,7 @@ func signIn(ctx context.Context, d *daemon.Daemon, home daemon.Home) error {
 	if err != nil {
 		return err
 	}
-	address, err := d.Gateway.Login(ctx, admin, gateway.Account{Server: "s", Shared: true})
+	address, err := d.Accounts.BeginLogin(ctx, admin, servers.Account{Server: "s", Shared: true})
 	if err != nil {
 		return err
 	}

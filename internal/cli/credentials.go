@@ -13,6 +13,8 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/preset"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
@@ -20,7 +22,7 @@ import (
 // a server, or the shared ones.
 type accountClient struct {
 	*client
-	gateway.Account
+	servers.Account
 }
 
 func (c accountClient) route(verb string) string {
@@ -31,7 +33,7 @@ func (c accountClient) route(verb string) string {
 	return route
 }
 
-func (c accountClient) status(ctx context.Context) (status gateway.CredentialStatus, err error) {
+func (c accountClient) status(ctx context.Context) (status credentials.Status, err error) {
 	err = c.get(ctx, c.route("status"), &status)
 	return status, err
 }
@@ -40,7 +42,7 @@ func (c accountClient) status(ctx context.Context) (status gateway.CredentialSta
 func (a *app) accountCommand(use, short string, run func(context.Context, accountClient) error) *cobra.Command {
 	var shared bool
 	cmd := a.command(use, short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-		return run(ctx, accountClient{client: c, Account: gateway.Account{Server: strings.Join(args, ""), Shared: shared}})
+		return run(ctx, accountClient{client: c, Account: servers.Account{Server: strings.Join(args, ""), Shared: shared}})
 	})
 	cmd.Flags().BoolVar(&shared, "shared", false, "as an admin, act on the credentials for everyone who has none of their own")
 	return cmd
@@ -57,7 +59,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 	return group("credentials", "Connect your own keys to servers",
 		connect, status,
 		a.accountCommand("disconnect SERVER", "Delete your credentials for a server", func(ctx context.Context, c accountClient) error {
-			var status gateway.CredentialStatus
+			var status credentials.Status
 			if err := c.do(ctx, http.MethodDelete, c.route("disconnect"), nil, &status); err != nil {
 				return err
 			}
@@ -130,7 +132,7 @@ func (a *app) credentialsStatus(ctx context.Context, c accountClient) error {
 		if err != nil {
 			return err
 		}
-		return a.show(status, func() { a.credentialTable(map[string]gateway.CredentialStatus{status.ServerName: status}) })
+		return a.show(status, func() { a.credentialTable(map[string]credentials.Status{status.ServerName: status}) })
 	} else if c.Shared {
 		return usagef("--shared needs the name of a server")
 	}
@@ -141,7 +143,7 @@ func (a *app) credentialsStatus(ctx context.Context, c accountClient) error {
 	return a.show(all, func() { a.credentialTable(all.Servers) })
 }
 
-func (a *app) credentialTable(statuses map[string]gateway.CredentialStatus) {
+func (a *app) credentialTable(statuses map[string]credentials.Status) {
 	if len(statuses) == 0 {
 		a.printf("No server takes credentials. An entry asks for one as ${MCP_<SERVER>_<FIELD>}.\n")
 		return

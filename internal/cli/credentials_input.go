@@ -18,13 +18,13 @@ import (
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/preset"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
 )
 
 const maxCredentialInput = 1 << 20
 
 // readFields asks for a server's fields on a terminal, or reads them from a pipe.
-func (a *app) readFields(ctx context.Context, status gateway.CredentialStatus) (map[string]string, error) {
+func (a *app) readFields(ctx context.Context, status credentials.Status) (map[string]string, error) {
 	tty, ok := a.stdin.(*os.File)
 	if !ok || !term.IsTerminal(int(tty.Fd())) {
 		data, err := io.ReadAll(io.LimitReader(a.stdin, maxCredentialInput))
@@ -82,7 +82,7 @@ func askField(screen *term.Terminal, f preset.Field) (value string, err error) {
 
 // parseFields reads a JSON object, NAME=VALUE lines, or bare values. Its errors
 // quote nothing of the input.
-func parseFields(input string, status gateway.CredentialStatus) (map[string]string, error) {
+func parseFields(input string, status credentials.Status) (map[string]string, error) {
 	input = strings.TrimSpace(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(input))
 	single := len(status.Fields) == 1
 	values := objectFields(input)
@@ -133,7 +133,7 @@ func objectFields(input string) map[string]string {
 
 // assignedFields returns nil unless input is like a .env file. A name may be a
 // field's or its variable's.
-func assignedFields(input string, status gateway.CredentialStatus) map[string]string {
+func assignedFields(input string, status credentials.Status) map[string]string {
 	values := map[string]string{}
 	for line := range strings.Lines(input) {
 		line = strings.TrimSpace(line)

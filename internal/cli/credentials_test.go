@@ -8,7 +8,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/config/preset"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 	"github.com/patchbay/patchbay/internal/upstream/oauth/oauthtest"
 )
@@ -68,7 +68,7 @@ func TestParseFields(t *testing.T) {
 		{"KEY PORT", "abc\n80\n", fields{"KEY": "abc", "PORT": "80"}},
 		{"KEY PORT", "hunter22", nil},
 	} {
-		status := gateway.CredentialStatus{ServerName: "s"}
+		status := credentials.Status{ServerName: "s"}
 		for _, name := range words(c.takes) {
 			status.Fields = append(status.Fields, preset.Field{Name: name})
 		}

@@ -18,13 +18,13 @@ import (
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config/clients"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 // An importRow is one entry of a client's file, and what became of it.
 type importRow struct {
-	gateway.Imported
+	servers.Imported
 	File  string   `json:"file"`
 	Runs  string   `json:"runs,omitempty"`
 	Notes []string `json:"notes,omitempty"`
@@ -105,7 +105,7 @@ func readClients(paths []string) (entries []clients.Entry, unread error) {
 func (c *client) importEntries(ctx context.Context, entries []clients.Entry, discovered, dryRun bool) ([]importRow, error) {
 	rows, request := []importRow{}, api.Import{Servers: []api.ImportServer{}, DryRun: dryRun}
 	for _, e := range entries {
-		row := importRow{Imported: gateway.Imported{Name: e.Name}, File: e.File.Path, entry: e}
+		row := importRow{Imported: servers.Imported{Name: e.Name}, File: e.File.Path, entry: e}
 		switch {
 		case e.IsDaemonAt(c.URL):
 			row.Outcome, row.Notes = "skipped", []string{"is Patchbay itself"}

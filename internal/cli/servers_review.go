@@ -13,13 +13,14 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 func (a *app) serversDiffCommand() *cobra.Command {
 	return a.command("diff NAME", "Show what waits for approval, and what looks wrong", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
-			var r gateway.Review
+			var r servers.Review
 			if err := c.get(ctx, path("/servers/%s/diff", args[0]), &r); err != nil {
 				return err
 			}
@@ -30,7 +31,7 @@ func (a *app) serversDiffCommand() *cobra.Command {
 func (a *app) serversInspectCommand() *cobra.Command {
 	return a.command("inspect NAME", "Run a quarantined server once, without credentials, and show its tools", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
-			var r gateway.Review
+			var r servers.Review
 			if err := c.post(ctx, path("/servers/%s/inspect", args[0]), nil, &r); err != nil {
 				return err
 			}
@@ -38,7 +39,7 @@ func (a *app) serversInspectCommand() *cobra.Command {
 		})
 }
 
-func (a *app) showReview(r gateway.Review) error {
+func (a *app) showReview(r servers.Review) error {
 	return a.show(r, func() {
 		a.printReview(r)
 		if r.Quarantined && len(r.Items) == 0 {
@@ -54,7 +55,7 @@ func (a *app) serversApproveCommand() *cobra.Command {
 	var yes bool
 	cmd := a.command("approve NAME", "Show what waits for approval, and approve exactly that", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
-			var r gateway.Review
+			var r servers.Review
 			if err := c.get(ctx, path("/servers/%s/diff", args[0]), &r); err != nil {
 				return err
 			}
@@ -77,7 +78,7 @@ func (a *app) serversApproveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printReview(r gateway.Review) {
+func (a *app) printReview(r servers.Review) {
 	if r.Quarantined {
 		a.printf("%s is quarantined. Its entry, from %s:\n\n", r.Server, r.Origin)
 		a.printUntrusted(r.Entry)

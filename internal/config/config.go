@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -31,6 +32,11 @@ type Config struct {
 
 // BuiltinGroups are the values that Builtins may have.
 var BuiltinGroups = []string{"gateway", "identity", "workspaces", "context", "chats"}
+
+// HasBuiltins reports whether one of the BuiltinGroups is turned on.
+func (c *Config) HasBuiltins(group string) bool {
+	return c.Builtins == nil || slices.Contains(c.Builtins, group)
+}
 
 // A Profile is a named subset of the tools.
 type Profile struct {

@@ -15,7 +15,7 @@ const settleWait = 3 * time.Second
 func (d *Daemon) openChats(ctx context.Context, cfg *config.Config) error {
 	tools := chat.GatewayTools{DB: d.DB, Gateway: d.Gateway}
 	workspaces := chat.GatewayWorkspaces{Tools: tools, Service: d.Workspaces}
-	models := &chat.Models{DB: d.DB, Config: d.currentConfig(cfg), Vault: d.Vault, Review: d.Gateway.OutsideHome(cfg.Path)}
+	models := &chat.Models{DB: d.DB, Config: d.currentConfig(cfg), Vault: d.Vault, Review: d.Registry.OutsideHome(cfg.Path)}
 	d.Chats = &chat.Service{
 		DB: d.DB, Models: models, Workspaces: workspaces, BaseURL: d.PublicURL,
 		Runner: &chat.Loop{Models: models, Tools: tools, Workspaces: workspaces},

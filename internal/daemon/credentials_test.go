@@ -16,6 +16,7 @@ import (
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/vault"
 	"github.com/patchbay/patchbay/internal/surface/api"
@@ -36,7 +37,7 @@ func connectKey(c daemontest.Client, server, key string) {
 	c.API("POST /auth/mcp/"+server+"/connect", fmt.Sprintf(`{"fields": {"apiKey": %q}}`, key), nil)
 }
 
-func integration(c daemontest.Client, server string) gateway.CredentialStatus {
+func integration(c daemontest.Client, server string) credentials.Status {
 	c.T.Helper()
 	var all api.Integrations
 	c.API("GET /integrations/status", "", &all)

@@ -13,8 +13,8 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
-	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
@@ -39,7 +39,7 @@ func replaceFile(t *testing.T, path, text string) {
 	}
 }
 
-func diffOf(d *daemontest.Daemon, server string) (r gateway.Review) {
+func diffOf(d *daemontest.Daemon, server string) (r servers.Review) {
 	d.API("GET /servers/"+server+"/diff", "", &r)
 	return r
 }
@@ -56,7 +56,7 @@ func TestAChangedToolIsHeldOnEveryRoute(t *testing.T) {
 	describedTools(t, file, "add", "Adds numbers.")
 	d := daemontest.Start(t, daemontest.Servers("s", fake.Script{ToolsFile: file}.Entry()))
 	m := d.Legacy("/mcp/all")
-	change := func(description string) gateway.Review {
+	change := func(description string) servers.Review {
 		before := diffOf(d, "s").Digest
 		describedTools(t, file, "add", description, "sub", "Subtracts.")
 		m.Call("s__do", fake.Do{Announce: 1})
@@ -187,7 +187,7 @@ func TestInspectionGetsNothingOfTheEnvironment(t *testing.T) {
 	d := daemontest.Start(t, "{}")
 	// With the daemon's PATH in it, this address would not be the server's.
 	d.Modern("/mcp").Call("add_server", fmt.Sprintf(`{"name":"s","url":"%s${PATH}/mcp"}`, remote.URL))
-	var r gateway.Review
+	var r servers.Review
 	d.API("POST /servers/s/inspect", "", &r)
 	equal(t, r.Items[0].Name, "do")
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/project"
 	"github.com/patchbay/patchbay/internal/store"
@@ -51,18 +50,17 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	d.Activity.Secrets, d.Activity.OnWritten = d.Vault.Secrets(), d.metrics.Count
 	d.background(d.Activity.Run)
 
-	d.Gateway = gateway.New(gateway.Options{DB: d.DB, Activity: d.Activity, Vault: d.Vault, URL: d.PublicURL(), LocalURL: d.url, Tracer: tracer, Home: string(home)})
-	d.Gateway.Register(builtin.Find(d.Gateway)...)
-	d.Gateway.Register(builtin.Servers(d.Gateway)...)
+	d.openGateway(tracer)
+	d.Gateway.Register(builtin.Find(d.Gateway, d.DB.ReplicaHandle)...)
+	d.Gateway.Register(builtin.Servers(d.Gateway, d.Registry)...)
 	d.Gateway.Register(builtin.Identity(d.Auth)...)
-	d.Auth.AfterDelete(d.Gateway.ForgetUser)
 
 	if err := d.openWorkspaces(ctx, cfg); err != nil {
 		return err
 	}
 	d.Gateway.Register(builtin.Workspaces(d.Workspaces)...)
 
-	d.Projects = &project.Service{Gateway: d.Gateway, Workspaces: d.Workspaces, Home: string(home)}
+	d.Projects = &project.Service{Gateway: d.Gateway, Registry: d.Registry, Workspaces: d.Workspaces, Home: string(home)}
 	d.Gateway.Register(builtin.Context(d.Projects)...)
 
 	if err := d.openChats(ctx, cfg); err != nil {
@@ -71,7 +69,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	d.Gateway.Register(builtin.Chats(d.Gateway, d.Chats)...)
 
 	err = d.configure(ctx, cfg)
-	d.background(d.Gateway.Run)
+	d.background(d.Registry.Run)
 	if err == nil {
 		d.background(d.Projects.Run)
 		d.background(d.runChats)
@@ -93,7 +91,7 @@ func (d *Daemon) currentConfig(first *config.Config) func() *config.Config {
 // configure puts a configuration in force, at the start and on each reload.
 // Only its first step may fail, so that it is all or nothing.
 func (d *Daemon) configure(ctx context.Context, cfg *config.Config) error {
-	if err := d.Gateway.Configure(ctx, cfg); err != nil {
+	if err := d.Registry.Configure(ctx, cfg); err != nil {
 		return err
 	}
 	d.Activity.Configure(cfg.Activity)
@@ -139,7 +137,7 @@ func (d *Daemon) mount(mux *http.ServeMux) *endpoint.Endpoint {
 	api.Mount(d.stopping, mux, d.Services.Services)
 	web.Mount(d.stopping, mux, d.Services.Services)
 	mcp := endpoint.New(endpoint.Options{Gateway: d.Gateway, Auth: d.Auth, NoAuth: d.options.NoAuth, Peers: d.Peers,
-		Private: d.private && d.options.PublicURL == "", Home: string(d.options.Home)})
+		Private: d.private && d.options.PublicURL == "", Home: string(d.options.Home), ReplicaHandle: d.DB.ReplicaHandle})
 	mcp.Mount(mux)
 	d.mountMetrics(mux, mcp.Sessions)
 	if d.Peers != nil {

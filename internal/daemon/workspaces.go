@@ -44,7 +44,7 @@ func (d *Daemon) openWorkspaces(ctx context.Context, cfg *config.Config) error {
 	d.Workspaces, err = workspace.Open(ctx, workspace.Options{
 		DB: d.DB, Auth: d.Auth, Vault: d.Vault, Staging: home.Path("staging"),
 		Drivers: drivers, Home: id, Peers: d.Peers,
-		Config: d.currentConfig(cfg), ReviewTemplates: d.Gateway.OutsideHome(cfg.Path),
+		Config: d.currentConfig(cfg), ReviewTemplates: d.Registry.OutsideHome(cfg.Path),
 	})
 	if err == nil {
 		d.onExit(func() error { d.Workspaces.Close(); return nil })

@@ -29,7 +29,8 @@ type Builtin struct {
 // Builtins are tools and prompts, in the order in which they are listed.
 type Builtins []Builtin
 
-// Register adds built-in tools and prompts. It must come before Configure.
+// Register adds built-in tools and prompts. They are offered from the next
+// configuration on, so it must come before the first.
 func (g *Gateway) Register(builtins ...Builtin) { g.builtins = append(g.builtins, builtins...) }
 
 // An Invocation is one use of a built-in tool or prompt.
@@ -39,65 +40,66 @@ type Invocation struct {
 	// Meta is the request's _meta, for a tool that makes a call in its turn.
 	Meta wire.Object
 
-	steps atomic.Int64
+	progressReports atomic.Int64
 }
 
 // Progress tells the caller how the work is going, if they asked to be told.
 func (in *Invocation) Progress(message string) {
-	in.progress(in.Meta, wire.Int(in.steps.Add(1)), message)
+	in.reportProgress(in.Meta, wire.Int(in.progressReports.Add(1)), message)
 }
 
-func (c *Caller) progress(meta wire.Object, amount wire.Raw, message string) {
-	if token := meta.Get("progressToken"); wire.Present(token) && c.Client.Link != nil {
-		c.Client.Link.Notify(wire.NotifyProgress, wire.Object{wire.Field("progressToken", token),
-			wire.Field("progress", amount), wire.Field("message", wire.Quote(message))})
-	}
-}
-
-// Relay calls a tool in the place of the built-in one that is running, which
-// hands its progress and its questions on to the client, and returns its final
-// result. It refuses a tool above maxRisk.
+// Relay calls a tool in the place of the built-in one that is running, and
+// returns its final result. The tool's progress and questions go on to the
+// client. A tool that is riskier than maxRisk is refused.
 func (g *Gateway) Relay(ctx context.Context, in *Invocation, name string, arguments wire.Raw, maxRisk catalog.Risk) (wire.Object, error) {
-	c := *in.Caller
-	c.Client.Modern = false
-	return g.Do(ctx, &c, Request{Method: wire.CallTool, maxRisk: maxRisk, Params: wire.LegacyParams(callParams(name, arguments).WithMeta(in.Meta))})
+	// A legacy caller is asked questions during the call, and never gets an interim result.
+	caller := *in.Caller
+	caller.Client.Modern = false
+	params := wire.LegacyParams(callParams(name, arguments).WithMeta(in.Meta))
+	return g.Do(ctx, &caller, Request{Method: wire.CallTool, Params: params, maxRisk: maxRisk})
 }
 
-// A builtinSource is the groups that a configuration chose.
+// A builtinSource is the built-ins that one configuration has turned on.
 type builtinSource struct {
 	offer          *catalog.Offer
 	tools, prompts map[string]Builtin
-	// Without their group, the finders are there only for the search mode.
-	offersFinders bool
+	// listsFinders is false if their group is off. They are then there only for the search mode.
+	listsFinders bool
 }
 
-func (all Builtins) source(cfg *config.Config) *builtinSource {
-	source := &builtinSource{tools: map[string]Builtin{}, prompts: map[string]Builtin{}}
-	source.offersFinders = cfg.Builtins == nil || slices.Contains(cfg.Builtins, "gateway")
+func (all Builtins) chosenBy(cfg *config.Config) *builtinSource {
+	source := &builtinSource{tools: map[string]Builtin{}, prompts: map[string]Builtin{}, listsFinders: cfg.HasBuiltins("gateway")}
 	listing := &upstream.Listing{}
-	for _, b := range all {
-		item := upstream.Item{Name: wire.String(wire.Get(b.Definition, "name")), Raw: b.Definition}
+	for _, builtin := range all {
+		item := upstream.Item{Name: wire.String(wire.Get(builtin.Definition, "name")), Raw: builtin.Definition}
 		switch {
-		case cfg.Builtins != nil && !slices.Contains(cfg.Builtins, b.Group) && !slices.Contains(Finders, item.Name):
-		case b.Kind == catalog.Tool:
-			listing.Tools, source.tools[item.Name] = append(listing.Tools, item), b
+		case !cfg.HasBuiltins(builtin.Group) && !slices.Contains(Finders, item.Name):
+		case builtin.Kind == catalog.Tool:
+			listing.Tools = append(listing.Tools, item)
+			source.tools[item.Name] = builtin
 		default:
-			listing.Prompts, source.prompts[item.Name] = append(listing.Prompts, item), b
+			listing.Prompts = append(listing.Prompts, item)
+			source.prompts[item.Name] = builtin
 		}
 	}
 	source.offer = catalog.NewOffer(config.Self, listing)
 	return source
 }
 
-func (source *builtinSource) run(ctx context.Context, c *Caller, t target, r Request) (wire.Object, error) {
-	b := source.tools[t.name]
+// runBuiltin answers a request whose target is a built-in tool or prompt.
+func (c *call) runBuiltin(ctx context.Context) (wire.Object, error) {
+	if c.Method == wire.Complete {
+		return noCompletions, nil
+	}
+	t := &c.target
+	builtin := c.view.cache.builtins.tools[t.name]
 	if t.kind == catalog.Prompt {
-		b = source.prompts[t.name]
+		builtin = c.view.cache.builtins.prompts[t.name]
 	}
-	if r.standIn != nil {
-		b.Run = r.standIn
+	if c.standIn != nil {
+		builtin.Run = c.standIn
 	}
-	result, err := b.Run(ctx, &Invocation{Caller: c, Arguments: r.Params.Get("arguments"), Meta: r.Params.Meta()})
+	result, err := builtin.Run(ctx, &Invocation{Caller: c.caller, Arguments: c.Params.Get("arguments"), Meta: c.Params.Meta()})
 	switch {
 	case err == nil:
 		return result, nil
@@ -105,9 +107,9 @@ func (source *builtinSource) run(ctx context.Context, c *Caller, t target, r Req
 		return nil, context.Cause(ctx)
 	case fault.KindOf(err) == fault.Internal:
 		slog.Error("a built-in tool failed", "name", t.name, "error", err)
-		return nil, &failure{fault.Internal.Errorf("%s failed inside Patchbay; its log has the cause", t.name)}
+		return nil, &toolFailure{fault.Internal.Errorf("%s failed inside Patchbay; its log has the cause", t.name)}
 	case t.kind == catalog.Tool:
-		return nil, &failure{err}
+		return nil, &toolFailure{err}
 	}
 	return nil, err
 }

@@ -1,53 +1,61 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/telemetry"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 
-// maxSends bounds how often a request that never left is sent again.
-const maxSends = 4
+// maxAttempts bounds how often a request that never left is sent again.
+const maxAttempts = 4
 
 // A Request is an MCP request for a server to answer.
 type Request struct {
 	Method string
 	Params wire.Object
 	// Header has the Mcp-Param headers of a modern HTTP request, which must
-	// agree with the arguments. It is nil for any other.
+	// agree with the arguments. It is nil for any other request.
 	Header http.Header
 
-	// standIn, if set, runs in place of the built-in tool.
+	// maxRisk is the highest risk that the tool may have, or 0 for any.
+	maxRisk catalog.Risk
 	standIn func(context.Context, *Invocation) (wire.Object, error)
-
-	maxRisk  catalog.Risk // of the tool, or 0 for any
-	approved string       // the tool for which a person approved the call
 }
 
-// A failure is an error in carrying out a valid request. For a tool it becomes
-// a result, so that the model reads it.
-type failure struct{ error }
-
-func (f *failure) Unwrap() error { return f.error }
+// A call is one request on its way through the gateway.
+type call struct {
+	Request
+	gateway *Gateway
+	caller  *Caller
+	// view is what the caller saw at the start of the latest attempt, and target
+	// is what the request was then found to be about.
+	view   *View
+	target target
+	// decision is the authorizer's latest on the call.
+	decision access.Decision
+	// approvedTool identifies the tool for which a person approved the call.
+	approvedTool string
+}
 
 // CallTool calls a tool by the name that it has on the caller's route.
 // arguments is one line of valid JSON, or nil.
-func (g *Gateway) CallTool(ctx context.Context, c *Caller, name string, arguments wire.Raw) (wire.Object, error) {
-	return g.Do(ctx, c, Request{Method: wire.CallTool, Params: callParams(name, arguments)})
+func (g *Gateway) CallTool(ctx context.Context, caller *Caller, name string, arguments wire.Raw) (wire.Object, error) {
+	return g.Do(ctx, caller, Request{Method: wire.CallTool, Params: callParams(name, arguments)})
 }
 
 func callParams(name string, arguments wire.Raw) wire.Object {
 	if !wire.Present(arguments) {
-		arguments = nothing
+		arguments = emptyObject
 	}
 	return wire.Object{wire.Field("name", wire.Quote(name)), wire.Field("arguments", arguments)}
 }
@@ -55,155 +63,173 @@ func callParams(name string, arguments wire.Raw) wire.Object {
 // Do takes a request through every step, and returns a result in the caller's
 // era. An error is a *wire.Error, or is marked by package fault, or is the
 // cause with which ctx ended.
-func (g *Gateway) Do(ctx context.Context, c *Caller, r Request) (wire.Object, error) {
-	if err := g.activity.WaitForRoom(ctx); err != nil {
+func (g *Gateway) Do(ctx context.Context, caller *Caller, request Request) (wire.Object, error) {
+	if err := g.Activity.WaitForRoom(ctx); err != nil {
 		return nil, err
 	}
+	c := call{Request: request, gateway: g, caller: caller}
 	began := time.Now()
-	var t target
 	var span *telemetry.Span
 	if g.Traces() {
-		span = g.startSpan(&r)
+		span = g.startSpan(&c.Request)
 	}
-	result, err := g.do(ctx, c, r, &t)
-	if q, asks := errors.AsType[*question](err); asks {
-		result, err = g.ask(ctx, c, r, &t, q)
+
+	result, err := c.run(ctx)
+	if errors.Is(err, errNeedsApproval) {
+		result, err = c.runOnceApproved(ctx)
 	}
-	result, err = g.conceal(result, err)
-	g.record(ctx, c, r, &t, began, result, err)
+	result, err = hideSecrets(g.Secrets, result, err)
+
+	finished := c.finished(began, result, err)
+	if c.isWorthLogging(err) {
+		g.Activity.RecordRequest(ctx, finished)
+	}
 	if span != nil {
-		g.finishSpan(span, c, r, &t, result, err)
+		finished.FinishSpan(g.Tracer, span)
 	}
-	if c.Denied != nil && fault.KindOf(err) == fault.Forbidden {
-		c.Denied()
-	}
-	if _, failed := errors.AsType[*failure](err); failed && r.Method == wire.CallTool {
-		return wire.ErrorResult(err.Error()), nil
-	}
-	if err == nil && !c.Client.Modern {
-		result = wire.ForLegacy(result, t.entry != nil && t.entry.WrapsOutput())
-	}
-	return result, err
+	return c.answer(result, err)
 }
 
-func (g *Gateway) do(ctx context.Context, c *Caller, r Request, t *target) (wire.Object, error) {
-	for sends := 1; ; sends++ {
-		v := g.View(c)
-		var err error
-		if *t, err = g.resolve(v, r); err != nil {
+// run makes attempts until one has an outcome. It repeats only a request that
+// is known not to have left, as when its server was replaced just then.
+func (c *call) run(ctx context.Context) (wire.Object, error) {
+	for attempt := 1; ; attempt++ {
+		if err := c.resolve(); err != nil {
 			return nil, err
 		}
-		if err := v.screen(t, &r); err != nil {
+		if err := c.authorize(); err != nil {
 			return nil, err
 		}
-		if t.server.IsBuiltin() {
-			if r.Method == wire.Complete {
-				return noCompletions, nil
-			}
-			return v.roster.builtin.run(ctx, c, *t, r)
+		if c.target.server.IsBuiltin() {
+			return c.runBuiltin(ctx)
 		}
-		result, err := g.forward(ctx, v, t, r)
+		result, err := c.forward(ctx)
 		switch {
 		case err == nil:
-			return g.adapt(v, t, r, result), nil
+			return c.rewriteNames(result), nil
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
 		case !errors.Is(err, upstream.ErrNotSent):
 			return nil, err
-		case sends == maxSends:
-			return nil, unavailable(t.server, err)
-		}
-		if errors.Is(err, upstream.ErrStopped) {
-			g.reconciling.Lock()   // Wait for the server's successor.
-			g.reconciling.Unlock() //nolint:staticcheck // See above.
+		case attempt == maxAttempts:
+			return nil, unavailable(c.target.server, err)
 		}
 	}
 }
 
-// forward sends a request to the caller's instance of the target's server.
-func (g *Gateway) forward(ctx context.Context, v *View, t *target, r Request) (wire.Object, error) {
-	sl, state, err := v.connect(ctx, t.server)
+// forward sends the request to the caller's instance of the target's server.
+func (c *call) forward(ctx context.Context) (wire.Object, error) {
+	instance, err := c.view.connect(ctx, c.target.server)
 	if err != nil {
 		return nil, err
 	}
-	defer sl.release()
+	defer instance.Release()
+
 	// The connection that serves the call has the last word on what it offers.
-	if offer := sl.offerOf(state.Listing); offer != t.server.Offer {
-		current := *t.server
-		current.Offer, current.State = offer, catalog.Ready
-		if err := v.rebind(t, &current); err != nil {
+	if instance.offer != c.target.server.Offer {
+		current := *c.target.server
+		current.Offer = instance.offer
+		current.State = catalog.Ready
+		if err := c.view.lookUpEntry(&c.target, &current); err != nil {
 			return nil, err
 		}
-		if err := v.screen(t, &r); err != nil {
+		if err := c.authorize(); err != nil {
 			return nil, err
 		}
 	}
-	request := &upstream.Request{Method: r.Method, Params: t.rename(r), Client: &v.caller.Client, Header: r.Header}
-	if r.Method == wire.CallTool {
-		request.Tool = t.entry.Item
-		for _, mirror := range request.Tool.Mirrors {
-			if r.Header == nil {
-				break
-			} else if err := mirror.Check(r.Header, r.Params.Get("arguments")); err != nil {
-				return nil, err
-			}
+
+	request := &upstream.Request{Method: c.Method, Params: c.paramsForServer(), Client: &c.caller.Client, Header: c.Header}
+	if c.Method == wire.CallTool {
+		request.Tool = c.target.entry.Item
+		if err := c.checkParamHeaders(request.Tool); err != nil {
+			return nil, err
 		}
 	}
-	result, err := state.Conn.Call(ctx, request)
-	if refusal := sl.judgeCall(err); refusal != nil {
-		return nil, refusal
+	result, err := instance.conn.Call(ctx, request)
+	if refused := instance.NoteCall(err); refused {
+		return nil, unavailable(instance.DescribeRefusal(err), err)
 	}
+	if err != nil {
+		return c.explainFailure(err)
+	}
+	return result, nil
+}
+
+// checkParamHeaders makes sure that a request's Mcp-Param headers say the same as its arguments.
+func (c *call) checkParamHeaders(tool *upstream.Item) error {
+	if c.Header == nil {
+		return nil
+	}
+	for _, mirror := range tool.Mirrors {
+		if err := mirror.Check(c.Header, c.Params.Get("arguments")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// explainFailure turns a connection's error into what the caller should hear.
+func (c *call) explainFailure(err error) (wire.Object, error) {
+	answered, isAnswer := errors.AsType[*wire.Error](err)
 	switch {
-	case err == nil, errors.Is(err, upstream.ErrNotSent):
-		return result, err
+	case errors.Is(err, upstream.ErrNotSent):
+		return nil, err
 	case errors.As(err, new(*upstream.RefusedError)):
-		return nil, unavailable(t.server, err)
+		return nil, unavailable(c.target.server, err)
+	case !isAnswer:
+		return nil, &toolFailure{fault.Unavailable.Errorf(
+			"The server %q did not complete the call: %v. The call may have run; check its effect before repeating it.", c.target.server.Name, err)}
+	case c.Method == wire.Complete && answered.Code == wire.CodeMethodNotFound && c.caller.Route.isMerged():
+		return noCompletions, nil // It was another server that made the route advertise completions.
 	}
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		if r.Method == wire.Complete && refusal.Code == wire.CodeMethodNotFound && v.caller.Route.Server == "" {
-			return noCompletions, nil // Another server made the route advertise them.
-		}
-		return nil, refusal
-	}
-	return nil, &failure{fault.Unavailable.Errorf(
-		"The server %q did not complete the call: %v. The call may have run; check its effect before repeating it.", t.server.Name, err)}
+	return nil, answered
 }
 
 var noCompletions = wire.Object{wire.Field("completion", wire.Raw(`{"values":[]}`))}
 
-// connect returns the caller's instance of a server, leased and ready.
-func (v *View) connect(ctx context.Context, listed *catalog.Server) (*slot, *upstream.State, error) {
-	if err := v.caller.Require(auth.Use); err != nil {
-		return nil, nil, err
+// finished describes the call for the activity log and for its span.
+func (c *call) finished(began time.Time, result wire.Object, err error) activity.Request {
+	t := &c.target
+	finished := activity.Request{
+		By:         c.caller.Identity,
+		Began:      began,
+		Method:     c.Method,
+		Tool:       cmp.Or(t.name, t.calledAs),
+		ToolExists: c.Method == wire.CallTool && t.entry != nil,
+		Arguments:  c.Params.Get("arguments"),
+		Decision:   c.decision.Note,
+		Result:     result,
+		Err:        err,
 	}
-	s := v.running(listed)
-	if s.disabled {
-		return nil, nil, fault.Conflict.Errorf("the server %q is disabled", s.name)
+	if t.server != nil {
+		finished.Server = t.server.Name
 	}
-	if s.quarantined {
-		return nil, nil, forbid("The server %q is quarantined until an admin approves it.\n%s", s.name, listed.ReviewAction())
-	}
-	sl, err := s.lease(ctx, s.scopeOf(v.caller.scope()), v.caller.owner())
-	if err == nil {
-		var state *upstream.State
-		if state, err = sl.instance.Await(ctx); err == nil {
-			return sl, state, nil
-		}
-		sl.release()
-	}
-	if errors.Is(err, upstream.ErrStopped) {
-		return nil, nil, errReplaced
-	}
-	return nil, nil, unavailable(s.describe(v.caller.scope()), err)
+	return finished
 }
 
-// errReplaced says that a server was stopped before a request was sent to it.
-var errReplaced = fmt.Errorf("%w, so %w", upstream.ErrStopped, upstream.ErrNotSent)
+// isWorthLogging leaves out completions and polls of a task, which come with
+// every keystroke or second, and a call that was logged as the one it relayed to.
+func (c *call) isWorthLogging(err error) bool {
+	t := &c.target
+	isNoise := c.Method == wire.Complete || c.Method == wire.GetTask
+	namedNothing := t.server == nil && t.calledAs == ""
+	wasRelayed := err == nil && t.entry != nil && t.server.IsBuiltin() && c.view.cache.builtins.tools[t.name].Relays
+	return !isNoise && !namedNothing && !wasRelayed
+}
 
-func unavailable(s *catalog.Server, cause error) error {
-	next := s.Health().Action
-	if next != "" {
-		next = "\n" + next
+// answer puts the outcome into the form that the caller expects.
+func (c *call) answer(result wire.Object, err error) (wire.Object, error) {
+	if err == nil {
+		if !c.caller.Client.Modern {
+			result = wire.ForLegacy(result, c.target.entry != nil && c.target.entry.WrapsOutput())
+		}
+		return result, nil
 	}
-	return &failure{fault.Unavailable.Errorf("The server %q is not available, so the call did not run: %v%s", s.Name, cause, next)}
+	if c.caller.Denied != nil && fault.KindOf(err) == fault.Forbidden {
+		c.caller.Denied()
+	}
+	if _, isFailure := errors.AsType[*toolFailure](err); isFailure && c.Method == wire.CallTool {
+		return wire.ErrorResult(err.Error()), nil
+	}
+	return nil, err
 }

@@ -2,17 +2,14 @@ package gateway
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/fleet"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 
-// A Caller is who makes a call, and from where. Only Identity is required.
+// A Caller is who makes a request, and from where. Only Identity is required.
 type Caller struct {
 	*auth.Identity
 	Route Route
@@ -20,14 +17,15 @@ type Caller struct {
 	Project string
 	// MayClone says that the caller is trusted with all of Project's repository.
 	MayClone bool
-	// Session is the conversation that the call is part of, if there is one.
+	// Session is the conversation that the request is part of, if there is one.
 	Session *Session
-	// Client is how servers see, and reach, the caller during this call.
+	// Client is how servers see, and reach, the caller during this request.
 	Client upstream.Client
 	// Parked, if set, is told the id of an approval that a call waits for, and
-	// then "" if it is given.
+	// then "" if the approval is given.
 	Parked func(approvalID string)
-	// Denied, if set, is told of a call that was forbidden. A result does not show that.
+	// Denied, if set, is told of a call that was forbidden. The result alone
+	// does not tell that from any other failure.
 	Denied func()
 }
 
@@ -45,9 +43,12 @@ type Route struct {
 	Server string
 	// Profile is the one that the route names. It is in the caller's scope too.
 	Profile string
-	// Mode is how tools are listed; empty leaves that to their number.
+	// Mode is how tools are listed. If it is empty, their number decides.
 	Mode Mode
 }
+
+// isMerged reports whether the route joins several servers, and so prefixes their names.
+func (r Route) isMerged() bool { return r.Server == "" }
 
 // A Mode says how tools are listed. It never limits what can be called.
 type Mode string
@@ -59,95 +60,41 @@ const (
 )
 
 // A Session is a conversation with one client. Under "share": "session" it has
-// servers of its own, which reach it outside any call through Client.
+// instances of its own, which reach it outside any call through Client.
 type Session struct {
 	ID     string
 	Client upstream.Client
 }
 
-// scope returns the narrowest scope that the caller belongs to. Without a
-// session the token stands in for one, or each request would get a process.
-func (c *Caller) scope() scope {
-	sc := scope{user: c.UserID, project: c.Project, workspace: c.Scope.Workspace, session: cmp.Or(c.Scope.Chat, c.TokenID, c.UserName)}
+// scope says where the caller is. Without a session, the chat or the token
+// stands in for one, since otherwise each request would get a process.
+func (c *Caller) scope() fleet.Scope {
+	scope := fleet.Scope{User: c.UserID, Project: c.Project, Workspace: c.Scope.Workspace}
 	if c.Session != nil {
-		sc.session = c.Session.ID
+		scope.Session = c.Session.ID
+	} else {
+		scope.Session = cmp.Or(c.Scope.Chat, c.TokenID, c.UserName)
 	}
-	return sc
+	return scope
 }
 
-func (c *Caller) owner() *upstream.Client {
+// sessionClient returns how a server reaches the caller between calls, or nil if it cannot.
+func (c *Caller) sessionClient() *upstream.Client {
 	if c.Session == nil || c.Session.Client.Link == nil {
 		return nil
 	}
 	return &c.Session.Client
 }
 
-// permits is the one check of whether a caller may see and use a tool.
-func (v *View) permits(s *catalog.Server, tool *catalog.Entry) bool {
-	if s.IsBuiltin() && v.caller.IsAnonymous() {
-		return false
+// reportProgress sends a progress notification, if the request's _meta asked for them.
+func (c *Caller) reportProgress(meta wire.Object, amount wire.Raw, message string) {
+	token := meta.Get("progressToken")
+	if !wire.Present(token) || c.Client.Link == nil {
+		return
 	}
-	if !v.inProfiles(func(p config.Profile) bool { return policy.HasTool(p, s.Name, tool.Name) }) {
-		return false
-	}
-	for _, patterns := range v.caller.Scope.Tools {
-		if !slices.ContainsFunc(patterns, tool.Matches) && (v.caller.Route.Server == "" || !slices.Contains(patterns, tool.Name)) {
-			return false
-		}
-	}
-	return true
-}
-
-// reaches reports whether a caller may use what a server has beside tools. One
-// who is limited to some tools may, on the servers that those belong to.
-func (v *View) reaches(s *catalog.Server) bool {
-	if s.IsBuiltin() && v.caller.IsAnonymous() || !v.sees(s) {
-		return false
-	}
-	return len(v.caller.Scope.Tools) == 0 ||
-		slices.ContainsFunc(s.Offer.All(catalog.Tool), func(tool *catalog.Entry) bool { return v.permits(s, tool) })
-}
-
-// eachOwned calls f with every slot that belongs to a session.
-func (g *Gateway) eachOwned(session string, f func(*slot)) (found bool) {
-	r := g.roster.Load()
-	if !r.scoped.session {
-		return false
-	}
-	for _, s := range r.servers {
-		found = s.each(func(sc scope) bool { return sc.session == session }, f) || found
-	}
-	return found
-}
-
-// EndSession stops the servers that a session had to itself.
-func (g *Gateway) EndSession(session string) {
-	if g.eachOwned(session, func(sl *slot) { sl.server.stop(sl) }) {
-		g.invalidate()
-	}
-}
-
-// Notify passes a client's notification to the servers that it has to itself,
-// and one that MCP does not define to the server of its route.
-func (g *Gateway) Notify(c *Caller, method string, params wire.Object) {
-	forward := func(sl *slot) {
-		if sl.instance != nil {
-			if conn := sl.instance.State().Conn; conn != nil {
-				conn.Notify(method, params)
-			}
-		}
-	}
-	v := g.View(c)
-	switch s := v.running(v.snapshot.Server(c.Route.Server)); {
-	case method == wire.NotifyRootsChanged && c.Session != nil:
-		g.eachOwned(c.Session.ID, forward)
-	case method != wire.NotifyRootsChanged && s != nil && v.unrestricted():
-		s.each(func(sc scope) bool { return sc == s.scopeOf(c.scope()) }, forward)
-	}
-}
-
-// unrestricted reports whether a caller may send methods that Patchbay does
-// not know, and so cannot hold against a limit on tools.
-func (v *View) unrestricted() bool {
-	return v.caller.Can(auth.Use) && len(v.caller.Scope.Tools) == 0 && len(v.caller.Scope.Profiles) == 0
+	c.Client.Link.Notify(wire.NotifyProgress, wire.Object{
+		wire.Field("progressToken", token),
+		wire.Field("progress", amount),
+		wire.Field("message", wire.Quote(message)),
+	})
 }

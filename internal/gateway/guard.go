@@ -43,7 +43,7 @@ func (g *Gateway) Permit(by *auth.Identity, tool string) error {
 
 func (g *Gateway) permit(by *auth.Identity, tool string) (offered bool, err error) {
 	v := g.View(&Caller{Identity: by})
-	_, offered = v.roster.builtin.tools[tool]
+	_, offered = v.cache.builtins.tools[tool]
 	switch {
 	case offered && !v.Has(tool):
 		err = fault.Forbidden.Errorf("this token may not use %s", tool)

@@ -5,21 +5,26 @@ import (
 	"math"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 
 var (
-	yes     = wire.Raw("true")
-	nothing = wire.Raw("{}")
+	jsonTrue    = wire.Raw("true")
+	emptyObject = wire.Raw("{}")
 )
+
+// searchInstructionsRoom is how many bytes of servers' instructions the search
+// mode passes on. describe_tool has the rest.
+const searchInstructionsRoom = 8 << 10
 
 // Info returns the name under which the caller's route answers.
 func (v *View) Info() wire.Raw {
-	if s := v.snapshot.Server(v.caller.Route.Server); s != nil && s.Offer.Listing.Hello.Info != nil {
-		return s.Offer.Listing.Hello.Info
+	if server := v.snapshot.Server(v.caller.Route.Server); server != nil && server.Offer.Listing.Hello.Info != nil {
+		return server.Offer.Listing.Hello.Info
 	}
 	return upstream.Self()
 }
@@ -30,86 +35,107 @@ func (v *View) Instructions() string {
 	var sections []string
 	room := math.MaxInt
 	if v.mode() == ModeSearch {
-		sections, room = []string{searchInstructions(v.serversWithTools())}, searchInstructionsRoom
+		room = searchInstructionsRoom
+		sections = append(sections, "Tools are found with search_tools, and called through the tool that each hit names in call_with. "+
+			"Servers: "+textfile.Clip(strings.Join(v.searchableServers(), ", "), searchInstructionsRoom))
 	}
-	for _, s := range v.onRoute() {
-		switch text := s.Offer.Instructions; {
-		case text == "" || !v.reaches(s) || len(text) > room:
-		case v.caller.Route.Server != "":
-			return text
-		default:
-			room -= len(text)
-			sections = append(sections, fmt.Sprintf("## %s (tools named %[1]s__*)\n\n%s", s.Name, strings.TrimSpace(text)))
+	for _, server := range v.onRoute() {
+		text := server.Offer.Instructions
+		if text == "" || len(text) > room || !v.mayUseResources(server) {
+			continue
 		}
+		if !v.caller.Route.isMerged() {
+			return text
+		}
+		room -= len(text)
+		sections = append(sections, fmt.Sprintf("## %s (tools named %[1]s__*)\n\n%s", server.Name, strings.TrimSpace(text)))
 	}
 	return strings.Join(sections, "\n\n")
+}
+
+// capabilities is the object of that name in the answer to a client's greeting.
+type capabilities struct{ wire.Object }
+
+// declare sets one feature of a capability, as in "tools": {"listChanged": true}.
+func (c *capabilities) declare(name, feature string, value wire.Raw) {
+	c.Object = c.With(name, wire.Split(c.Get(name)).With(feature, value).Raw())
 }
 
 // Capabilities returns what the route can deliver to the caller. Lists can
 // always change, since a server can be restarted as a newer version.
 func (v *View) Capabilities() wire.Raw {
-	var caps wire.Object
-	if s := v.snapshot.Server(v.caller.Route.Server); s != nil {
-		caps = wire.Split(s.Offer.Listing.Hello.Capabilities).Without("tasks", "extensions")
-		if extensions := wire.Split(s.Offer.Capability("extensions")).Without(wire.TasksExtension); len(extensions) > 0 {
-			caps = caps.With("extensions", extensions.Raw())
+	var declared capabilities
+	if v.caller.Route.isMerged() {
+		declared.declare("tools", "listChanged", jsonTrue)
+	} else if server := v.snapshot.Server(v.caller.Route.Server); server != nil {
+		// On its own route a server speaks for itself, except about tasks.
+		declared.Object = wire.Split(server.Offer.Listing.Hello.Capabilities).Without("tasks", "extensions")
+		if extensions := wire.Split(server.Offer.Capability("extensions")).Without(wire.TasksExtension); len(extensions) > 0 {
+			declared.Object = declared.With("extensions", extensions.Raw())
 		}
-	}
-	declare := func(name, feature string, value wire.Raw) {
-		caps = caps.With(name, wire.Split(caps.Get(name)).With(feature, value).Raw())
-	}
-	if v.caller.Route.Server == "" {
-		declare("tools", "listChanged", yes)
 	}
 	for range v.Entries(catalog.Prompt) {
-		declare("prompts", "listChanged", yes)
+		declared.declare("prompts", "listChanged", jsonTrue)
 		break
 	}
-	for _, s := range v.onRoute() {
-		if s.IsBuiltin() || !v.reaches(s) {
-			continue
-		}
-		// A legacy session cannot be told later what a starting server has.
-		starting := s.Offer == catalog.Unknown && (s.State == catalog.Connecting || v.caller.Route.Server != "")
-		for _, list := range []string{"tools", "prompts", "resources"} {
-			if starting || s.Offer.Capability(list) != nil || list == "tools" && len(s.Offer.All(catalog.Tool)) > 0 {
-				declare(list, "listChanged", yes)
-			}
-		}
-		if wire.IsTrue(s.Offer.Capability("resources", "subscribe")) {
-			declare("resources", "subscribe", yes)
-		}
-		for _, name := range []string{"logging", "completions"} {
-			if s.Offer.Capability(name) != nil {
-				caps = caps.WithDefault(name, nothing)
-			}
-		}
-		// Tasks are handed to a client only by a server of its own era.
-		switch modern := s.Offer.Listing.Hello.Version == wire.Modern; {
-		case modern != v.caller.Client.Modern:
-		case modern && s.Offer.Capability("extensions", wire.TasksExtension) != nil:
-			declare("extensions", wire.TasksExtension, nothing)
-		case !modern && s.Offer.Capability("tasks") != nil:
-			declare("tasks", "list", nothing)
-			for _, feature := range wire.Split(s.Offer.Capability("tasks")) {
-				declare("tasks", feature.Name(), feature.Value)
-			}
+	for _, server := range v.onRoute() {
+		if !server.IsBuiltin() && v.mayUseResources(server) {
+			v.declareFeatures(&declared, server)
+			v.declareTasks(&declared, server)
 		}
 	}
-	return caps.Raw()
+	return declared.Raw()
+}
+
+// declareFeatures adds a server's lists, subscriptions, logging and completions.
+func (v *View) declareFeatures(declared *capabilities, server *catalog.Server) {
+	offer := server.Offer
+	// A legacy session cannot be told later what a starting server turns out to have.
+	isStarting := offer == catalog.Unknown && (server.State == catalog.Connecting || !v.caller.Route.isMerged())
+	for _, list := range []string{"tools", "prompts", "resources"} {
+		hasUndeclaredTools := list == "tools" && len(offer.All(catalog.Tool)) > 0
+		if isStarting || offer.Capability(list) != nil || hasUndeclaredTools {
+			declared.declare(list, "listChanged", jsonTrue)
+		}
+	}
+	if wire.IsTrue(offer.Capability("resources", "subscribe")) {
+		declared.declare("resources", "subscribe", jsonTrue)
+	}
+	for _, name := range []string{"logging", "completions"} {
+		if offer.Capability(name) != nil {
+			declared.Object = declared.WithDefault(name, emptyObject)
+		}
+	}
+}
+
+// declareTasks adds a server's tasks, which it hands only to a client of its own era.
+func (v *View) declareTasks(declared *capabilities, server *catalog.Server) {
+	offer := server.Offer
+	isModern := offer.Listing.Hello.Version == wire.Modern
+	switch {
+	case isModern != v.caller.Client.Modern:
+	case isModern && offer.Capability("extensions", wire.TasksExtension) != nil:
+		declared.declare("extensions", wire.TasksExtension, emptyObject)
+	case !isModern && offer.Capability("tasks") != nil:
+		declared.declare("tasks", "list", emptyObject)
+		for _, feature := range wire.Split(offer.Capability("tasks")) {
+			declared.declare("tasks", feature.Name(), feature.Value)
+		}
+	}
 }
 
 // NoteClient remembers that a caller's MCP client has connected.
-func (g *Gateway) NoteClient(c *Caller) {
-	_, known := g.clients.get(c.UserID)
-	g.clients.put(c.UserID, clipName(strings.Clone(wire.String(wire.Get(c.Client.Info, "name")))))
-	if !known {
-		g.changed.Broadcast()
+func (g *Gateway) NoteClient(caller *Caller) {
+	name := strings.Clone(wire.String(wire.Get(caller.Client.Info, "name")))
+	_, hadClient := g.clients.get(caller.UserID)
+	g.clients.put(caller.UserID, activity.ClipName(name))
+	if !hadClient {
+		g.Changed().Broadcast()
 	}
 }
 
 // LatestClient returns the name, if it gave one, of the user's MCP client that
 // last connected to this replica.
-func (g *Gateway) LatestClient(by *auth.Identity) (name string, connected bool) {
-	return g.clients.get(by.UserID)
+func (g *Gateway) LatestClient(userID string) (name string, connected bool) {
+	return g.clients.get(userID)
 }

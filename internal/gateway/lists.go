@@ -2,82 +2,109 @@ package gateway
 
 import (
 	"hash/maphash"
-	"sync"
+	"iter"
+	"slices"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
-// maxKeptLists bounds the encoded lists that are kept between two changes.
-const maxKeptLists = 16
+// mode returns how the caller's tools are listed: as the route says, or else as
+// their narrowest profile does, or else by the number of tools.
+func (v *View) mode() Mode {
+	route := v.caller.Route
+	switch {
+	case !route.isMerged():
+		return ModeAll
+	case route.Mode != "":
+		return route.Mode
+	}
+	for _, name := range slices.Backward(v.caller.Scope.Profiles) {
+		if mode := Mode(v.roster.Config.Profiles[name].Mode); mode != "" {
+			return mode
+		}
+	}
+	tools := 0
+	for range v.Entries(catalog.Tool) {
+		tools++
+		if tools > v.roster.Config.Limits.ListedTools {
+			return ModeSearch
+		}
+	}
+	return ModeAll
+}
 
-// A listKey is all that a list depends on, for a caller without limits.
+// listed yields what the caller's route lists of one kind.
+func (v *View) listed(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.Entry] {
+	if kind != catalog.Tool || v.mode() == ModeAll {
+		return v.Entries(kind)
+	}
+	return func(yield func(*catalog.Server, *catalog.Entry) bool) {
+		builtin := v.snapshot.Builtin()
+		for _, tool := range builtin.Offer.All(catalog.Tool) {
+			if isFinder(builtin, tool) && !yield(builtin, tool) {
+				return
+			}
+		}
+	}
+}
+
+// A listKey is all that a list depends on.
 type listKey struct {
-	snapshot          *catalog.Snapshot
-	route             Route
-	kind              catalog.Kind
-	modern, anonymous bool
+	snapshot *catalog.Snapshot
+	audience access.Audience
+	route    Route
+	kind     catalog.Kind
+	modern   bool
 }
 
-// A memo keeps what has been computed from the snapshots of one cache.
-type memo[V any] struct {
-	mu     sync.Mutex
-	values map[listKey]V
-}
-
-// of returns what compute gives for a list, computing it only once if every
-// caller like this one gets the same. At most limit values are kept.
-func (m *memo[V]) of(v *View, kind catalog.Kind, limit int, compute func() V) V {
-	if c := v.caller; len(c.Scope.Tools) > 0 || len(c.Scope.Profiles) > 0 || v.roster.rules != nil {
+// perList returns what compute gives for one of the view's lists, and keeps it
+// for other callers who would get the same.
+func perList[V any](v *View, kept *boundedMap[listKey, V], limit int, kind catalog.Kind, compute func() V) V {
+	audience, isShared := v.roster.Policy.AudienceOf(v.caller.Identity)
+	if !isShared {
 		return compute()
 	}
-	key := listKey{v.snapshot, v.caller.Route, kind, v.caller.Client.Modern, v.caller.IsAnonymous()}
-	m.mu.Lock()
-	value, kept := m.values[key]
-	m.mu.Unlock()
-	if kept {
-		return value
-	}
-	value = compute()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.values == nil || len(m.values) >= limit {
-		m.values = map[listKey]V{}
-	}
-	m.values[key] = value
-	return value
+	key := listKey{snapshot: v.snapshot, audience: audience, route: v.caller.Route, kind: kind, modern: v.caller.Client.Modern}
+	return kept.getOrCompute(key, limit, compute)
 }
 
 // List returns the array of definitions that the caller's route lists. It is
-// shared, and must not be changed.
+// shared between callers, and must not be changed.
 func (v *View) List(kind catalog.Kind) wire.Raw {
-	return v.cache.lists.of(v, kind, maxKeptLists, func() wire.Raw {
-		size, listed := 2, v.listed(kind)
-		for s, e := range listed {
-			size += len(e.Raw) + len(s.Name) + 16
+	return perList(v, &v.cache.lists, maxLists, kind, func() wire.Raw {
+		const roomForPrefix = 16
+		listed := v.listed(kind)
+		size := len("[]")
+		for server, entry := range listed {
+			size += len(entry.Raw) + len(server.Name) + roomForPrefix
 		}
 		list := append(make(wire.Raw, 0, size), '[')
-		for s, e := range listed {
+		for server, entry := range listed {
 			if len(list) > 1 {
 				list = append(list, ',')
 			}
-			list = e.Append(list, v.Name(kind, s, e), v.caller.Client.Modern)
+			list = entry.Append(list, v.Name(kind, server, entry), v.caller.Client.Modern)
 		}
 		return append(list, ']')
 	})
 }
 
-// Digest changes when the caller's lists of these kinds do.
+var digestSeed = maphash.MakeSeed()
+
+// Digest returns a number that changes when the caller's lists of these kinds do.
 func (v *View) Digest(kinds ...catalog.Kind) (sum uint64) {
 	for _, kind := range kinds {
-		sum += v.cache.digests.of(v, kind, maxSnapshots, func() (digest uint64) {
-			for s, e := range v.listed(kind) {
-				digest = digest*1099511628211 + e.Digest ^ maphash.String(digestSeed, s.Name)
+		sum += perList(v, &v.cache.digests, maxSnapshots, kind, func() uint64 {
+			var hash maphash.Hash
+			hash.SetSeed(digestSeed)
+			for server, entry := range v.listed(kind) {
+				maphash.WriteComparable(&hash, server.Name)
+				maphash.WriteComparable(&hash, entry.Digest)
 			}
-			return digest
+			return hash.Sum64()
 		})
 	}
 	return sum
 }
-
-var digestSeed = maphash.MakeSeed()

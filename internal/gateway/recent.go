@@ -5,48 +5,54 @@ import (
 	"sync"
 )
 
-// generationSize is how many entries a recent is sure to keep.
+// generationSize is how many of the latest entries a recentMap is sure to keep.
 const generationSize = 16_384
 
-// A recent is a map that forgets what has not been used for a long while.
-type recent[K comparable, V any] struct {
+// A recentMap forgets what has not been used for a long while. It has two
+// generations: when the young one is full, it becomes the old one, and the
+// former old one is dropped. Its zero value is ready to use.
+type recentMap[K comparable, V any] struct {
 	mu         sync.Mutex
 	young, old map[K]V
 }
 
-// An ownedKey is a name that means something only to one user.
-type ownedKey struct{ user, name string }
+// An ownedName is a name that means something only to one owner.
+type ownedName struct{ owner, name string }
 
-func (r *recent[K, V]) get(key K) (V, bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	value, ok := r.young[key]
-	if !ok {
-		if value, ok = r.old[key]; ok {
-			r.set(key, value)
-		}
+func (m *recentMap[K, V]) get(key K) (V, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if value, found := m.young[key]; found {
+		return value, true
 	}
-	return value, ok
-}
-
-func (r *recent[K, V]) put(key K, value V) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.set(key, value)
-}
-
-func (r *recent[K, V]) set(key K, value V) {
-	if r.young == nil || len(r.young) >= generationSize {
-		r.young, r.old = map[K]V{}, r.young
+	value, found := m.old[key]
+	if found {
+		m.putYoung(key, value)
 	}
-	r.young[key] = value
+	return value, found
 }
 
-func (r *recent[K, V]) all() map[K]V {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (m *recentMap[K, V]) put(key K, value V) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.putYoung(key, value)
+}
+
+// putYoung stores a value. The caller holds m.mu.
+func (m *recentMap[K, V]) putYoung(key K, value V) {
+	if m.young == nil || len(m.young) >= generationSize {
+		m.old = m.young
+		m.young = map[K]V{}
+	}
+	m.young[key] = value
+}
+
+// all returns a copy of the entries.
+func (m *recentMap[K, V]) all() map[K]V {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	all := map[K]V{}
-	maps.Copy(all, r.old)
-	maps.Copy(all, r.young)
+	maps.Copy(all, m.old)
+	maps.Copy(all, m.young)
 	return all
 }

@@ -1,9 +1,10 @@
 package gateway
 
 import (
-	"cmp"
+	"slices"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/spell"
 	"github.com/patchbay/patchbay/internal/base/wire"
@@ -14,127 +15,166 @@ import (
 type target struct {
 	server *catalog.Server
 	kind   catalog.Kind
-	// asked is the caller's name for it, and name the server's own.
-	asked, name string
-	// entry is nil for what need not be listed, and for a tool or prompt of a
-	// server whose listing is not known until it has connected.
+	// calledAs is the caller's name for it, and name is the server's own.
+	calledAs, name string
+	// nameMember is the member of the params that holds the name, if any does.
+	nameMember string
+	// entry is nil for what need not be listed, such as a resource. It is also
+	// nil for a tool or a prompt of a server that has not been listed yet.
 	entry *catalog.Entry
-	// member is where the name stands in the params, if anywhere.
-	member string
-	// decision is what the rules made of the call, if any matched.
-	decision string
 }
 
-func (g *Gateway) resolve(v *View, r Request) (target, error) {
-	params := r.Params
-	if r.Method == wire.Complete {
-		params = wire.Split(params.Get("ref"))
-	}
-	switch r.Method {
+// toolID tells a tool from any other, even from one that later takes its name.
+func (t *target) toolID() string { return t.server.ID + t.entry.Path }
+
+// resolve takes a fresh view, and finds the request's target in it.
+func (c *call) resolve() (err error) {
+	v := c.gateway.View(c.caller)
+	c.view = v
+	c.decision = access.Decision{}
+	switch c.Method {
 	case wire.CallTool:
-		return v.resolveName(catalog.Tool, params)
+		c.target, err = v.resolveName(catalog.Tool, wire.String(c.Params.Get("name")))
 	case wire.GetPrompt:
-		return v.resolveName(catalog.Prompt, params)
-	case wire.Complete:
-		if wire.String(params.Get("type")) == "ref/prompt" {
-			return v.resolveName(catalog.Prompt, params)
-		}
-		fallthrough
+		c.target, err = v.resolveName(catalog.Prompt, wire.String(c.Params.Get("name")))
 	case wire.ReadResource:
-		return g.resolveURI(v, wire.String(params.Get("uri")))
+		c.target, err = v.resolveURI(wire.String(c.Params.Get("uri")))
+	case wire.Complete:
+		c.target, err = v.resolveReference(wire.Split(c.Params.Get("ref")))
 	case wire.GetTask, wire.TaskResult, wire.UpdateTask, wire.CancelTask:
-		return g.resolveTask(v, wire.String(params.Get("taskId")))
+		c.target, err = v.resolveTask(wire.String(c.Params.Get("taskId")))
+	default:
+		c.target, err = v.resolveUnknownMethod(c.Method)
 	}
-	s := v.snapshot.Server(v.caller.Route.Server)
-	// A lax server would act on a notification that has an id, and so cancel
-	// another caller's call.
-	if s == nil || !v.unrestricted() || strings.HasPrefix(r.Method, "notifications/") {
-		return target{}, wire.Errorf(wire.CodeMethodNotFound, "method not found: %.100s", r.Method)
-	}
-	return target{server: s, kind: catalog.Resource}, nil
+	return err
 }
 
-func (v *View) resolveName(kind catalog.Kind, params wire.Object) (target, error) {
-	t := target{kind: kind, asked: wire.String(params.Get("name")), member: "name"}
-	if t.asked == "" {
+// resolveReference finds the prompt or the resource template that a completion is for.
+func (v *View) resolveReference(ref wire.Object) (target, error) {
+	if wire.String(ref.Get("type")) == "ref/prompt" {
+		return v.resolveName(catalog.Prompt, wire.String(ref.Get("name")))
+	}
+	return v.resolveURI(wire.String(ref.Get("uri")))
+}
+
+// resolveUnknownMethod lets a method that MCP does not define through on the
+// route of a single server.
+func (v *View) resolveUnknownMethod(method string) (target, error) {
+	server := v.snapshot.Server(v.caller.Route.Server)
+	// A lax server would act on a notification that has an id, and so could be
+	// made to cancel another caller's call.
+	if server == nil || !v.maySendUnknownMethods() || strings.HasPrefix(method, "notifications/") {
+		return target{}, wire.Errorf(wire.CodeMethodNotFound, "method not found: %.100s", method)
+	}
+	return target{server: server, kind: catalog.Resource}, nil
+}
+
+// resolveName finds a tool or a prompt by the name that it has on the caller's route.
+func (v *View) resolveName(kind catalog.Kind, name string) (target, error) {
+	t := target{kind: kind, calledAs: name, nameMember: "name"}
+	if name == "" {
 		return t, fault.Invalid.Errorf("params.name must be the name of a %s", kind)
 	}
-	s := v.snapshot.Server(v.caller.Route.Server)
-	if v.caller.Route.Server == "" {
-		s, _ = v.snapshot.Find(kind, t.asked)
+	server := v.snapshot.Server(v.caller.Route.Server)
+	if v.caller.Route.isMerged() {
+		server, _ = v.snapshot.Find(kind, name)
 	}
-	if s == nil {
-		return t, v.unknown(kind, t.asked)
+	if server == nil {
+		return t, v.unknownName(kind, name)
 	}
-	err := v.rebind(&t, s)
+	err := v.lookUpEntry(&t, server)
 	return t, err
 }
 
-// rebind looks a tool or prompt up in a server's offer, and authorizes it.
-func (v *View) rebind(t *target, s *catalog.Server) error {
-	t.server = s
-	if t.kind > catalog.Prompt {
+// lookUpEntry points a target at a server. For a tool or a prompt it also finds
+// the entry in that server's offer, and refuses one that the caller may not use.
+func (v *View) lookUpEntry(t *target, server *catalog.Server) error {
+	t.server = server
+	if t.kind != catalog.Tool && t.kind != catalog.Prompt {
 		return nil
 	}
-	if t.entry = s.Offer.Exposed(t.kind, t.asked); v.caller.Route.Server != "" {
-		t.entry = s.Offer.Get(t.kind, t.asked)
+	if v.caller.Route.isMerged() {
+		t.entry = server.Offer.Exposed(t.kind, t.calledAs)
+	} else {
+		t.entry = server.Offer.Get(t.kind, t.calledAs)
+	}
+	if !server.IsBuiltin() {
+		if err := v.checkInProfile(server); err != nil {
+			return err
+		}
 	}
 	switch {
-	case !s.IsBuiltin() && !v.sees(s):
-		return outsideProfile(s)
-	case t.entry == nil && s.Offer == catalog.Unknown:
+	case t.entry == nil && server.Offer == catalog.Unknown:
 		return nil
 	case t.entry == nil:
-		return cmp.Or(v.heldError(t.kind, s, t.asked), v.unknown(t.kind, t.asked))
+		return v.missingEntry(t.kind, server, t.calledAs)
 	}
-	if t.name = t.entry.Name; !v.allows(t.kind, s, t.entry) {
-		return fault.Forbidden.Errorf("the %s %q is not allowed for this caller", t.kind, t.asked)
+	t.name = t.entry.Name
+	if !v.mayUseEntry(t.kind, server, t.entry) {
+		return fault.Forbidden.Errorf("the %s %q is not allowed for this caller", t.kind, t.calledAs)
 	}
 	return nil
 }
 
 // Find returns the tool that the caller's route has under a name.
 func (v *View) Find(name string) (*catalog.Server, *catalog.Entry, error) {
-	t, err := v.resolveName(catalog.Tool, wire.Object{wire.Field("name", wire.Quote(name))})
-	if err == nil && t.entry == nil {
+	t, err := v.resolveName(catalog.Tool, name)
+	switch {
+	case err != nil:
+	case t.entry == nil:
 		health := t.server.Health()
 		err = fault.NotFound.Errorf("the tools of %q are not known. %s\n%s", t.server.Name, health.Summary, health.Action)
-	} else if err == nil && !isFinder(t.server, t.entry) && !v.shows(t.server, t.entry) {
+	case !isFinder(t.server, t.entry) && !v.isListed(t.server, t.entry):
 		err = fault.Forbidden.Errorf("a rule denies this caller every call to %q", name)
 	}
 	return t.server, t.entry, err
 }
 
-func (v *View) unknown(kind catalog.Kind, name string) error {
-	for s, e := range v.Entries(kind) {
-		if e.Name == name || e.Path == name {
-			return fault.NotFound.Errorf("unknown %s %.200q; did you mean %q?", kind, name, v.Name(kind, s, e))
+// missingEntry explains a name that a server's offer lacks: it is held, or unknown.
+func (v *View) missingEntry(kind catalog.Kind, server *catalog.Server, name string) error {
+	for _, hold := range server.Offer.Held {
+		heldName := hold.Name
+		if v.caller.Route.isMerged() {
+			heldName = hold.Label(server.Name)
+		}
+		if hold.Kind == kind.String() && heldName == name {
+			return forbidden("The %s %q is held (%s) until an admin approves it, so the call did not run.\n%s", kind, name, hold.Reason, server.ReviewAction())
 		}
 	}
-	return fault.NotFound.Errorf("unknown %s %.200q%s", kind, name, spell.Hint(name, func(yield func(string) bool) {
-		for s, e := range v.Entries(kind) {
-			if !yield(v.Name(kind, s, e)) {
-				return
-			}
-		}
-	}))
+	return v.unknownName(kind, name)
 }
 
-// rename returns a request's params with the server's own name in them.
-func (t *target) rename(r Request) wire.Object {
+// unknownName suggests the name that the caller may have meant.
+func (v *View) unknownName(kind catalog.Kind, name string) error {
+	var known []string
+	for server, entry := range v.Entries(kind) {
+		if entry.Name == name || entry.Path == name {
+			return fault.NotFound.Errorf("unknown %s %.200q; did you mean %q?", kind, name, v.Name(kind, server, entry))
+		}
+		known = append(known, v.Name(kind, server, entry))
+	}
+	return fault.NotFound.Errorf("unknown %s %.200q%s", kind, name, spell.Hint(name, slices.Values(known)))
+}
+
+// paramsForServer returns the request's params with the server's own name in them.
+func (c *call) paramsForServer() wire.Object {
+	t := &c.target
 	switch {
-	case t.name == t.asked:
-		return r.Params
-	case r.Method == wire.Complete:
-		return r.Params.With("ref", wire.Split(r.Params.Get("ref")).With(t.member, wire.Quote(t.name)).Raw())
+	case t.name == t.calledAs:
+		return c.Params
+	case c.Method == wire.Complete:
+		ref := wire.Split(c.Params.Get("ref")).With(t.nameMember, wire.Quote(t.name))
+		return c.Params.With("ref", ref.Raw())
 	}
-	return r.Params.With(t.member, wire.Quote(t.name))
+	return c.Params.With(t.nameMember, wire.Quote(t.name))
 }
 
-// adapt rewrites the names in a result that would not lead back to its server.
-func (g *Gateway) adapt(v *View, t *target, r Request, result wire.Object) wire.Object {
-	if result = g.adaptTask(v, t, result); v.caller.Route.Server != "" {
-		return result
+// rewriteNames changes the task ids and URIs in a result that would not lead
+// back to the server that gave them.
+func (c *call) rewriteNames(result wire.Object) wire.Object {
+	result = c.view.rewriteTask(&c.target, result)
+	if c.caller.Route.isMerged() {
+		result = c.view.rewriteLinks(&c.target, c.Method, result)
 	}
-	return g.adaptLinks(v, t, r.Method, result)
+	return result
 }

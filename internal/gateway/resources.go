@@ -2,183 +2,134 @@ package gateway
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"slices"
-	"time"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
-// maxLinkLen bounds the URIs that are remembered. Longer ones carry their data.
-const maxLinkLen = 2048
+// maxLinkLength bounds the URIs that are remembered. Longer ones carry their own data.
+const maxLinkLength = 2048
 
-func (g *Gateway) resolveURI(v *View, uri string) (target, error) {
-	t := target{kind: catalog.Resource, asked: uri, name: uri, member: "uri"}
+// resolveURI finds the server that a resource belongs to.
+func (v *View) resolveURI(uri string) (target, error) {
+	t := target{kind: catalog.Resource, calledAs: uri, name: uri, nameMember: "uri"}
 	if uri == "" {
 		return t, fault.Invalid.Errorf("params.uri must be the URI of a resource")
 	}
-	if name, own, qualified := catalog.Unqualify(uri); v.caller.Route.Server != "" {
+	serverName, ownURI, isQualified := catalog.Unqualify(uri)
+	switch {
+	case !v.caller.Route.isMerged():
 		t.server = v.snapshot.Server(v.caller.Route.Server)
-	} else if qualified {
-		t.server, t.name = v.snapshot.Server(name), own
-	} else if t.server = g.claimant(v, uri); t.server == nil {
-		// With one candidate there is no doubt, and nobody else learns the URI.
-		if candidates := v.reachable(v.snapshot.Candidates(uri)); len(candidates) == 1 {
-			t.server = candidates[0]
+	case isQualified:
+		t.server = v.snapshot.Server(serverName)
+		t.name = ownURI
+	default:
+		t.server = v.serverOfURI(uri)
+		if t.server == nil {
+			t.server = v.onlyCandidate(uri)
 		}
 	}
-	if t.server == nil || !v.reaches(t.server) {
-		return t, &wire.Error{Code: wire.CodeResourceNotFound, Message: "resource not found",
-			Data: wire.Object{wire.Field("uri", wire.Quote(uri))}.Raw()}
+	if t.server == nil || !v.mayUseResources(t.server) {
+		data := wire.Object{wire.Field("uri", wire.Quote(uri))}
+		return t, &wire.Error{Code: wire.CodeResourceNotFound, Message: "resource not found", Data: data.Raw()}
 	}
 	return t, nil
 }
 
-func (v *View) reachable(servers []*catalog.Server) []*catalog.Server {
-	return slices.DeleteFunc(slices.Clone(servers), func(s *catalog.Server) bool { return !v.reaches(s) })
-}
-
-// claimant returns the server that a bare URI is known to belong to, or nil.
-func (g *Gateway) claimant(v *View, uri string) *catalog.Server {
-	if claimants := v.reachable(v.snapshot.Claimants(uri)); len(claimants) > 0 {
-		return claimants[0]
+// serverOfURI returns the server that a bare URI is known to belong to, or nil.
+// That is one that lists it, or else the one that gave the caller a link to it.
+func (v *View) serverOfURI(uri string) *catalog.Server {
+	if servers := v.withUsableResources(v.snapshot.ServersOfURI(uri)); len(servers) > 0 {
+		return servers[0]
 	}
-	name, _ := g.links.get(ownedKey{v.caller.UserID, uri})
+	name, _ := v.gateway.links.get(ownedName{owner: v.caller.UserID, name: uri})
 	return v.snapshot.Server(name)
 }
 
-// exposeLink returns a URI under which a server's link can be read.
-func (g *Gateway) exposeLink(v *View, s *catalog.Server, uri string) string {
-	claimant := g.claimant(v, uri)
-	if claimant != nil && (claimant.Name != s.Name || len(v.snapshot.Claimants(uri)) > 1) {
-		return catalog.Qualify(s.Name, uri)
+// onlyCandidate returns the one server that could know a URI, or nil. Among
+// several it does not guess, since the wrong one would learn the URI.
+func (v *View) onlyCandidate(uri string) *catalog.Server {
+	if candidates := v.withUsableResources(v.snapshot.Candidates(uri)); len(candidates) == 1 {
+		return candidates[0]
 	}
-	if claimant == nil && len(uri) <= maxLinkLen {
-		g.links.put(ownedKey{v.caller.UserID, uri}, s.Name)
-	}
-	return v.snapshot.ExposedURI(s, uri)
+	return nil
 }
 
-// adaptLinks makes the URIs in a result readable on a merged route.
-func (g *Gateway) adaptLinks(v *View, t *target, method string, result wire.Object) wire.Object {
-	expose := func(holder wire.Raw) wire.Raw {
+func (v *View) withUsableResources(servers []*catalog.Server) []*catalog.Server {
+	return slices.DeleteFunc(slices.Clone(servers), func(s *catalog.Server) bool { return !v.mayUseResources(s) })
+}
+
+// exposeLink returns a URI under which the caller can read a link that a server gave.
+func (v *View) exposeLink(server *catalog.Server, uri string) string {
+	known := v.serverOfURI(uri)
+	isAmbiguous := known != nil && (known.Name != server.Name || len(v.snapshot.ServersOfURI(uri)) > 1)
+	if isAmbiguous {
+		return catalog.Qualify(server.Name, uri)
+	}
+	if known == nil && len(uri) <= maxLinkLength {
+		v.gateway.links.put(ownedName{owner: v.caller.UserID, name: uri}, server.Name)
+	}
+	return v.snapshot.ExposedURI(server, uri)
+}
+
+// rewriteLinks makes the URIs in a result readable on a merged route.
+func (v *View) rewriteLinks(t *target, method string, result wire.Object) wire.Object {
+	// rewriteURI edits an object that has the member "uri".
+	rewriteURI := func(holder wire.Raw) wire.Raw {
 		uri := wire.String(wire.Get(holder, "uri"))
-		exposed := t.asked
+		exposed := t.calledAs
 		if method != wire.ReadResource || uri != t.name {
-			exposed = g.exposeLink(v, t.server, uri)
+			exposed = v.exposeLink(t.server, uri)
 		}
 		if uri == "" || exposed == uri {
 			return holder
 		}
 		return wire.Split(holder).With("uri", wire.Quote(exposed)).Raw()
 	}
-	block := func(block wire.Raw) wire.Raw {
+	rewriteBlock := func(block wire.Raw) wire.Raw {
 		switch wire.String(wire.Get(block, "type")) {
 		case "resource_link":
-			return expose(block)
+			return rewriteURI(block)
 		case "resource":
-			return editMember(block, "resource", expose)
+			return editMember(block, "resource", rewriteURI)
 		}
 		return block
 	}
-	switch method {
-	case wire.ReadResource:
-		return editElements(result, "contents", expose)
-	case wire.GetPrompt:
-		return editElements(result, "messages", func(message wire.Raw) wire.Raw { return editMember(message, "content", block) })
+	switch {
+	case method == wire.ReadResource:
+		return editElements(result, "contents", rewriteURI)
+	case method == wire.GetPrompt:
+		return editElements(result, "messages", func(message wire.Raw) wire.Raw { return editMember(message, "content", rewriteBlock) })
+	case bytes.Contains(result.Get("content"), []byte(`"uri"`)): // This spares most results from being taken apart.
+		return editElements(result, "content", rewriteBlock)
 	}
-	if !bytes.Contains(result.Get("content"), []byte(`"uri"`)) {
-		return result
-	}
-	return editElements(result, "content", block)
+	return result
 }
 
-// editMember and editElements leave the bytes alone where edit changes nothing.
-
+// editMember applies edit to one member of an object. Like editElements, it
+// returns the same bytes if edit changes nothing. An edit here only ever adds a
+// prefix, so a change shows in the length.
 func editMember(object wire.Raw, name string, edit func(wire.Raw) wire.Raw) wire.Raw {
 	value := wire.Get(object, name)
-	if edited := edit(value); len(edited) != len(value) {
-		return wire.Split(object).With(name, edited).Raw()
+	edited := edit(value)
+	if len(edited) == len(value) {
+		return object
 	}
-	return object
+	return wire.Split(object).With(name, edited).Raw()
 }
 
-func editElements(o wire.Object, name string, edit func(wire.Raw) wire.Raw) wire.Object {
-	elements, changed := slices.Collect(wire.Elements(o.Get(name))), false
+// editElements applies edit to each element of the array in one member of an object.
+func editElements(object wire.Object, name string, edit func(wire.Raw) wire.Raw) wire.Object {
+	elements := slices.Collect(wire.Elements(object.Get(name)))
+	changed := false
 	for i, element := range elements {
 		elements[i] = edit(element)
 		changed = changed || len(elements[i]) != len(element)
 	}
 	if !changed {
-		return o
+		return object
 	}
-	return o.With(name, wire.Array(elements...))
-}
-
-// Subscribe calls updated, which must not block, with the params of each update
-// to a resource until ctx ends. It subscribes again after a reconnect, and
-// then reports an update, since one may have been missed.
-func (g *Gateway) Subscribe(ctx context.Context, c *Caller, uri string, updated func(wire.Object)) error {
-	held, err := g.subscribe(ctx, c, uri, updated)
-	if err != nil {
-		return err
-	}
-	g.wg.Go(func() {
-		for held(); wake.Sleep(ctx, 100*time.Millisecond); {
-			if held, err = g.subscribe(ctx, c, uri, updated); err == nil {
-				updated(wire.Object{wire.Field("uri", wire.Quote(uri))})
-				held()
-			} else {
-				wake.Sleep(ctx, time.Second)
-			}
-		}
-	})
-	return nil
-}
-
-// subscribe subscribes on one connection. held returns when that is over.
-func (g *Gateway) subscribe(ctx context.Context, c *Caller, uri string, updated func(wire.Object)) (held func(), err error) {
-	// A client that comes back with the daemon may be ahead of the server.
-	var v *View
-	var t target
-	starting, cancel := context.WithTimeout(ctx, discoveryWait)
-	defer cancel()
-	for range g.changed.Changes(starting, 0) {
-		settled := g.Settled()
-		v = g.View(c)
-		if t, err = g.resolveURI(v, uri); err == nil || settled {
-			break
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	sl, state, err := v.connect(ctx, t.server)
-	if err != nil {
-		return nil, err
-	}
-	stop, err := state.Conn.Subscribe(ctx, t.name, func(params wire.Object) {
-		if t.name != t.asked {
-			params = params.With("uri", wire.Quote(catalog.Qualify(t.server.Name, wire.String(params.Get("uri")))))
-		}
-		updated(params)
-	})
-	if err != nil {
-		if sl.release(); !errors.As(err, new(*wire.Error)) {
-			err = unavailable(t.server, err)
-		}
-		return nil, err
-	}
-	return func() {
-		defer sl.release()
-		defer stop()
-		select {
-		case <-ctx.Done():
-		case <-state.Conn.Done():
-		}
-	}, nil
+	return object.With(name, wire.Array(elements...))
 }

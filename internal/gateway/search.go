@@ -1,13 +1,11 @@
 package gateway
 
 import (
-	"iter"
 	"slices"
-	"strings"
 	"sync"
 
-	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/search"
 )
@@ -16,54 +14,8 @@ import (
 // They widen nothing, so a caller who is limited to some tools can use them.
 var Finders = []string{"search_tools", "describe_tool", "call_tool_read", "call_tool_write", "call_tool_destructive", "read_result"}
 
-func isFinder(s *catalog.Server, tool *catalog.Entry) bool {
-	return s.IsBuiltin() && slices.Contains(Finders, tool.Name)
-}
-
-// mode returns how the caller's tools are listed: as the route says, or else a
-// profile, or else their number.
-func (v *View) mode() Mode {
-	if v.caller.Route.Server != "" {
-		return ModeAll
-	} else if v.caller.Route.Mode != "" {
-		return v.caller.Route.Mode
-	}
-	for _, name := range slices.Backward(v.caller.Scope.Profiles) {
-		if mode := Mode(v.roster.config.Profiles[name].Mode); mode != "" {
-			return mode
-		}
-	}
-	n := 0
-	for range v.Entries(catalog.Tool) {
-		if n++; n > v.roster.config.Limits.ListedTools {
-			return ModeSearch
-		}
-	}
-	return ModeAll
-}
-
-// listed yields what the caller's route lists of one kind.
-func (v *View) listed(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.Entry] {
-	if kind != catalog.Tool || v.mode() == ModeAll {
-		return v.Entries(kind)
-	}
-	return func(yield func(*catalog.Server, *catalog.Entry) bool) {
-		s := v.snapshot.Servers[0]
-		for _, e := range s.Offer.All(kind) {
-			if isFinder(s, e) && !yield(s, e) {
-				return
-			}
-		}
-	}
-}
-
-// searchInstructionsRoom is how many bytes of servers' instructions the search
-// mode passes on. describe_tool has the rest.
-const searchInstructionsRoom = 8 << 10
-
-func searchInstructions(servers []string) string {
-	return "Tools are found with search_tools, and called through the tool that each hit names in call_with. Servers: " +
-		textfile.Clip(strings.Join(servers, ", "), searchInstructionsRoom)
+func isFinder(server *catalog.Server, tool *catalog.Entry) bool {
+	return server.IsBuiltin() && slices.Contains(Finders, tool.Name)
 }
 
 // A Hit is a tool that a search found, in few enough bytes for a model.
@@ -82,73 +34,94 @@ type SearchResult struct {
 	Servers []string `json:"servers,omitempty" jsonschema:"When nothing matched, the servers that have tools."`
 }
 
-// Search ranks the tools that a view shows, on one server if that is not empty.
-func (g *Gateway) Search(v *View, query, server string, limit int) (SearchResult, error) {
-	if server != "" && server != v.snapshot.Servers[0].Name {
-		s, err := v.Server(server)
+// Search ranks the tools that the view lists. If onlyServer is not empty, it
+// searches that server alone.
+func (v *View) Search(query, onlyServer string, limit int) (SearchResult, error) {
+	if onlyServer != "" && onlyServer != config.Self {
+		server, err := v.Server(onlyServer)
 		if err != nil {
 			return SearchResult{}, err
 		}
-		server = s.Name
+		onlyServer = server.Name
 	}
-	tools, key := v.snapshot.Tools()
+	tools, digest := v.snapshot.Tools()
+	isCandidate := func(i int) bool {
+		return (onlyServer == "" || tools[i].Server.Name == onlyServer) && v.isSearchable(tools[i].Server, tools[i].Entry)
+	}
 	result := SearchResult{Tools: []Hit{}}
-	for _, i := range g.indexes.of(key, tools).Search(query, limit, func(i int) bool {
-		s, e := tools[i].Server, tools[i].Entry
-		return (server == "" || s.Name == server) && !isFinder(s, e) && v.shows(s, e)
-	}) {
-		s, e := tools[i].Server, tools[i].Entry
-		result.Tools = append(result.Tools, Hit{e.Exposed, s.Name, e.Name, search.Summary(e.Description()),
-			search.Signature(wire.Get(e.Raw, "inputSchema")), s.Risk(e).CallWith()})
+	for _, i := range v.gateway.indexes.get(digest, tools).Search(query, limit, isCandidate) {
+		tool := tools[i]
+		result.Tools = append(result.Tools, Hit{
+			Name:        tool.Exposed,
+			Server:      tool.Server.Name,
+			Tool:        tool.Name,
+			Description: search.Summary(tool.Description()),
+			Signature:   search.Signature(wire.Get(tool.Raw, "inputSchema")),
+			CallWith:    tool.Server.Risk(tool.Entry).CallWith(),
+		})
 	}
 	if len(result.Tools) == 0 {
-		result.Servers = v.serversWithTools()
+		result.Servers = v.searchableServers()
 	}
 	return result, nil
 }
 
-func (v *View) serversWithTools() (names []string) {
-	for _, s := range v.snapshot.Servers {
-		if slices.ContainsFunc(s.Offer.All(catalog.Tool), func(e *catalog.Entry) bool { return !isFinder(s, e) && v.shows(s, e) }) {
-			names = append(names, s.Name)
+func (v *View) isSearchable(server *catalog.Server, tool *catalog.Entry) bool {
+	return !isFinder(server, tool) && v.isListed(server, tool)
+}
+
+// searchableServers names the servers on which a search could find something.
+func (v *View) searchableServers() (names []string) {
+	for _, server := range v.snapshot.Servers {
+		if slices.ContainsFunc(server.Offer.All(catalog.Tool), func(tool *catalog.Entry) bool { return v.isSearchable(server, tool) }) {
+			names = append(names, server.Name)
 		}
 	}
 	return names
 }
 
-// maxIndexes is how many different catalogs, such as users', keep an index.
+// maxIndexes is how many different catalogs, such as different users', keep an index.
 const maxIndexes = 4
 
-// indexes caches search indexes by the digest of their tools. One is built at
-// the first search, and outlasts any change that leaves the tools alone.
-type indexes struct {
-	mu     sync.Mutex
-	recent []cachedIndex // the last used first
+// searchIndexes caches indexes by the digest of their tools. An index is built
+// at the first search, and outlasts any change that leaves the tools alone.
+type searchIndexes struct {
+	mu sync.Mutex
+	// recent has the last one used first.
+	recent []cachedIndex
 }
 
 type cachedIndex struct {
-	key uint64
-	get func() *search.Index
+	digest uint64
+	// build builds the index the first time that it is called, outside the lock.
+	build func() *search.Index
 }
 
-func (c *indexes) of(key uint64, tools []catalog.Offered) *search.Index {
+func (c *searchIndexes) get(digest uint64, tools []catalog.Offered) *search.Index {
 	c.mu.Lock()
-	found := cachedIndex{key, sync.OnceValue(func() *search.Index { return newIndex(tools) })}
-	if i := slices.IndexFunc(c.recent, func(ix cachedIndex) bool { return ix.key == key }); i >= 0 {
-		found = c.recent[i]
+	wanted := cachedIndex{digest: digest, build: sync.OnceValue(func() *search.Index { return newIndex(tools) })}
+	if i := slices.IndexFunc(c.recent, func(cached cachedIndex) bool { return cached.digest == digest }); i >= 0 {
+		wanted = c.recent[i]
 		c.recent = slices.Delete(c.recent, i, i+1)
 	}
-	c.recent = slices.Insert(c.recent[:min(len(c.recent), maxIndexes-1)], 0, found)
+	others := c.recent[:min(len(c.recent), maxIndexes-1)]
+	c.recent = slices.Insert(others, 0, wanted)
 	c.mu.Unlock()
-	return found.get()
+	return wanted.build()
 }
 
 func newIndex(tools []catalog.Offered) *search.Index {
-	docs := make([]search.Document, len(tools))
-	for i, t := range tools {
-		o := wire.Split(t.Raw)
-		docs[i] = search.Document{Server: t.Server.Name, LowPriority: t.Server.IsBuiltin(), Name: t.Name, Description: wire.String(o.Get("description")),
-			Title: wire.String(o.Get("title")) + " " + wire.String(o.Get("annotations", "title")), InputSchema: o.Get("inputSchema")}
+	documents := make([]search.Document, len(tools))
+	for i, tool := range tools {
+		definition := wire.Split(tool.Raw)
+		documents[i] = search.Document{
+			Server:      tool.Server.Name,
+			LowPriority: tool.Server.IsBuiltin(),
+			Name:        tool.Name,
+			Title:       wire.String(definition.Get("title")) + " " + wire.String(definition.Get("annotations", "title")),
+			Description: wire.String(definition.Get("description")),
+			InputSchema: definition.Get("inputSchema"),
+		}
 	}
-	return search.New(docs)
+	return search.New(documents)
 }

@@ -22,20 +22,25 @@ type Status struct {
 }
 
 // Status describes one server.
-func (v *View) Status(s *catalog.Server) Status {
-	status := Status{Name: s.Name, State: s.State, Health: s.Health(), Transport: "stdio",
-		Share: v.running(s).share, Source: "file", Protocol: s.Offer.Listing.Hello.Version}
-	for _, tool := range s.Offer.All(catalog.Tool) {
-		if v.shows(s, tool) {
-			status.ToolCount++
-		}
+func (v *View) Status(listed *catalog.Server) Status {
+	server := v.inFleet(listed)
+	status := Status{
+		Name:      listed.Name,
+		State:     listed.State,
+		ToolCount: len(v.Tools(listed)),
+		Health:    listed.Health(),
+		Transport: "stdio",
+		Share:     server.Share,
+		Source:    "file",
+		Protocol:  listed.Offer.Listing.Hello.Version,
 	}
-	if s.Entry.URL != "" {
+	if listed.Entry.URL != "" {
 		status.Transport = "http"
 	}
-	if s.File == "" {
+	switch {
+	case listed.File == "":
 		status.Source = "database"
-	} else if v.running(s).inProject() {
+	case server.InProject():
 		status.Source = "project"
 	}
 	return status
@@ -44,11 +49,11 @@ func (v *View) Status(s *catalog.Server) Status {
 // Statuses describes every server, in order of name.
 func (v *View) Statuses() []Status {
 	statuses := []Status{}
-	for _, s := range v.Servers() {
-		statuses = append(statuses, v.Status(s))
+	for _, listed := range v.Servers() {
+		statuses = append(statuses, v.Status(listed))
 	}
-	for _, s := range v.roster.servers {
-		if listed := v.overseen(s); listed != nil && v.sees(listed) {
+	for server := range v.roster.All() {
+		if listed := v.describeFromOutside(server); listed != nil && v.inProfile(listed) {
 			statuses = append(statuses, v.Status(listed))
 		}
 	}

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
@@ -11,29 +10,31 @@ import (
 )
 
 // A task is one that a server handed to a caller. A shared server cannot tell
-// callers apart, so Patchbay keeps each to the tasks that they started.
+// callers apart, so Patchbay keeps each caller to the tasks that they started.
 type task struct {
-	serverID, server string
-	id               string // the server's own
-	session          string // where it was started
+	serverID, serverName string
+	// id is the server's own, and session is the one in which the task was started.
+	id, session string
 }
 
 // taskOwner has the token too, since another of the user's may be narrower.
 func (c *Caller) taskOwner() string { return c.UserID + c.TokenID }
 
-func (g *Gateway) resolveTask(v *View, id string) (target, error) {
-	t := target{kind: catalog.Resource, asked: id, member: "taskId"}
-	known, _ := g.tasks.get(ownedKey{v.caller.taskOwner(), id})
-	if t.server, t.name = v.snapshot.Server(known.server), known.id; t.server == nil || t.server.ID != known.serverID || !v.reaches(t.server) {
+// resolveTask finds the server that has one of the caller's tasks.
+func (v *View) resolveTask(id string) (target, error) {
+	known, _ := v.gateway.tasks.get(ownedName{owner: v.caller.taskOwner(), name: id})
+	t := target{server: v.snapshot.Server(known.serverName), kind: catalog.Resource, calledAs: id, name: known.id, nameMember: "taskId"}
+	if t.server == nil || t.server.ID != known.serverID || !v.mayUseResources(t.server) {
 		return t, fault.NotFound.Errorf("unknown task %.200q", id)
 	}
 	return t, nil
 }
 
-// adaptTask notes a new task, and names tasks in a result as the caller does.
-func (g *Gateway) adaptTask(v *View, t *target, result wire.Object) wire.Object {
-	if t.member == "taskId" {
-		return renameTask(result, t.name, t.asked)
+// rewriteTask notes a task that a result has started, and gives the tasks in a
+// result the ids by which the caller knows them.
+func (v *View) rewriteTask(t *target, result wire.Object) wire.Object {
+	if t.nameMember == "taskId" {
+		return renameTask(result, t.name, t.calledAs)
 	}
 	id := wire.String(result.Get("task", "taskId"))
 	if wire.ResultType(result) == wire.ResultTask {
@@ -42,14 +43,15 @@ func (g *Gateway) adaptTask(v *View, t *target, result wire.Object) wire.Object 
 	if id == "" {
 		return result
 	}
-	key := ownedKey{v.caller.taskOwner(), id}
-	if other, taken := g.tasks.get(key); taken && other.serverID != t.server.ID {
+	key := ownedName{owner: v.caller.taskOwner(), name: id}
+	if other, isTaken := v.gateway.tasks.get(key); isTaken && other.serverID != t.server.ID {
 		key.name = t.server.Name + ":" + id
 	}
-	g.tasks.put(key, task{t.server.ID, t.server.Name, id, v.caller.scope().session})
+	v.gateway.tasks.put(key, task{serverID: t.server.ID, serverName: t.server.Name, id: id, session: v.caller.scope().Session})
 	return renameTask(result, id, key.name)
 }
 
+// renameTask replaces a task's id in each place where a result can have one.
 func renameTask(result wire.Object, from, to string) wire.Object {
 	if from == to {
 		return result
@@ -68,18 +70,20 @@ func renameTask(result wire.Object, from, to string) wire.Object {
 }
 
 // Tasks answers a legacy tasks/list with those that the caller's session
-// started and their servers still have.
-func (g *Gateway) Tasks(ctx context.Context, c *Caller) wire.Object {
-	own := map[string]bool{}
-	for key, t := range g.tasks.all() {
-		if key.user == c.taskOwner() && t.session == c.scope().session {
-			own[key.name] = true
+// started, and that their servers still have.
+func (g *Gateway) Tasks(ctx context.Context, caller *Caller) wire.Object {
+	var ids []string
+	for key, known := range g.tasks.all() {
+		if key.owner == caller.taskOwner() && known.session == caller.scope().Session {
+			ids = append(ids, key.name)
 		}
 	}
+	slices.Sort(ids)
 	var tasks []wire.Raw
-	for _, id := range slices.Sorted(maps.Keys(own)) {
-		if t, err := g.Do(ctx, c, Request{Method: wire.GetTask, Params: wire.Object{wire.Field("taskId", wire.Quote(id))}}); err == nil {
-			tasks = append(tasks, t.Raw())
+	for _, id := range ids {
+		result, err := g.Do(ctx, caller, Request{Method: wire.GetTask, Params: wire.Object{wire.Field("taskId", wire.Quote(id))}})
+		if err == nil {
+			tasks = append(tasks, result.Raw())
 		}
 	}
 	return wire.Object{wire.Field("tasks", wire.Array(tasks...))}

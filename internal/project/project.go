@@ -11,6 +11,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
@@ -31,6 +32,7 @@ type Context interface {
 // A Service finds callers' projects. Run must be running for their servers to.
 type Service struct {
 	Gateway    *gateway.Gateway
+	Registry   *servers.Registry
 	Workspaces *workspace.Service
 	// Home is the daemon's.
 	Home string

@@ -16,8 +16,9 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/fleet"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
@@ -57,7 +58,7 @@ func (s *Service) Run(ctx context.Context) {
 				wg.Go(func() { defer close(done); s.follow(ctx, h) })
 			}
 		}
-		if err := s.Gateway.PruneProjects(ctx, s.Workspaces.Hosts.Repositories, workspace.IsCloned); err != nil && ctx.Err() == nil {
+		if err := s.Registry.PruneProjects(ctx, servers.Repositories{InUse: s.Workspaces.Hosts.Repositories, CanReturn: workspace.IsCloned}); err != nil && ctx.Err() == nil {
 			slog.Warn("cannot forget the servers of past workspaces", "error", err)
 		}
 	}
@@ -77,7 +78,7 @@ func (s *Service) follow(ctx context.Context, h workspace.Host) {
 		}
 	}
 	// If this fails, the gateway has still forgotten them for its next change.
-	if err := s.Gateway.SetProject(context.WithoutCancel(ctx), gateway.Project{Workspace: h.ID}); err != nil {
+	if err := s.Registry.SetProject(context.WithoutCancel(ctx), servers.Project{Workspace: fleet.Workspace{ID: h.ID}}); err != nil {
 		slog.Warn("cannot stop a workspace's servers", "workspace", h.ID, "error", err)
 	}
 }
@@ -101,9 +102,13 @@ func (s *Service) mirror(ctx context.Context, h workspace.Host, transport http.R
 		stopReporting()
 		reporter.Wait()
 		declared := stream.Msg().Servers
-		servers, refused := parse(declared)
-		if err := s.Gateway.SetProject(ctx, gateway.Project{Workspace: h.ID, Owner: h.OwnerID, Repository: h.Repository,
-			Directory: h.Directory, Servers: servers, Spawn: s.spawner(h), Transport: transport}); err != nil {
+		entries, refused := parse(declared)
+		project := servers.Project{
+			Workspace:  fleet.Workspace{ID: h.ID, Owner: h.OwnerID, Directory: h.Directory, Spawn: s.spawner(h), Transport: transport},
+			Repository: h.Repository,
+			Servers:    entries,
+		}
+		if err := s.Registry.SetProject(ctx, project); err != nil {
 			return err
 		}
 		if reported = reported || len(declared) > 0; !reported {

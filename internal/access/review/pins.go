@@ -32,25 +32,29 @@ type List struct {
 	Shadows func(tool string) bool
 }
 
-// A Ledger judges lists against the stored pins.
+// A Ledger checks lists against the stored pins.
 //
 // A pin admits one version of an item to one viewer, or to everyone if a person
 // approved it. Pins are only ever added, so a tool that comes and goes, or that
 // alternates between admitted versions, is never held.
 type Ledger struct {
 	db *store.DB
-	mu sync.Mutex // makes sure that only one list is a viewer's first
+	// locks has a *sync.Mutex for each server's id. It makes sure that only one
+	// list is a viewer's first, and a slow write under it holds up no other server.
+	locks sync.Map
 }
 
 // NewLedger returns the ledger of the pins in db.
 func NewLedger(db *store.DB) *Ledger { return &Ledger{db: db} }
 
-// Judge returns, for each item, why it is held. It pins those that the trust
-// mode admits for the first time. Under config.TrustAuto there is nothing to judge.
-func (l *Ledger) Judge(ctx context.Context, list List) ([]Reason, error) {
+// Check returns, for each item, why it is held. It pins those that the trust
+// mode admits for the first time. Under config.TrustAuto there is nothing to check.
+func (l *Ledger) Check(ctx context.Context, list List) ([]Reason, error) {
 	held := make([]Reason, len(list.Items))
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	stored, _ := l.locks.LoadOrStore(list.ServerID, new(sync.Mutex))
+	lock := stored.(*sync.Mutex)
+	lock.Lock()
+	defer lock.Unlock()
 	pins, err := l.db.Pins(ctx, list.ServerID)
 	if err != nil {
 		return nil, err

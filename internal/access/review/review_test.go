@@ -138,7 +138,7 @@ func TestLedger(t *testing.T) {
 			if ledger := NewLedger(db); s.viewer == "admin" {
 				err = ledger.Approve(t.Context(), servers[0].ID, s.items)
 			} else {
-				got, err = ledger.Judge(t.Context(), List{servers[0].ID, s.viewer, trust, s.items, func(name string) bool { return name == "shadow" }})
+				got, err = ledger.Check(t.Context(), List{servers[0].ID, s.viewer, trust, s.items, func(name string) bool { return name == "shadow" }})
 			}
 			if err != nil || !slices.Equal(got, s.want) {
 				t.Errorf("%s, step %d: got %q, %v; want %q", trust, i+1, got, err, s.want)

@@ -99,6 +99,9 @@ func (s *Snapshot) collectTools() (tools []Offered, digest uint64) {
 	return tools, h.Sum64()
 }
 
+// Builtin returns the source of Patchbay's own tools.
+func (s *Snapshot) Builtin() *Server { return s.Servers[0] }
+
 // Upstreams returns the servers without the built-in source.
 func (s *Snapshot) Upstreams() []*Server { return s.Servers[1:] }
 

@@ -22,7 +22,7 @@ func Unqualify(qualified string) (server, uri string, ok bool) {
 }
 
 type resourceIndex struct {
-	listers   map[string][]*Server // by URI or URI template
+	listedBy  map[string][]*Server // by URI or URI template
 	schemes   map[string][]*Server
 	templates []template
 }
@@ -33,10 +33,10 @@ type template struct {
 }
 
 func indexResources(servers []*Server) *resourceIndex {
-	index := &resourceIndex{listers: map[string][]*Server{}, schemes: map[string][]*Server{}}
+	index := &resourceIndex{listedBy: map[string][]*Server{}, schemes: map[string][]*Server{}}
 	for _, server := range servers {
 		for _, e := range slices.Concat(server.Offer.All(Resource), server.Offer.All(Template)) {
-			index.listers[e.Name] = appendOnce(index.listers[e.Name], server)
+			index.listedBy[e.Name] = appendOnce(index.listedBy[e.Name], server)
 			index.schemes[scheme(e.Name)] = appendOnce(index.schemes[scheme(e.Name)], server)
 		}
 		for _, e := range server.Offer.All(Template) {
@@ -74,33 +74,33 @@ func templatePattern(template string) string {
 // ExposedURI returns how a server's resource or template is listed on the
 // merged routes: as it is, unless another server lists it too.
 func (s *Snapshot) ExposedURI(server *Server, uri string) string {
-	if len(s.resources().listers[uri]) > 1 || strings.HasPrefix(uri, qualifier) {
+	if len(s.resources().listedBy[uri]) > 1 || strings.HasPrefix(uri, qualifier) {
 		return Qualify(server.Name, uri)
 	}
 	return uri
 }
 
-// Claimants returns the servers that list a URI, or else those whose templates
+// ServersOfURI returns the servers that list a URI, or else those whose templates
 // fit it most closely.
-func (s *Snapshot) Claimants(uri string) []*Server {
+func (s *Snapshot) ServersOfURI(uri string) []*Server {
 	index := s.resources()
-	if listers := index.listers[uri]; len(listers) > 0 {
-		return listers
+	if listedBy := index.listedBy[uri]; len(listedBy) > 0 {
+		return listedBy
 	}
-	var claimants []*Server
+	var closest []*Server
 	longest := 0
 	for _, t := range index.templates {
 		if len(t.pattern) >= longest && wildcard.Match(t.pattern, uri) {
 			if len(t.pattern) > longest {
-				claimants, longest = nil, len(t.pattern)
+				closest, longest = nil, len(t.pattern)
 			}
-			claimants = appendOnce(claimants, t.server)
+			closest = appendOnce(closest, t.server)
 		}
 	}
-	return claimants
+	return closest
 }
 
-// Candidates returns the servers that could know a URI that nobody claims:
+// Candidates returns the servers that could know a URI that none lists:
 // those that use its scheme, or else all that have resources.
 func (s *Snapshot) Candidates(uri string) []*Server {
 	if users := s.resources().schemes[scheme(uri)]; len(users) > 0 {

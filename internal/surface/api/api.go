@@ -9,8 +9,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"path"
-	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -18,12 +16,16 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/project"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/replica"
@@ -40,17 +42,30 @@ const maxBody = 4 << 20
 
 // Services are what the routes call.
 type Services struct {
-	Vault    *vault.Vault
-	Auth     *auth.Service
-	Gateway  *gateway.Gateway
-	Activity *activity.Log
-	Chats    *chat.Service
-	Daemon   Daemon
+	Vault       *vault.Vault
+	Auth        *auth.Service
+	Gateway     *gateway.Gateway
+	Registry    *servers.Registry
+	Reviews     *servers.Reviews
+	Accounts    *servers.Accounts
+	Credentials *credentials.Service
+	Approvals   *access.Approvals
+	Activity    *activity.Log
+	Chats       *chat.Service
+	Daemon      Daemon
 	// Peers are the other replicas, or nil.
 	Peers *replica.Peers
 
 	Workspaces *workspace.Service
 	Projects   *project.Service
+}
+
+// ParkedCalls lists the calls that wait for a person.
+func (s Services) ParkedCalls(by *auth.Identity) ([]policy.Request, error) {
+	if err := by.Require(auth.Audit); err != nil {
+		return nil, err
+	}
+	return s.Approvals.List()
 }
 
 // An API is the routes and events of a daemon.
@@ -105,19 +120,6 @@ func newRoutes(closing context.Context, s Services) http.Handler {
 	a.workspaceRoutes()
 	a.contextRoutes()
 	return mux
-}
-
-// schemaName puts the package before a type's name, since several have a Status.
-func schemaName(t reflect.Type, hint string) string {
-	name := huma.DefaultSchemaNamer(t, hint)
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	pkg := path.Base(t.PkgPath())
-	if pkg == "." || pkg == "api" || pkg == "huma" || strings.HasPrefix(strings.ToLower(name), pkg) {
-		return name
-	}
-	return strings.ToUpper(pkg[:1]) + pkg[1:] + name
 }
 
 // An op describes a route.

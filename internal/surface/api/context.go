@@ -101,7 +101,7 @@ func (a *API) agentCredentials(ctx context.Context, in *struct {
 	var out body[agent.Credentials]
 	owner, err := a.Workspaces.Hosts.AuthenticateAgent(ctx, in.Workspace, secret)
 	if err == nil {
-		out.Body.Fields, err = a.Gateway.ProjectCredentials(ctx, owner, in.Workspace, in.Server)
+		out.Body.Fields, err = a.Registry.ProjectKeys(ctx, owner, in.Workspace, in.Server)
 	} else if _, stranger := a.Auth.Authenticate(ctx, secret); stranger != nil {
 		err = stranger
 	}

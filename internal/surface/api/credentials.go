@@ -9,7 +9,8 @@ import (
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/preset"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
 
 // AccountPath names a set of credentials in a route.
@@ -18,7 +19,7 @@ type AccountPath struct {
 	Shared bool   `query:"shared" doc:"Address the credentials that an admin stores for everyone."`
 }
 
-func (p AccountPath) account() gateway.Account { return gateway.Account(p) }
+func (p AccountPath) account() servers.Account { return servers.Account(p) }
 
 // NewCredentials are all the fields of an account.
 type NewCredentials struct {
@@ -33,7 +34,7 @@ type Confirmation struct {
 
 // Integrations are the caller's credentials, by server.
 type Integrations struct {
-	Servers map[string]gateway.CredentialStatus `json:"mcpServers"`
+	Servers map[string]credentials.Status `json:"mcpServers"`
 }
 
 // A PresetList has every preset.
@@ -42,11 +43,11 @@ type PresetList struct {
 }
 
 // statusAfter describes an account after a change to it, unless that failed.
-func (a *API) statusAfter(ctx context.Context, by *auth.Identity, account gateway.Account, err error) (gateway.CredentialStatus, error) {
+func (a *API) statusAfter(ctx context.Context, by *auth.Identity, account servers.Account, err error) (credentials.Status, error) {
 	if err != nil {
-		return gateway.CredentialStatus{}, err
+		return credentials.Status{}, err
 	}
-	return a.Gateway.Credentials(ctx, by, account)
+	return a.Accounts.Status(ctx, by, account)
 }
 
 func (a *API) credentialRoutes() {
@@ -54,36 +55,36 @@ func (a *API) credentialRoutes() {
 		func(ctx context.Context, by *auth.Identity, in *struct {
 			AccountPath
 			Body NewCredentials
-		}) (gateway.CredentialStatus, error) {
+		}) (credentials.Status, error) {
 			in.Shared = in.Shared || in.Body.Shared
 			fields := map[string]string{}
 			for name, raw := range in.Body.Fields {
 				var value config.Text
 				if err := value.UnmarshalJSON(raw); err != nil {
-					return gateway.CredentialStatus{}, fault.Invalid.Errorf("each field must be a string, a number or a boolean")
+					return credentials.Status{}, fault.Invalid.Errorf("each field must be a string, a number or a boolean")
 				}
 				fields[name] = string(value)
 			}
-			return a.statusAfter(ctx, by, in.account(), a.Gateway.Connect(ctx, by, in.account(), fields))
+			return a.statusAfter(ctx, by, in.account(), a.Accounts.Save(ctx, by, in.account(), fields))
 		})
 	route(a, op{pattern: "POST /auth/mcp/{server}/confirm", right: auth.Own, summary: "Let stored credentials go to a server's new program or origin"},
 		func(ctx context.Context, by *auth.Identity, in *struct {
 			AccountPath
 			Body *Confirmation
-		}) (gateway.CredentialStatus, error) {
-			return a.statusAfter(ctx, by, in.account(), a.Gateway.Confirm(ctx, by, in.account(), cmp.Or(in.Body, &Confirmation{}).Confirm))
+		}) (credentials.Status, error) {
+			return a.statusAfter(ctx, by, in.account(), a.Accounts.Confirm(ctx, by, in.account(), cmp.Or(in.Body, &Confirmation{}).Confirm))
 		})
 	route(a, op{pattern: "DELETE /auth/mcp/{server}/disconnect", right: auth.Own, summary: "Delete credentials for a server"},
-		func(ctx context.Context, by *auth.Identity, in *AccountPath) (gateway.CredentialStatus, error) {
-			return a.statusAfter(ctx, by, in.account(), a.Gateway.Disconnect(ctx, by, in.account()))
+		func(ctx context.Context, by *auth.Identity, in *AccountPath) (credentials.Status, error) {
+			return a.statusAfter(ctx, by, in.account(), a.Accounts.Delete(ctx, by, in.account()))
 		})
 	route(a, op{pattern: "GET /auth/mcp/{server}/status", right: auth.Read, summary: "Describe the credentials for a server, without their values"},
-		func(ctx context.Context, by *auth.Identity, in *AccountPath) (gateway.CredentialStatus, error) {
-			return a.Gateway.Credentials(ctx, by, in.account())
+		func(ctx context.Context, by *auth.Identity, in *AccountPath) (credentials.Status, error) {
+			return a.Accounts.Status(ctx, by, in.account())
 		})
 	route(a, op{pattern: "GET /integrations/status", right: auth.Read, summary: "Describe the credentials for every server that takes some"},
 		func(ctx context.Context, by *auth.Identity, _ *none) (Integrations, error) {
-			servers, err := a.Gateway.Integrations(ctx, by)
+			servers, err := a.Accounts.Statuses(ctx, by)
 			return Integrations{servers}, err
 		})
 	route(a, op{pattern: "GET /integrations/presets", right: auth.Read, summary: "List the servers that can be added by name"},

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/upstream/oauth"
 )
 
@@ -18,7 +18,7 @@ type LoginAddress struct {
 func (a *API) oauthRoutes(mux *http.ServeMux) {
 	route(a, op{pattern: "POST /auth/mcp/{server}/login", right: auth.Own, summary: "Start an OAuth sign-in, and give the address to open"},
 		func(ctx context.Context, by *auth.Identity, in *AccountPath) (LoginAddress, error) {
-			url, err := a.Gateway.Login(ctx, by, in.account())
+			url, err := a.Accounts.BeginLogin(ctx, by, in.account())
 			return LoginAddress{url}, err
 		})
 	route(a, op{pattern: "POST /auth/mcp/{server}/login/finish", right: auth.Own,
@@ -29,11 +29,11 @@ func (a *API) oauthRoutes(mux *http.ServeMux) {
 		func(ctx context.Context, by *auth.Identity, in *struct {
 			AccountPath
 			Body LoginAddress
-		}) (gateway.CredentialStatus, error) {
+		}) (credentials.Status, error) {
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(a.closing, cancel)()
-			return a.statusAfter(ctx, by, in.account(), a.Gateway.FinishLogin(ctx, by, in.account(), in.Body.URL))
+			return a.statusAfter(ctx, by, in.account(), a.Accounts.FinishLogin(ctx, by, in.account(), in.Body.URL))
 		})
 
 	// These two are for browsers and providers, which have no token.
@@ -42,7 +42,7 @@ func (a *API) oauthRoutes(mux *http.ServeMux) {
 			return
 		}
 		w.Header().Set("Cache-Control", "no-store")
-		label, err := a.Gateway.OAuth().Callback(r.Context(), r.URL.Query())
+		label, err := a.Credentials.OAuth().Callback(r.Context(), r.URL.Query())
 		if err != nil {
 			p := problem(r.Context(), err)
 			a.Auth.Tell(w, r, p.GetStatus(), p.Error())
@@ -52,6 +52,6 @@ func (a *API) oauthRoutes(mux *http.ServeMux) {
 	})
 	mux.HandleFunc("GET "+oauth.MetadataPath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(a.Gateway.OAuth().Metadata()) // The client has gone.
+		_ = json.NewEncoder(w).Encode(a.Credentials.OAuth().Metadata()) // The client has gone.
 	})
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
 // A ReviewList has the servers that wait for approval, or that the scan objects to.
 type ReviewList struct {
-	Reviews []gateway.Review `json:"reviews"`
+	Reviews []servers.Review `json:"reviews"`
 	Page
 }
 
@@ -63,7 +64,7 @@ func (s Services) ReviewsChanged() []*wake.Signal {
 }
 
 func (a *API) pendingReviews(ctx context.Context, by *auth.Identity) (pending PendingReviews, err error) {
-	if pending.Servers, err = a.Gateway.AwaitingReview(by); err != nil {
+	if pending.Servers, err = a.Reviews.Pending(by); err != nil {
 		return pending, err
 	}
 	held, err := a.HeldSettings(ctx, by)
@@ -77,20 +78,20 @@ func (a *API) reviewRoutes() {
 	publishAfter(a, "reviews.changed", a.ReviewsChanged(), a.pendingReviews)
 	route(a, op{pattern: "GET /reviews", right: auth.Administer, summary: "List the servers that need a look"},
 		func(ctx context.Context, by *auth.Identity, in *Paging) (list ReviewList, err error) {
-			if list.Reviews, err = a.Gateway.Reviews(ctx, by); err == nil {
-				list.Reviews, list.Page, err = page(list.Reviews, *in, func(r gateway.Review) string { return r.Server })
+			if list.Reviews, err = a.Reviews.List(ctx, by); err == nil {
+				list.Reviews, list.Page, err = page(list.Reviews, *in, func(r servers.Review) string { return r.Server })
 			}
 			return list, err
 		})
 	route(a, op{pattern: "GET /servers/{name}/diff", right: auth.Administer, summary: "Show what waits for approval"},
-		func(ctx context.Context, by *auth.Identity, in *ServerPath) (gateway.Review, error) {
-			return a.Gateway.Review(ctx, by, in.Name)
+		func(ctx context.Context, by *auth.Identity, in *ServerPath) (servers.Review, error) {
+			return a.Reviews.Get(ctx, by, in.Name)
 		})
 	route(a, op{pattern: "POST /servers/{name}/inspect", right: auth.Administer, summary: "Run a quarantined server once, to list its tools"},
-		func(ctx context.Context, by *auth.Identity, in *ServerPath) (gateway.Review, error) {
-			return a.Gateway.Inspect(ctx, by, in.Name)
+		func(ctx context.Context, by *auth.Identity, in *ServerPath) (servers.Review, error) {
+			return a.Reviews.Inspect(ctx, by, in.Name)
 		})
-	a.serverAction("quarantine", "Stop a server until it is approved", a.Gateway.Quarantine)
+	a.serverAction("quarantine", "Stop a server until it is approved", a.Reviews.Quarantine)
 	route(a, op{pattern: "POST /servers/{name}/approve", right: auth.Administer, summary: "Approve a server, and what it has held"},
 		func(ctx context.Context, by *auth.Identity, in *struct {
 			ServerPath
@@ -100,7 +101,7 @@ func (a *API) reviewRoutes() {
 			if in.Body != nil {
 				digest = in.Body.Digest
 			}
-			if err := a.Gateway.Approve(ctx, by, in.Name, digest); err != nil {
+			if err := a.Reviews.Approve(ctx, by, in.Name, digest); err != nil {
 				return gateway.Status{}, err
 			}
 			return a.serverStatus(ctx, by, in.Name)
@@ -108,7 +109,7 @@ func (a *API) reviewRoutes() {
 }
 
 func (a *API) approvals(_ context.Context, by *auth.Identity) (ApprovalList, error) {
-	requests, err := a.Gateway.Approvals(by)
+	requests, err := a.ParkedCalls(by)
 	list := ApprovalList{[]Approval{}}
 	for _, r := range requests {
 		list.Approvals = append(list.Approvals, Approval{r.ID, r.User, r.Server, r.Tool, json.RawMessage(r.Arguments), r.Rule, r.Created, r.Expires})
@@ -117,7 +118,7 @@ func (a *API) approvals(_ context.Context, by *auth.Identity) (ApprovalList, err
 }
 
 func (a *API) approvalRoutes() {
-	publish(a, "approvals.changed", a.Gateway.ApprovalsChanged(), a.approvals)
+	publish(a, "approvals.changed", a.Approvals.Changed(), a.approvals)
 	route(a, op{pattern: "GET /approvals", right: auth.Audit, summary: "List the calls that wait for a person"},
 		func(ctx context.Context, by *auth.Identity, _ *none) (ApprovalList, error) {
 			return a.approvals(ctx, by)
@@ -127,7 +128,7 @@ func (a *API) approvalRoutes() {
 			func(_ context.Context, by *auth.Identity, in *struct {
 				ID string `path:"id"`
 			}) error {
-				return a.Gateway.Answer(by, in.ID, approved)
+				return a.Approvals.Answer(by, in.ID, approved)
 			})
 	}
 	answer("approve", "Let a parked call run", true)

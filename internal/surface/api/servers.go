@@ -66,7 +66,7 @@ func (a *API) serverRoutes() {
 			if err != nil {
 				return gateway.Status{}, fault.Invalid.Errorf("%w", err)
 			}
-			name, err := a.Gateway.AddServer(ctx, by, in.Body.Name, entry)
+			name, err := a.Registry.Add(ctx, by, in.Body.Name, entry)
 			if err != nil {
 				return gateway.Status{}, err
 			}
@@ -74,18 +74,18 @@ func (a *API) serverRoutes() {
 		})
 	action(a, op{pattern: "DELETE /servers/{name}", right: auth.Administer, summary: "Remove a server"},
 		func(ctx context.Context, by *auth.Identity, in *ServerPath) error {
-			return a.Gateway.RemoveServer(ctx, by, in.Name)
+			return a.Registry.Remove(ctx, by, in.Name)
 		})
-	a.serverAction("enable", "Enable a server", a.Gateway.Enable)
-	a.serverAction("disable", "Disable a server", a.Gateway.Disable)
-	a.serverAction("restart", "Restart a server", a.Gateway.Restart)
+	a.serverAction("enable", "Enable a server", a.Registry.Enable)
+	a.serverAction("disable", "Disable a server", a.Registry.Disable)
+	a.serverAction("restart", "Restart a server", a.Registry.Restart)
 	route(a, op{pattern: "GET /servers/{name}/logs", right: auth.Audit, summary: "Read the end of a server's log"},
 		func(_ context.Context, by *auth.Identity, in *struct {
 			ServerPath
 			After int64 `query:"after" doc:"Only lines with a higher seq."`
 			Limit int   `query:"limit" default:"100" minimum:"1"`
 		}) (ServerLog, error) {
-			lines, err := a.Gateway.Logs(by, in.Name, in.After, in.Limit)
+			lines, err := a.Registry.Logs(by, in.Name, in.After, in.Limit)
 			return ServerLog{append([]upstream.Line{}, lines...)}, err
 		})
 }

@@ -47,7 +47,7 @@ func (a *API) tokenRoutes() {
 		func(ctx context.Context, by *auth.Identity, in *body[NewToken]) (created CreatedToken, err error) {
 			r := auth.TokenRequest{User: in.Body.User, Name: in.Body.Name, Scope: store.Scope{Agent: in.Body.Agent}}
 			if profile := in.Body.Profile; profile != "" {
-				if err := a.Gateway.CheckProfile(profile); err != nil {
+				if err := a.Gateway.Fleet.Roster().Policy.CheckProfile(profile); err != nil {
 					return created, err
 				}
 				r.Scope.Profiles = []string{profile}

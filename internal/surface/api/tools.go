@@ -80,7 +80,7 @@ func (a *API) toolRoutes() {
 			Server string `query:"server"`
 			Limit  int    `query:"limit" default:"5" minimum:"1" maximum:"1000"`
 		}) (gateway.SearchResult, error) {
-			return a.Gateway.Search(a.view(ctx, by), in.Query, in.Server, in.Limit)
+			return a.view(ctx, by).Search(in.Query, in.Server, in.Limit)
 		})
 	route(a, op{pattern: "GET /tools/{name}", right: auth.Read, summary: "Describe a tool"},
 		func(ctx context.Context, by *auth.Identity, in *ToolPath) (Tool, error) {

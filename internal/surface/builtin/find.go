@@ -52,8 +52,8 @@ type finder struct {
 }
 
 // Find returns the tools that search, describe and call all the others.
-func Find(g *gateway.Gateway) gateway.Builtins {
-	f := &finder{gateway: g, results: results{local: g.Local}}
+func Find(g *gateway.Gateway, replicaHandle func(string) string) gateway.Builtins {
+	f := &finder{gateway: g, results: results{local: replicaHandle}}
 	return gateway.Builtins{
 		tool(spec{
 			group: "gateway", name: "search_tools", title: "Search tools", hints: reads,
@@ -63,7 +63,7 @@ func Find(g *gateway.Gateway) gateway.Builtins {
 				input.Properties["limit"].Default, input.Properties["limit"].Minimum = []byte("5"), new(1.0)
 			},
 		}, func(ctx context.Context, call *gateway.Invocation, in searchInput) (gateway.SearchResult, error) {
-			return g.Search(g.Discover(ctx, call.Caller), in.Query, in.Server, min(cmp.Or(in.Limit, 5), maxHits))
+			return g.Discover(ctx, call.Caller).Search(in.Query, in.Server, min(cmp.Or(in.Limit, 5), maxHits))
 		}),
 		tool(spec{
 			group: "gateway", name: "describe_tool", title: "Describe a tool", hints: reads,

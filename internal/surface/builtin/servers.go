@@ -6,6 +6,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
 
 type serverList struct {
@@ -23,7 +24,7 @@ type newServer struct {
 }
 
 // Servers returns the tools about the gateway's own servers.
-func Servers(g *gateway.Gateway) gateway.Builtins {
+func Servers(g *gateway.Gateway, registry *servers.Registry) gateway.Builtins {
 	return gateway.Builtins{
 		tool(spec{
 			group: "gateway", name: "list_servers", title: "List MCP servers", hints: reads,
@@ -37,7 +38,7 @@ func Servers(g *gateway.Gateway) gateway.Builtins {
 				"so tell the user the action in the answer. Write a key as ${MCP_<SERVER>_<FIELD>}, and never its value.",
 		}, func(ctx context.Context, call *gateway.Invocation, in newServer) (gateway.Status, error) {
 			// A tool call is a model's, whoever's token it carries.
-			name, err := g.AddServer(ctx, call.AsAgent(), in.Name,
+			name, err := registry.Add(ctx, call.AsAgent(), in.Name,
 				config.Server{Command: in.Command, Args: in.Args, Env: in.Env, Cwd: in.Cwd, URL: in.URL, Headers: in.Headers})
 			if err != nil {
 				return gateway.Status{}, err

@@ -28,6 +28,8 @@ type Options struct {
 	Auth    *auth.Service
 	// Peers are the other replicas, or nil.
 	Peers *replica.Peers
+	// ReplicaHandle marks a handle to something in this replica's memory.
+	ReplicaHandle func(handle string) string
 	// NoAuth lets in callers without a token.
 	NoAuth bool
 	// Private says that only this machine can reach the listener.

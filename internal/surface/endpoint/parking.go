@@ -223,7 +223,7 @@ func (c *parkableCall) resume(x *exchange) {
 // park keeps a call until its client comes back or the session timeout passes,
 // and returns the requestState that names it.
 func (p *parking) park(c *parkableCall, limits config.Limits) (state string, err error) {
-	state, digest := c.first.session.endpoint.Gateway.Local(statePrefix+rand.Text()), c.first.requestDigest()
+	state, digest := c.first.session.endpoint.ReplicaHandle(statePrefix+rand.Text()), c.first.requestDigest()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.byState) >= limits.Sessions {

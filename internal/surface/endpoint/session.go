@@ -44,7 +44,7 @@ type session struct {
 func (s *session) end(cause error) {
 	s.cancel(cause)
 	s.endpoint.sessions.remove(s)
-	s.endpoint.Gateway.EndSession(s.ID)
+	s.endpoint.Gateway.Fleet.EndSession(s.ID)
 }
 
 // idle returns how long the session has had no request or stream.

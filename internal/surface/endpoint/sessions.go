@@ -100,7 +100,7 @@ func (e *Endpoint) Sessions() int {
 // its token is revoked.
 func (e *Endpoint) openSession(caller gateway.Caller, setUp ...func(*session)) (*session, error) {
 	s := &session{endpoint: e, caller: caller, outbox: newOutbox(), lastUsed: time.Now()}
-	s.ID = e.Gateway.Local(rand.Text())
+	s.ID = e.ReplicaHandle(rand.Text())
 	s.caller.Client.ID, s.caller.Client.Link, s.caller.Session = s.ID, s, &gateway.Session{ID: s.ID}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	for _, f := range setUp {

@@ -42,7 +42,7 @@ func (d *dashboard) accessRoutes() {
 func (d *dashboard) createToken(r request) (outcome, error) {
 	req := auth.TokenRequest{User: r.field("user"), Name: r.field("name"), Scope: store.Scope{Agent: r.field("agent") != ""}}
 	if profile := r.field("profile"); profile != "" {
-		if err := d.Gateway.CheckProfile(profile); err != nil {
+		if err := d.Gateway.Fleet.Roster().Policy.CheckProfile(profile); err != nil {
 			return outcome{}, err
 		}
 		req.Scope.Profiles = []string{profile}

@@ -11,7 +11,7 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/config/preset"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
 
 func (d *dashboard) addServer(r request) (outcome, error) {
@@ -24,7 +24,7 @@ func (d *dashboard) addServer(r request) (outcome, error) {
 	}
 	var names []string
 	for _, in := range incoming {
-		name, err := d.Gateway.AddServer(r.Context(), r.by, in.Name, in.Entry)
+		name, err := d.Registry.Add(r.Context(), r.by, in.Name, in.Entry)
 		if err != nil {
 			return outcome{}, err
 		}
@@ -34,8 +34,8 @@ func (d *dashboard) addServer(r request) (outcome, error) {
 }
 
 // readServers returns the servers that the form describes.
-func readServers(r request) (_ []gateway.Incoming, err error) {
-	in := gateway.Incoming{Name: r.field("name")}
+func readServers(r request) (_ []servers.Incoming, err error) {
+	in := servers.Incoming{Name: r.field("name")}
 	switch r.field("kind") {
 	case "json":
 		return pastedServers(r.text("json"))
@@ -46,7 +46,7 @@ func readServers(r request) (_ []gateway.Incoming, err error) {
 		}
 		in.Name = cmp.Or(in.Name, p.Name)
 		in.Entry, err = p.For(in.Name, lines(r.text("directories"))...)
-		return []gateway.Incoming{in}, err
+		return []servers.Incoming{in}, err
 	case "url":
 		in.Entry.URL = r.field("url")
 		in.Entry.Headers, err = pairs(r.text("headers"), ":")
@@ -60,13 +60,13 @@ func readServers(r request) (_ []gateway.Incoming, err error) {
 			in.Entry.Args = append(in.Entry.Args, config.Text(arg))
 		}
 		in.Entry.Env, err = pairs(r.text("env"), "=")
-		return []gateway.Incoming{in}, err
+		return []servers.Incoming{in}, err
 	}
-	return []gateway.Incoming{in}, err
+	return []servers.Incoming{in}, err
 }
 
 // pastedServers reads a client's file, or only the object that holds its servers.
-func pastedServers(text string) (incoming []gateway.Incoming, err error) {
+func pastedServers(text string) (incoming []servers.Incoming, err error) {
 	entries, err := clients.Parse([]byte(text))
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func pastedServers(text string) (incoming []gateway.Incoming, err error) {
 		if e.Err != nil {
 			return nil, errors.New(e.Name + ": " + e.Err.Error())
 		} else if !e.Server.IsPatchbay() {
-			incoming = append(incoming, gateway.Incoming{Name: e.Name, Entry: e.Server})
+			incoming = append(incoming, servers.Incoming{Name: e.Name, Entry: e.Server})
 		}
 	}
 	if len(incoming) == 0 {

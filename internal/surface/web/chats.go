@@ -120,7 +120,7 @@ func (d *dashboard) chatPage(r request) (_ page, err error) {
 	for _, m := range t.page.Messages {
 		t.results[m.ToolCallID] = m
 	}
-	approvals, _ := d.Gateway.Approvals(r.by) // A member waits for an admin.
+	approvals, _ := d.ParkedCalls(r.by) // A member waits for an admin.
 	if i := slices.IndexFunc(approvals, func(a policy.Request) bool { return a.ID == t.ApprovalID }); i >= 0 {
 		t.approval = &approvals[i]
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config/clients"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
 
 // A clientFile is one client's configuration on the daemon's machine.
@@ -22,7 +22,7 @@ type clientFile struct {
 
 // A candidate is a server in such a file.
 type candidate struct {
-	gateway.Incoming
+	servers.Incoming
 	// runs is its command or URL, without its keys.
 	runs  string
 	notes []string
@@ -48,7 +48,7 @@ func (d *dashboard) importRoutes() {
 		if err != nil {
 			return outcome{}, err
 		}
-		var chosen []gateway.Incoming
+		var chosen []servers.Incoming
 		for _, c := range offered(files) {
 			if slices.Contains(r.PostForm["server"], c.id()) {
 				chosen = append(chosen, c.Incoming)
@@ -83,7 +83,7 @@ func (d *dashboard) clientFiles(r request) (files []clientFile, err error) {
 			if e.IsDaemonAt(d.Daemon.Status().URL) {
 				continue
 			}
-			c := &candidate{Incoming: gateway.Incoming{Name: e.Name, Client: f.Client.Name, Entry: e.Server}, runs: clients.Describe(e.Name, e.Server), notes: e.Notes}
+			c := &candidate{Incoming: servers.Incoming{Name: e.Name, Client: f.Client.Name, Entry: e.Server}, runs: clients.Describe(e.Name, e.Server), notes: e.Notes}
 			if e.Err != nil {
 				c.obstacle, c.notes = "Cannot be used", []string{e.Err.Error()}
 			}
@@ -98,11 +98,11 @@ func (d *dashboard) clientFiles(r request) (files []clientFile, err error) {
 
 // preview notes what importing would do with each candidate.
 func (d *dashboard) preview(r request, all []*candidate) error {
-	var incoming []gateway.Incoming
+	var incoming []servers.Incoming
 	for _, c := range all {
 		incoming = append(incoming, c.Incoming)
 	}
-	results, err := d.Gateway.Import(r.Context(), r.by, incoming, true)
+	results, err := d.Registry.Import(r.Context(), r.by, incoming, true)
 	for i, result := range results {
 		switch c := all[i]; {
 		case result.Outcome != "added":
@@ -122,8 +122,8 @@ func offered(files []clientFile) (all []*candidate) {
 }
 
 // importServers also moves the keys in the entries to the vault.
-func (d *dashboard) importServers(r request, incoming []gateway.Incoming) (outcome, error) {
-	results, err := d.Gateway.Import(r.Context(), r.by, incoming, false)
+func (d *dashboard) importServers(r request, incoming []servers.Incoming) (outcome, error) {
+	results, err := d.Registry.Import(r.Context(), r.by, incoming, false)
 	if err != nil {
 		return outcome{}, err
 	}

@@ -6,12 +6,13 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/config/preset"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
 
 // An integration is a server that takes credentials, or a preset that would.
 type integration struct {
-	gateway.CredentialStatus
+	credentials.Status
 	name   string
 	preset preset.Preset
 	added  bool
@@ -43,6 +44,11 @@ func (i integration) state() (tone, label string) {
 	return "plain", "Not connected"
 }
 
+// rightToFill returns what a user needs to store credentials for a server.
+func rightToFill(account credentials.Status) auth.Right {
+	return pick(account.SharedOnly, auth.Administer, auth.Own)
+}
+
 // accountPath is the address of an action on the user's account, or everyone's.
 func accountPath(server, verb string, shared bool, pairs ...string) string {
 	return link(at("integrations", server, verb), append(pairs, "shared", pick(shared, "on", ""))...)
@@ -50,9 +56,9 @@ func accountPath(server, verb string, shared bool, pairs ...string) string {
 
 // withSharedConfirm lets an admin who uses the shared account see that it is
 // held back, since they are the one to confirm it.
-func (d *dashboard) withSharedConfirm(r request, account gateway.CredentialStatus) gateway.CredentialStatus {
+func (d *dashboard) withSharedConfirm(r request, account credentials.Status) credentials.Status {
 	if account.Shared && r.by.Can(auth.Administer) {
-		shared, _ := d.Gateway.Credentials(r.Context(), r.by, gateway.Account{Server: account.ServerName, Shared: true}) // It was read a moment ago.
+		shared, _ := d.Accounts.Status(r.Context(), r.by, servers.Account{Server: account.ServerName, Shared: true}) // It was read a moment ago.
 		account.Confirm = shared.Confirm
 	}
 	return account
@@ -60,26 +66,26 @@ func (d *dashboard) withSharedConfirm(r request, account gateway.CredentialStatu
 
 func (d *dashboard) integrationRoutes() {
 	d.page("/integrations", auth.Read, d.integrationsPage)
-	change := func(verb string, do func(request, gateway.Account) (outcome, error)) {
+	change := func(verb string, do func(request, servers.Account) (outcome, error)) {
 		d.action("/integrations/{name}/"+verb, auth.Own, func(r request) (outcome, error) {
-			return do(r, gateway.Account{Server: r.PathValue("name"), Shared: r.field("shared") != ""})
+			return do(r, servers.Account{Server: r.PathValue("name"), Shared: r.field("shared") != ""})
 		})
 	}
 	change("connect", d.connect)
-	change("disconnect", func(r request, a gateway.Account) (outcome, error) {
-		return outcome{Notice: "Disconnected " + a.Server}, d.Gateway.Disconnect(r.Context(), r.by, a)
+	change("disconnect", func(r request, a servers.Account) (outcome, error) {
+		return outcome{Notice: "Disconnected " + a.Server}, d.Accounts.Delete(r.Context(), r.by, a)
 	})
-	change("confirm", func(r request, a gateway.Account) (outcome, error) {
-		return outcome{}, d.Gateway.Confirm(r.Context(), r.by, a, r.field("seen"))
+	change("confirm", func(r request, a servers.Account) (outcome, error) {
+		return outcome{}, d.Accounts.Confirm(r.Context(), r.by, a, r.field("seen"))
 	})
-	change("login", func(r request, a gateway.Account) (outcome, error) {
-		url, err := d.Gateway.Login(r.Context(), r.by, a)
+	change("login", func(r request, a servers.Account) (outcome, error) {
+		url, err := d.Accounts.BeginLogin(r.Context(), r.by, a)
 		return outcome{Open: url}, err
 	})
 }
 
 func (d *dashboard) integrationsPage(r request) (page, error) {
-	accounts, err := d.Gateway.Integrations(r.Context(), r.by)
+	accounts, err := d.Accounts.Statuses(r.Context(), r.by)
 	if err != nil {
 		return page{}, err
 	}
@@ -92,14 +98,14 @@ func (d *dashboard) integrationsPage(r request) (page, error) {
 	view := d.Gateway.View(r.caller())
 	for _, p := range preset.All() {
 		if _, err := view.Server(p.Name); err != nil && !used[p.Name] && len(p.Fields) > 0 {
-			all = append(all, integration{CredentialStatus: gateway.CredentialStatus{Fields: p.Fields}, name: p.Name, preset: p})
+			all = append(all, integration{Status: credentials.Status{Fields: p.Fields}, name: p.Name, preset: p})
 		}
 	}
 	return page{title: "Integrations", body: integrationsPage(all)}, nil
 }
 
 // connect stores the fields, first adding the server if it is only a preset.
-func (d *dashboard) connect(r request, a gateway.Account) (outcome, error) {
+func (d *dashboard) connect(r request, a servers.Account) (outcome, error) {
 	ctx, adding := r.Context(), r.field("add") != ""
 	if adding {
 		p, err := preset.Find(a.Server)
@@ -110,11 +116,11 @@ func (d *dashboard) connect(r request, a gateway.Account) (outcome, error) {
 		if err != nil {
 			return outcome{}, err
 		}
-		if _, err := d.Gateway.AddServer(ctx, r.by, p.Name, entry); err != nil {
+		if _, err := d.Registry.Add(ctx, r.by, p.Name, entry); err != nil {
 			return outcome{}, err
 		}
 	}
-	status, err := d.Gateway.Credentials(ctx, r.by, a)
+	status, err := d.Accounts.Status(ctx, r.by, a)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -129,7 +135,7 @@ func (d *dashboard) connect(r request, a gateway.Account) (outcome, error) {
 	} else if len(fields) == 0 {
 		return outcome{Error: "Fill in at least one field."}, nil
 	}
-	if err := d.Gateway.Connect(ctx, r.by, a, fields); err != nil {
+	if err := d.Accounts.Save(ctx, r.by, a, fields); err != nil {
 		return outcome{}, err
 	}
 	d.Gateway.Probe(ctx, r.caller(), a.Server)

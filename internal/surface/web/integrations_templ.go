@@ -232,7 +232,7 @@ func integrationCard(i integration) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if can(ctx, i.RightToFill()) || i.Connected && can(ctx, auth.Own) {
+		if can(ctx, rightToFill(i.Status)) || i.Connected && can(ctx, auth.Own) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 15, "<div class=\"actions\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

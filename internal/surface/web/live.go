@@ -70,7 +70,7 @@ func (d *dashboard) stream(w http.ResponseWriter, r request, load loader) error 
 		return err
 	}
 	stale := wake.NewFlag()
-	signals := append(append(d.ReviewsChanged(), d.Gateway.ApprovalsChanged()), p.watch...)
+	signals := append(append(d.ReviewsChanged(), d.Approvals.Changed()), p.watch...)
 	wg.Go(func() {
 		for range wake.Any(ctx, minRest, signals...) {
 			stale.Raise()

@@ -84,7 +84,7 @@ func (d *dashboard) firstSteps(r request) (*firstSteps, error) {
 		return nil, err
 	}
 	steps := &firstSteps{atHome: r.isAtHome()}
-	steps.client, steps.connected = d.Gateway.LatestClient(r.by)
+	steps.client, steps.connected = d.Gateway.LatestClient(r.by.UserID)
 	for _, c := range calls {
 		if c.Method != wire.CallTool {
 			continue
@@ -100,11 +100,11 @@ func (d *dashboard) concerns(r request, servers []server) (all []concern, err er
 	if problem := d.Daemon.Status().ConfigError; problem != "" && r.by.Can(auth.Audit) {
 		all = append(all, concern{tone: "bad", title: "The configuration was not reloaded", detail: problem})
 	}
-	approvals, _ := d.Gateway.Approvals(r.by) // A member has none to see.
+	approvals, _ := d.ParkedCalls(r.by) // A member has none to see.
 	for _, a := range approvals {
 		all = append(all, concern{"warn", a.User + " wants to call " + a.Server + "/" + a.Tool, "The call waits for approval.", "", cure{label: "Review", path: "/review"}})
 	}
-	awaiting, _ := d.Gateway.AwaitingReview(r.by) // Nor these.
+	awaiting, _ := d.Reviews.Pending(r.by) // Nor these.
 	for _, s := range servers {
 		if s.Health.Level != catalog.Healthy && s.State != catalog.Connecting {
 			all = append(all, concern{tone(s.Health.Level), s.Name, s.Health.Summary, at("servers", s.Name), s.cure})

@@ -8,6 +8,8 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 
@@ -40,25 +42,25 @@ func (d *dashboard) serverRoutes() {
 			return o, do(r.Context(), r.by, r.PathValue("name"))
 		})
 	}
-	change("enable", outcome{}, d.Gateway.Enable)
-	change("disable", outcome{}, d.Gateway.Disable)
-	change("restart", outcome{Notice: "Restarting"}, d.Gateway.Restart)
-	change("quarantine", outcome{}, d.Gateway.Quarantine)
+	change("enable", outcome{}, d.Registry.Enable)
+	change("disable", outcome{}, d.Registry.Disable)
+	change("restart", outcome{Notice: "Restarting"}, d.Registry.Restart)
+	change("quarantine", outcome{}, d.Reviews.Quarantine)
 	d.action("/servers/{name}/remove", auth.Administer, func(r request) (outcome, error) {
 		name := r.PathValue("name")
-		return outcome{Notice: "Removed " + name, Location: pick(r.field("leave") != "", "/servers", "")}, d.Gateway.RemoveServer(r.Context(), r.by, name)
+		return outcome{Notice: "Removed " + name, Location: pick(r.field("leave") != "", "/servers", "")}, d.Registry.Remove(r.Context(), r.by, name)
 	})
 }
 
 func (d *dashboard) servers(r request, view *gateway.View) (all []server, err error) {
-	accounts, err := d.Gateway.Integrations(r.Context(), r.by)
+	accounts, err := d.Accounts.Statuses(r.Context(), r.by)
 	for _, s := range view.Servers() {
 		all = append(all, newServer(r.by, view, s, d.withSharedConfirm(r, accounts[s.Name])))
 	}
 	return all, err
 }
 
-func newServer(by *auth.Identity, view *gateway.View, s *catalog.Server, account gateway.CredentialStatus) server {
+func newServer(by *auth.Identity, view *gateway.View, s *catalog.Server, account credentials.Status) server {
 	status := view.Status(s)
 	switch { // The usual summaries are for agents, and give this dashboard's address.
 	case s.State != catalog.NeedsAuth:
@@ -82,8 +84,8 @@ func awaitsReview(s *catalog.Server) bool {
 	return s.State == catalog.Quarantined || len(s.Offer.Held) > 0
 }
 
-func cureFor(by *auth.Identity, s *catalog.Server, account gateway.CredentialStatus) cure {
-	switch needsAuth := s.State == catalog.NeedsAuth && by.Can(account.RightToFill()); {
+func cureFor(by *auth.Identity, s *catalog.Server, account credentials.Status) cure {
+	switch needsAuth := s.State == catalog.NeedsAuth && by.Can(rightToFill(account)); {
 	case needsAuth && account.Confirm != "":
 		return cure{label: "Confirm", path: "/integrations#integration-" + s.Name}
 	case needsAuth && account.SignIn:
@@ -106,13 +108,13 @@ func (d *dashboard) serverPage(r request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	account, err := d.Gateway.Credentials(r.Context(), r.by, gateway.Account{Server: s.Name})
+	account, err := d.Accounts.Status(r.Context(), r.by, servers.Account{Server: s.Name})
 	if err != nil {
 		return page{}, err
 	}
 	detail := serverDetail{server: newServer(r.by, view, s, d.withSharedConfirm(r, account))}
 	if detail.tools, err = d.listTools(r, view, s.Name, 10); err == nil && r.by.Can(auth.Audit) {
-		detail.log, err = d.Gateway.Logs(r.by, s.Name, 0, logTail)
+		detail.log, err = d.Registry.Logs(r.by, s.Name, 0, logTail)
 	}
 	return page{title: s.Name, body: serverPage(detail), polls: true}, err
 }

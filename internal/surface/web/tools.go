@@ -94,7 +94,7 @@ func (d *dashboard) listTools(r request, view *gateway.View, server string, size
 // searchTools ranks as it does for agents. The ranking knows only whole words,
 // so tools whose names hold what was typed so far fill the rest of the page.
 func (d *dashboard) searchTools(view *gateway.View, list *toolList, size int) error {
-	result, err := d.Gateway.Search(view, list.query, list.server, size)
+	result, err := view.Search(list.query, list.server, size)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,40 @@
+package access
+
+import (
+	"slices"
+
+	"github.com/patchbay/patchbay/internal/access/auth"
+)
+
+// An Account is a set of credentials for a server: the subject's own, or the
+// shared one that stands in for everyone who has none. Read describes it, and
+// Own changes it.
+type Account struct {
+	Server string
+	Shared bool
+	// InProject says that a repository declares the server. WorkspaceOwners are
+	// then the ids of the users whose workspaces run it.
+	InProject       bool
+	WorkspaceOwners []string
+}
+
+func (a Account) decide(subject *auth.Identity, right Right) Decision {
+	if a.Shared && right != Read && !hasRight(subject, Administer) {
+		return decideByRole(subject, Administer)
+	}
+	if a.InProject && (a.Shared || !slices.Contains(a.WorkspaceOwners, subject.UserID)) {
+		return forbidden("%q belongs to a repository, so only the owner of a workspace that runs it connects it, for themselves", a.Server)
+	}
+	return allowed
+}
+
+// A ProjectServer is a repository's server, seen from outside the workspace
+// that runs it. It is shown to the people who may have to connect or approve it.
+type ProjectServer struct{ WorkspaceOwner string }
+
+func (s ProjectServer) decide(subject *auth.Identity, _ Right) Decision {
+	if !subject.Scope.Agent && s.WorkspaceOwner == subject.UserID {
+		return allowed
+	}
+	return decideByRole(subject, Audit)
+}

@@ -1,0 +1,94 @@
+package access
+
+import (
+	"maps"
+
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/policy"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/spell"
+	"github.com/patchbay/patchbay/internal/config"
+)
+
+// A Policy is what one configuration says about access: its profiles and its
+// rules. It never changes, and a reload makes a new one.
+type Policy struct {
+	profiles map[string]config.Profile
+	rules    policy.Rules
+}
+
+// NewPolicy checks and compiles the profiles and rules of a configuration.
+func NewPolicy(cfg *config.Config) (*Policy, error) {
+	rules, err := policy.Compile(cfg.Rules)
+	if err == nil {
+		err = policy.CheckProfiles(cfg.Profiles)
+	}
+	if err != nil {
+		return nil, fault.Invalid.Errorf("%s: %w", cfg.Path, err)
+	}
+	return &Policy{profiles: cfg.Profiles, rules: rules}, nil
+}
+
+// CheckProfile returns an error if the configuration has no such profile.
+func (p *Policy) CheckProfile(name string) error {
+	if _, exists := p.profiles[name]; !exists {
+		return fault.NotFound.Errorf("there is no profile %q%s", name, spell.Hint(name, maps.Keys(p.profiles)))
+	}
+	return nil
+}
+
+// everyProfile reports whether each of the subject's profiles passes a test.
+// A profile that has been deleted from the configuration passes none.
+func (p *Policy) everyProfile(subject *auth.Identity, passes func(config.Profile) bool) bool {
+	for _, name := range subject.Scope.Profiles {
+		profile, exists := p.profiles[name]
+		if !exists || !passes(profile) {
+			return false
+		}
+	}
+	return true
+}
+
+// ruleUser returns the subject as a rule's condition sees it.
+func ruleUser(subject *auth.Identity) policy.User {
+	return policy.User{Name: subject.UserName, Role: string(subject.Role), Agent: subject.Scope.Agent}
+}
+
+// An Audience is a set of subjects for whom a policy lists the same things, so
+// that a list which was computed for one of them can be kept for the rest.
+type Audience struct {
+	anonymous bool
+	user      policy.User
+}
+
+// AudienceOf returns the audience that a subject belongs to. A limited token
+// belongs to none.
+func (p *Policy) AudienceOf(subject *auth.Identity) (audience Audience, ok bool) {
+	audience.anonymous = subject.IsAnonymous()
+	if len(p.rules) > 0 {
+		audience.user = ruleUser(subject)
+	}
+	return audience, !isLimited(subject)
+}
+
+// Endpoint is the MCP endpoint as a whole. A subject who is bound to a profile
+// that no longer exists is shut out of it.
+type Endpoint struct {
+	Policy *Policy
+	// Profile is the one that the subject's route names, if any.
+	Profile string
+}
+
+func (e Endpoint) decide(subject *auth.Identity, _ Right) Decision {
+	for _, name := range subject.Scope.Profiles {
+		err := e.Policy.CheckProfile(name)
+		switch {
+		case err == nil:
+		case name == e.Profile:
+			return denied(err)
+		default:
+			return forbidden("this token is bound to the profile %q, which no longer exists", name)
+		}
+	}
+	return allowed
+}

@@ -1,0 +1,56 @@
+package daemon
+
+import (
+	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/access/review"
+	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/credentials"
+	"github.com/patchbay/patchbay/internal/gateway/fleet"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/telemetry"
+	"github.com/patchbay/patchbay/internal/upstream"
+)
+
+// openGateway wires the call path to the fleet that it calls, and to the
+// registry that tells the fleet what to run. Nothing runs until the first
+// configuration is put in force.
+func (d *Daemon) openGateway(tracer *telemetry.Tracer) {
+	transport := upstream.NewTransport()
+	d.onExit(func() error {
+		transport.CloseIdleConnections()
+		return nil
+	})
+	ledger := review.NewLedger(d.DB)
+	d.Credentials = credentials.New(d.DB, d.Vault, d.PublicURL(), transport)
+	instances := fleet.New(fleet.Options{
+		DB:          d.DB,
+		Credentials: d.Credentials,
+		Ledger:      ledger,
+		Secrets:     d.Vault.Secrets(),
+		Transport:   transport,
+	})
+	d.Registry = servers.NewRegistry(servers.Options{
+		DB:          d.DB,
+		Vault:       d.Vault,
+		Fleet:       instances,
+		Credentials: d.Credentials,
+		Home:        string(d.options.Home),
+		OwnURLs:     []string{d.PublicURL(), d.url},
+	})
+	d.Reviews = &servers.Reviews{Registry: d.Registry, Ledger: ledger, Activity: d.Activity}
+	d.Accounts = &servers.Accounts{Registry: d.Registry}
+	d.Auth.AfterDelete(d.Accounts.DeleteUser)
+
+	d.Approvals = access.NewApprovals(d.DB, d.Vault)
+	d.Gateway = gateway.New(gateway.Options{
+		Fleet:     instances,
+		Approvals: d.Approvals,
+		Activity:  d.Activity,
+		Secrets:   d.Vault.Secrets(),
+		Tracer:    tracer,
+	})
+	d.onExit(func() error {
+		d.Gateway.Close()
+		return nil
+	})
+}

@@ -1,0 +1,76 @@
+package gateway
+
+import (
+	"sync"
+
+	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/fleet"
+)
+
+// Bounds on what one epoch's cache keeps. A map that is full starts afresh.
+const (
+	maxSnapshots = 1024
+	maxLists     = 16
+)
+
+// An epochCache keeps what has been computed from the servers' states during
+// one [fleet.Epoch]. The next epoch gets a new cache, so a value that was
+// computed from older states lands in a cache that nobody reads any more.
+type epochCache struct {
+	epoch     *fleet.Epoch
+	builtins  *builtinSource
+	snapshots boundedMap[fleet.Scope, *catalog.Snapshot]
+	lists     boundedMap[listKey, wire.Raw]
+	digests   boundedMap[listKey, uint64]
+}
+
+// currentCache returns the cache of the fleet's current epoch.
+func (g *Gateway) currentCache() *epochCache {
+	last, epoch := g.cache.Load(), g.Fleet.Epoch()
+	if last != nil && last.epoch == epoch {
+		return last
+	}
+	cache := &epochCache{epoch: epoch}
+	if cfg := epoch.Roster.Config; last != nil && last.epoch.Roster.Config == cfg {
+		cache.builtins = last.builtins
+	} else {
+		cache.builtins = g.builtins.chosenBy(cfg)
+	}
+	g.cache.CompareAndSwap(last, cache) // If another request was first, this cache serves only the one.
+	return cache
+}
+
+// snapshot returns the catalog for a caller's scope.
+func (c *epochCache) snapshot(caller fleet.Scope) *catalog.Snapshot {
+	roster := c.epoch.Roster
+	scope := roster.Relevant(caller)
+	return c.snapshots.getOrCompute(scope, maxSnapshots, func() *catalog.Snapshot {
+		return catalog.New(c.builtins.offer, roster.Describe(scope))
+	})
+}
+
+// A boundedMap remembers computed values. Its zero value is ready to use.
+type boundedMap[K comparable, V any] struct {
+	mu     sync.RWMutex
+	values map[K]V
+}
+
+// getOrCompute returns the value for a key. compute runs outside the lock, so
+// requests that arrive together may each run it.
+func (m *boundedMap[K, V]) getOrCompute(key K, limit int, compute func() V) V {
+	m.mu.RLock()
+	value, found := m.values[key]
+	m.mu.RUnlock()
+	if found {
+		return value
+	}
+	value = compute()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.values == nil || len(m.values) >= limit {
+		m.values = map[K]V{}
+	}
+	m.values[key] = value
+	return value
+}

@@ -1,0 +1,42 @@
+package gateway
+
+import (
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
+)
+
+// A toolFailure is an error in carrying out a valid request. For a tool it
+// becomes a result with isError, so that the model reads it.
+type toolFailure struct{ error }
+
+func (f *toolFailure) Unwrap() error { return f.error }
+
+func forbidden(format string, args ...any) error {
+	return &toolFailure{fault.Forbidden.Errorf(format, args...)}
+}
+
+// unavailable says that a call did not run, and what to do about its server.
+func unavailable(server *catalog.Server, cause error) error {
+	advice := server.Health().Action
+	if advice != "" {
+		advice = "\n" + advice
+	}
+	return &toolFailure{fault.Unavailable.Errorf("The server %q is not available, so the call did not run: %v%s", server.Name, cause, advice)}
+}
+
+// hideSecrets takes secrets out of a failure, since servers quote the keys that
+// they refuse. A result that succeeded passes as it is, at no cost.
+func hideSecrets(secrets *redact.Set, result wire.Object, err error) (wire.Object, error) {
+	if answered, ok := err.(*wire.Error); ok { //nolint:errorlint // One that is wrapped reaches the caller as text.
+		return nil, &wire.Error{Code: answered.Code, Message: secrets.Text(answered.Message), Data: secrets.JSON(answered.Data)}
+	}
+	if err != nil || !wire.IsTrue(result.Get("isError")) {
+		return result, secrets.Error(err)
+	}
+	if cleaned := secrets.JSON(result.Raw()); cleaned != nil {
+		return wire.Split(cleaned), nil
+	}
+	return wire.ErrorResult(secrets.Text(wire.ResultText(result))), nil
+}

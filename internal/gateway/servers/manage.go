@@ -1,0 +1,149 @@
+package servers
+
+import (
+	"context"
+
+	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway/fleet"
+	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/upstream"
+)
+
+// Add stores a new entry, and returns its slug. The server is started if it
+// comes from someone who could approve it, and is otherwise quarantined.
+func (r *Registry) Add(ctx context.Context, by *auth.Identity, name string, entry config.Server) (string, error) {
+	if err := by.Require(auth.Use); err != nil {
+		return "", err
+	}
+	needsApproval := !access.Can(by, access.Administer, access.Installation{})
+	return r.add(ctx, by, name, entry, needsApproval)
+}
+
+func (r *Registry) add(ctx context.Context, by *auth.Identity, name string, entry config.Server, quarantined bool) (string, error) {
+	slug, err := config.Slug(name)
+	if err != nil {
+		return "", fault.Invalid.Errorf("%w", err)
+	}
+	if slug == config.Self || r.isSelf(entry) {
+		return "", fault.Invalid.Errorf("Patchbay cannot be one of its own servers, or share its name with one")
+	}
+	if err := entry.Check(); err != nil {
+		return "", fault.Invalid.Errorf("the entry %w", err)
+	}
+	// The tool call that gave the entry is about to be recorded, keys and all.
+	r.vault.Secrets().Register("added by "+by.UserID, entry.Secrets()...)
+
+	row := store.Server{Name: slug, AddedBy: by.UserName, Disabled: bool(entry.Disabled), Quarantined: quarantined}
+	entry.Disabled = false // The row holds this from now on, so that Enable can undo it.
+	if row.Definition, err = r.sealEntry(slug, entry); err != nil {
+		return "", err
+	}
+	return slug, r.change(ctx, func(roster *fleet.Roster) error {
+		if err := checkNameIsFree(roster, slug); err != nil {
+			return err
+		}
+		if quarantined {
+			if err := checkRoomInQuarantine(roster); err != nil {
+				return err
+			}
+		}
+		if err := r.deleteLeftoverCredentials(ctx, slug); err != nil {
+			return err
+		}
+		return r.db.ReplaceServer(ctx, row)
+	})
+}
+
+// checkNameIsFree lets a new server take the name of a project's, which then gets another.
+func checkNameIsFree(roster *fleet.Roster, name string) error {
+	existing := roster.Get(name)
+	switch {
+	case existing == nil || existing.InProject():
+		return nil
+	case existing.File != "":
+		return fault.Conflict.Errorf("%s already has a server %q", existing.File, name)
+	}
+	return fault.Conflict.Errorf("there already is a server %q", name)
+}
+
+// deleteLeftoverCredentials deletes the keys of a server that once stood in the
+// file under a name, so that a new server of that name does not inherit them.
+func (r *Registry) deleteLeftoverCredentials(ctx context.Context, name string) error {
+	rows, err := r.db.Servers(ctx)
+	for _, row := range rows {
+		if row.Name == name {
+			return r.vault.DeleteAllOf(ctx, row.ID)
+		}
+	}
+	return err
+}
+
+// Remove stops and forgets a server that is not in the file.
+func (r *Registry) Remove(ctx context.Context, by *auth.Identity, name string) error {
+	if err := by.Require(auth.Administer); err != nil {
+		return err
+	}
+	return r.changeServer(ctx, name, func(s *fleet.Server) error {
+		if s.File != "" {
+			return fault.Conflict.Errorf(`%q is defined in %s, which Patchbay never writes; remove it there, or run "patchbay servers disable %[1]s"`,
+				s.Name, s.File)
+		}
+		if err := r.vault.DeleteAllOf(ctx, s.ID); err != nil {
+			return err
+		}
+		return r.db.DeleteServer(ctx, s.ID)
+	})
+}
+
+// Enable undoes Disable.
+func (r *Registry) Enable(ctx context.Context, by *auth.Identity, name string) error {
+	if err := by.Require(auth.Administer); err != nil {
+		return err
+	}
+	return r.changeServer(ctx, name, func(s *fleet.Server) error {
+		if s.Entry.Disabled {
+			return fault.Conflict.Errorf("%q is disabled in %s, which Patchbay never writes; enable it there", s.Name, s.File)
+		}
+		return r.db.SetServerDisabled(ctx, s.ID, false)
+	})
+}
+
+// Disable stops a server, and keeps it stopped.
+func (r *Registry) Disable(ctx context.Context, by *auth.Identity, name string) error {
+	if err := by.Require(auth.Administer); err != nil {
+		return err
+	}
+	return r.changeServer(ctx, name, func(s *fleet.Server) error { return r.db.SetServerDisabled(ctx, s.ID, true) })
+}
+
+// Restart replaces a server's processes or sessions.
+func (r *Registry) Restart(ctx context.Context, by *auth.Identity, name string) error {
+	if err := by.Require(auth.Administer); err != nil {
+		return err
+	}
+	return r.changeServer(ctx, name, func(s *fleet.Server) error {
+		switch {
+		case s.Disabled:
+			return fault.Conflict.Errorf(`%q is disabled; run "patchbay servers enable %[1]s"`, s.Name)
+		case s.Quarantined:
+			return fault.Conflict.Errorf(`%q is quarantined; run "patchbay servers approve %[1]s"`, s.Name)
+		}
+		s.Restart()
+		return nil
+	})
+}
+
+// Logs returns the last lines of a server's log, up to a limit, that came after a sequence number.
+func (r *Registry) Logs(by *auth.Identity, name string, after int64, limit int) ([]upstream.Line, error) {
+	if err := by.Require(auth.Audit); err != nil {
+		return nil, err
+	}
+	server, err := r.fleet.Roster().Find(name)
+	if err != nil {
+		return nil, err
+	}
+	return server.Log.Lines(after, limit), nil
+}
