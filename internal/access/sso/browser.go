@@ -62,7 +62,10 @@ func (s *Service) seal(a attempt, label string) string {
 func (s *Service) unseal(text, label string) (a attempt, err error) {
 	sealed, _ := base64.RawURLEncoding.DecodeString(text) // Then it does not unseal.
 	plain, err := s.Vault.Unseal(sealed, "sso "+label)
-	if err != nil || json.Unmarshal(plain, &a) != nil || time.Now().After(a.Expires) {
+	if err == nil {
+		err = json.Unmarshal(plain, &a)
+	}
+	if err != nil || time.Now().After(a.Expires) {
 		return attempt{}, errExpiredSignIn
 	}
 	return a, nil
