@@ -18,6 +18,18 @@ type OAuth struct {
 	ClientMetadataURL string `json:"clientMetadataUrl,omitempty"`
 	// Scopes are asked for in place of those that the server suggests.
 	Scopes Words `json:"scopes,omitempty"`
+
+	// The rest are for providers that depart from the specification, such as
+	// Microsoft Entra ID and Amazon Cognito.
+
+	// AssumePKCE goes on with a provider whose metadata does not mention PKCE.
+	AssumePKCE Switch `json:"assumePkce,omitzero"`
+	// Resource is what tokens are asked for, if that is not the server's URL.
+	Resource string `json:"resource,omitempty"`
+	// OmitResource leaves the resource parameter out of requests to the provider.
+	OmitResource Switch `json:"omitResource,omitzero"`
+	// AuthorizationServer is the issuer to use in place of the one that the server names.
+	AuthorizationServer string `json:"authorizationServer,omitempty"`
 }
 
 // UnmarshalJSON ignores a boolean, which is another client's switch.

@@ -101,10 +101,21 @@ func (s *Service) authorize(ctx context.Context, a *attempt) error {
 	if err != nil && !errors.Is(err, vault.ErrUnreadable) {
 		return err
 	}
+	// The address goes to the authorization server, so it must hold no key.
+	address, err := url.Parse(a.Entry.URL)
+	if err != nil {
+		return errors.New("the URL is not valid")
+	}
+	address.User, address.RawQuery, address.Fragment = nil, "", ""
+	found := &discovery{base: s.transport, settings: a.Entry.OAuth, server: address}
+
 	var g grant
-	cfg := s.handlerConfig(a.Entry.OAuth)
+	cfg := s.handlerConfig(a.Entry.OAuth, found)
 	cfg.AuthorizationCodeFetcher = func(ctx context.Context, args *sdk.AuthorizationArgs) (*sdk.AuthorizationResult, error) {
-		return s.awaitRedirect(ctx, a, args.URL)
+		if err := found.problem(); err != nil {
+			return nil, err
+		}
+		return s.awaitRedirect(ctx, a, args.URL, found)
 	}
 	cfg.ScopeFilter = func(demanded []string) []string {
 		return s.scopes(a, demanded, before)
@@ -118,6 +129,7 @@ func (s *Service) authorize(ctx context.Context, a *attempt) error {
 			Resource:     a.resource,
 			Scopes:       c.Scopes,
 		}
+		g.OmitResource = bool(a.Entry.OAuth.OmitResource)
 		g.setToken(t)
 		return oauth2.StaticTokenSource(t), nil
 	}
@@ -125,19 +137,13 @@ func (s *Service) authorize(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
-	// The address goes to the authorization server, so it must hold no key.
-	address, err := url.Parse(a.Entry.URL)
-	if err != nil {
-		return errors.New("the URL is not valid")
-	}
-	address.User, address.RawQuery, address.Fragment = nil, "", ""
 	refusal := &http.Response{StatusCode: http.StatusUnauthorized, Header: http.Header{"Www-Authenticate": s.challenge(a.Key)}, Body: http.NoBody}
 	if err := handler.Authorize(ctx, &http.Request{URL: address}, refusal); err != nil {
-		if a.url == "" && strings.Contains(err.Error(), "regist") {
+		if a.url == "" && found.problem() == nil && strings.Contains(err.Error(), "regist") {
 			return fmt.Errorf(`%w; if the server uses OAuth, register %s with its provider, and put "oauth": {"clientId": …, `+
 				`"clientSecret": …} in the entry`, err, cfg.RedirectURL)
 		}
-		return err
+		return found.explain(err)
 	}
 	if err := s.vault.Put(ctx, a.Key, g.toRecord(vault.Record{Audience: a.Audience})); err != nil {
 		return err
@@ -147,12 +153,12 @@ func (s *Service) authorize(ctx context.Context, a *attempt) error {
 
 // handlerConfig offers every way to get a client that the entry allows. A
 // dynamic client is registered for each sign-in, so none is ever out of date.
-func (s *Service) handlerConfig(o config.OAuth) *sdk.AuthorizationCodeHandlerConfig {
+func (s *Service) handlerConfig(o config.OAuth, transport http.RoundTripper) *sdk.AuthorizationCodeHandlerConfig {
 	metadata := s.Metadata().ClientRegistrationMetadata
 	metadata.TokenEndpointAuthMethod = "" // The authorization server chooses.
 	cfg := &sdk.AuthorizationCodeHandlerConfig{
 		RedirectURL: s.url + CallbackPath, RequestRefreshToken: true, AcceptUnadvertisedIss: true,
-		Client:                          &http.Client{Transport: s.transport, Timeout: requestTimeout},
+		Client:                          &http.Client{Transport: transport, Timeout: requestTimeout},
 		DynamicClientRegistrationConfig: &sdk.DynamicClientRegistrationConfig{Metadata: &metadata},
 	}
 	if o.ClientMetadataURL != "" {
@@ -181,19 +187,23 @@ func (s *Service) scopes(a *attempt, demanded []string, before vault.Record) []s
 }
 
 // awaitRedirect publishes the address of an attempt, and waits for its answer.
-func (s *Service) awaitRedirect(ctx context.Context, a *attempt, address string) (*sdk.AuthorizationResult, error) {
+func (s *Service) awaitRedirect(ctx context.Context, a *attempt, address string, found *discovery) (*sdk.AuthorizationResult, error) {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" {
 		return nil, errors.New("the authorization endpoint is not a web address")
 	}
-	a.url, a.resource = address, u.Query().Get("resource")
-	s.setState(a, u.Query().Get("state"))
+	parameters := u.Query()
+	a.resource = found.setResource(parameters)
+	u.RawQuery = parameters.Encode()
+	a.url = u.String()
+	s.setState(a, parameters.Get("state"))
 	defer s.setState(a, "")
 	close(a.urlReady)
 	select {
 	case query := <-a.redirect:
 		if query.Get("code") == "" {
-			return nil, fmt.Errorf("the provider answered %.200q", cmp.Or(query.Get("error_description"), query.Get("error"), "no code"))
+			reason := strings.Trim(query.Get("error")+": "+query.Get("error_description"), ": ")
+			return nil, fmt.Errorf("the provider answered %.200q", cmp.Or(reason, "no code"))
 		}
 		return &sdk.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
 	case <-ctx.Done():

@@ -7,6 +7,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -84,6 +86,8 @@ type grant struct {
 	Resource  string           `json:"resource"`
 	Scopes    []string         `json:"scopes"`
 	RenewAt   time.Time        `json:"renew_at,omitzero"`
+	// OmitResource is set for a provider that refuses the resource parameter.
+	OmitResource bool `json:"omit_resource,omitzero"`
 }
 
 // grantOf reads the grant in a record of the vault.
@@ -136,4 +140,15 @@ func (s *Service) SignOut(ctx context.Context, key vault.Key) error {
 	delete(s.challenges, key)
 	s.mu.Unlock()
 	return s.vault.Delete(ctx, key)
+}
+
+// refreshParameters returns the parameters of the request that renews the grant.
+func (g *grant) refreshParameters() url.Values {
+	parameters := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.refresh}}
+	if !g.OmitResource {
+		parameters.Set("resource", g.Resource)
+	} else if len(g.Scopes) > 0 {
+		parameters.Set("scope", strings.Join(g.Scopes, " ")) // Only the scopes then say what the token is for.
+	}
+	return parameters
 }

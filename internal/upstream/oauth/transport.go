@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -145,7 +144,7 @@ func (s *Service) refreshLocked(ctx context.Context, key vault.Key, stale *grant
 	}
 	// Of the library's ways to ask for a token, only this one can name the resource.
 	request := clientcredentials.Config{ClientID: g.ClientID, ClientSecret: g.clientSecret, TokenURL: g.TokenURL, AuthStyle: g.AuthStyle,
-		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.refresh}, "resource": {g.Resource}}}
+		EndpointParams: g.refreshParameters()}
 	client := &http.Client{Transport: s.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, client))
 	switch refusal, refused := errors.AsType[*oauth2.RetrieveError](err); {

@@ -3,6 +3,7 @@
 package oauthtest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
@@ -33,6 +34,17 @@ type Settings struct {
 	Elsewhere     string
 	// Scope, if set, is what the server demands.
 	Scope string
+
+	// The rest make it depart from the specification as real providers do.
+
+	// HidePKCE leaves PKCE out of the metadata, as Entra ID and Cognito do. It is still checked.
+	HidePKCE bool
+	// Resource, if set, is what the server calls itself in place of its URL.
+	Resource string
+	// RefuseResource refuses any request that has the resource parameter, as Entra ID can.
+	RefuseResource bool
+	// MultiTenant has the server name a common address, whose metadata has a placeholder for an issuer.
+	MultiTenant bool
 }
 
 // A Provider is an authorization server that guards one MCP server. It agrees
@@ -112,7 +124,17 @@ func (p *Provider) checkToken(w http.ResponseWriter, r *http.Request) bool {
 	challenge := `Bearer resource_metadata="` + p.resource + `/metadata"`
 	switch grant := p.access[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]; {
 	case r.URL.Path == "/metadata":
-		answer(w, http.StatusOK, jsonObject{"resource": p.resource, "authorization_servers": []string{p.URL}, "scopes_supported": []string{"read"}})
+		issuer := p.URL
+		if p.settings.MultiTenant {
+			issuer += "/common"
+		}
+		answer(w, http.StatusOK, jsonObject{
+			"resource":              cmp.Or(p.settings.Resource, p.resource),
+			"authorization_servers": []string{issuer},
+			"scopes_supported":      []string{"read"},
+		})
+	case strings.HasPrefix(r.URL.Path, "/.well-known/"):
+		http.NotFound(w, r)
 	case grant == nil:
 		w.Header().Set("WWW-Authenticate", challenge)
 		w.WriteHeader(http.StatusUnauthorized)
@@ -131,10 +153,15 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch query := r.URL.Query(); r.URL.Path {
+	case "/common/.well-known/openid-configuration":
+		answer(w, http.StatusOK, jsonObject{"issuer": p.URL + "/{tenantid}", "authorization_endpoint": p.URL + "/authorize"})
 	case "/.well-known/oauth-authorization-server":
 		metadata := jsonObject{"issuer": p.URL, "authorization_endpoint": p.URL + "/authorize", "token_endpoint": p.URL + "/token",
 			"response_types_supported": []string{"code"}, "code_challenge_methods_supported": []string{"S256"},
 			"token_endpoint_auth_methods_supported": []string{"none", "client_secret_post"}}
+		if p.settings.HidePKCE {
+			delete(metadata, "code_challenge_methods_supported")
+		}
 		if !p.settings.NoRegistration {
 			metadata["registration_endpoint"] = p.URL + "/register"
 		}
@@ -152,9 +179,14 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 			answer(w, http.StatusBadRequest, jsonObject{"error": "invalid_request"})
 			return
 		}
-		code := rand.Text()
-		p.codes[code] = query
-		http.Redirect(w, r, query.Get("redirect_uri")+"?"+url.Values{"code": {code}, "state": query["state"]}.Encode(), http.StatusFound)
+		outcome := url.Values{"state": query["state"]}
+		if p.acceptsResource(query) {
+			outcome.Set("code", rand.Text())
+			p.codes[outcome.Get("code")] = query
+		} else {
+			outcome.Set("error", "invalid_target")
+		}
+		http.Redirect(w, r, query.Get("redirect_uri")+"?"+outcome.Encode(), http.StatusFound)
 	case "/token":
 		p.issue(w, r)
 	default:
@@ -177,7 +209,7 @@ func (p *Provider) issue(w http.ResponseWriter, r *http.Request) {
 	grant, client := from[presented], r.FormValue("client_id")
 	delete(from, presented)
 	if grant == nil || client != grant.Get("client_id") || client == ClientID && r.FormValue("client_secret") != ClientSecret ||
-		r.FormValue("resource") != p.resource ||
+		!p.acceptsResource(r.Form) ||
 		!refreshing && oauth2.S256ChallengeFromVerifier(r.FormValue("code_verifier")) != grant.Get("code_challenge") {
 		answer(w, http.StatusBadRequest, jsonObject{"error": "invalid_grant"})
 		return
@@ -185,4 +217,12 @@ func (p *Provider) issue(w http.ResponseWriter, r *http.Request) {
 	access, refresh := "marker-access-"+rand.Text(), "marker-refresh-"+rand.Text()
 	p.access[access], p.refresh[refresh] = grant, grant
 	answer(w, http.StatusOK, jsonObject{"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": p.settings.ExpiresIn})
+}
+
+// acceptsResource checks what a request says that its token is for.
+func (p *Provider) acceptsResource(parameters url.Values) bool {
+	if p.settings.RefuseResource {
+		return !parameters.Has("resource") && (parameters.Has("scope") || parameters.Has("code"))
+	}
+	return parameters.Get("resource") == cmp.Or(p.settings.Resource, p.resource)
 }
