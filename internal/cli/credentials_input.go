@@ -121,7 +121,13 @@ func objectFields(input string) map[string]string {
 		Fields map[string]config.Text `json:"fields"`
 	}
 	data, err := hujson.Standardize([]byte(input + "\n")) // The newline ends a last comment.
-	if err != nil || json.Unmarshal(data, &body) != nil || body.Fields == nil && json.Unmarshal(data, &body.Fields) != nil {
+	if err == nil {
+		err = json.Unmarshal(data, &body)
+	}
+	if err == nil && body.Fields == nil {
+		err = json.Unmarshal(data, &body.Fields)
+	}
+	if err != nil {
 		return nil
 	}
 	values := map[string]string{}

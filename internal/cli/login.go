@@ -42,10 +42,14 @@ func savedLogin(home daemon.Home) (l login, err error) {
 	data, err := os.ReadFile(home.Path(loginFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return l, nil
-	} else if err == nil && json.Unmarshal(data, &l) != nil {
-		err = fmt.Errorf(`%s is damaged; run "patchbay login" or "patchbay logout"`, home.Path(loginFile))
 	}
-	return l, err
+	if err != nil {
+		return l, err
+	}
+	if err := json.Unmarshal(data, &l); err != nil {
+		return l, fmt.Errorf(`%s is damaged; run "patchbay login" or "patchbay logout"`, home.Path(loginFile))
+	}
+	return l, nil
 }
 
 func (a *app) loginCommand() *cobra.Command {

@@ -92,9 +92,12 @@ func (a *app) reportServer(ctx context.Context, c *client, s gateway.Status) err
 		defer cancel()
 		// The change is made. If this fails, the last known state will do.
 		_ = c.follow(ctx, "/events", func(event wire.Event) error {
-			var list api.ServerList
-			if event.Name != "servers.changed" || json.Unmarshal(event.Data, &list) != nil {
+			if event.Name != "servers.changed" {
 				return nil
+			}
+			var list api.ServerList
+			if err := json.Unmarshal(event.Data, &list); err != nil {
+				return err
 			}
 			if i := slices.IndexFunc(list.Servers, func(now gateway.Status) bool { return now.Name == s.Name }); i >= 0 {
 				s = list.Servers[i]

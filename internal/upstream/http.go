@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"net/http/cookiejar"
 	"net/url"
 	"strings"
 	"sync"
@@ -48,8 +49,12 @@ type httpTransport struct {
 	wg sync.WaitGroup
 }
 
+// init prepares the transport of one connection. Each has a cookie jar of its
+// own, since a load balancer may tie a session to one replica with a cookie.
 func (w *httpTransport) init(c *Conn) {
-	w.conn, w.client = c, &http.Client{Transport: c.spec.Transport, CheckRedirect: sameOrigin}
+	jar, _ := cookiejar.New(nil) // It never fails. Requests go to one origin, so it needs no list of public suffixes.
+	w.conn = c
+	w.client = &http.Client{Transport: c.spec.Transport, CheckRedirect: sameOrigin, Jar: jar}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 }
 
@@ -206,6 +211,6 @@ func (w *httpTransport) readEvents(events *wire.EventReader, origin *call) {
 	}
 }
 
-func (w *httpTransport) eventReader(resp *http.Response) *wire.EventReader {
-	return wire.NewEventReader(resp.Body, int(w.conn.spec.Limits.MessageSize))
+func (w *httpTransport) eventReader(body io.Reader) *wire.EventReader {
+	return wire.NewEventReader(body, int(w.conn.spec.Limits.MessageSize))
 }

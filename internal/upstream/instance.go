@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,9 +51,6 @@ const (
 	retryGap = 200 * time.Millisecond
 	// relistGap merges a storm of list changes.
 	relistGap = 100 * time.Millisecond
-	// relistEvery is how often a server is listed unasked: if a part of its
-	// listing is missing, or over HTTP, where it can be replaced without a sign.
-	relistEvery = 5 * time.Minute
 )
 
 // backoff returns the pause before a retry: none at first, then from 100 ms to
@@ -76,6 +74,8 @@ type Instance struct {
 	callerWaiting wake.Flag
 	stop          context.CancelCauseFunc
 	done          chan struct{}
+	// relistAt is when the listing expires. Only the instance's goroutine uses it.
+	relistAt time.Time
 }
 
 // Start begins to supervise a server, as soon as after is closed. known is
@@ -219,7 +219,9 @@ func (in *Instance) open(ctx context.Context, kind handshakeKind, known *Listing
 // list lists the server again. It returns known itself if nothing changed, so
 // that readers can tell by comparing pointers.
 func (in *Instance) list(ctx context.Context, conn *Conn, known *Listing) (*Listing, error) {
-	listing, err := conn.list(ctx, known)
+	listing, relistAfter, err := conn.list(ctx, known)
+	// After a failure the caller tries again with a backoff, so no expiry is due.
+	in.relistAt = time.Now().Add(cmp.Or(relistAfter, never))
 	if err != nil || listing.equal(known) {
 		return known, err
 	}
@@ -236,7 +238,8 @@ func (in *Instance) serve(ctx context.Context, s *State) {
 	defer cancel()
 	check := time.NewTicker(in.spec.connectTimeout())
 	defer check.Stop()
-	relist := time.Tick(relistEvery)
+	expiry := time.NewTimer(time.Until(in.relistAt))
+	defer expiry.Stop()
 	var heard int64 // the count of messages at the last check
 	failures := 0
 	for {
@@ -248,14 +251,13 @@ func (in *Instance) serve(ctx context.Context, s *State) {
 				in.checkAlive(ctx, conn)
 			}
 			heard = conn.received.Load()
-		case <-relist:
-			if in.spec.Entry.URL != "" || len(s.Listing.Warnings) > 0 {
-				conn.listChanged.Raise()
-			}
+		case <-expiry.C:
+			conn.listChanged.Raise()
 		case <-conn.listChanged:
 			listCtx, cancel := in.withConnectTimeout(ctx)
 			listing, err := in.list(listCtx, conn, s.Listing)
 			cancel()
+			expiry.Reset(time.Until(in.relistAt))
 			failures++
 			if err == nil {
 				failures = 0

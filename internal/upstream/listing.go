@@ -3,7 +3,6 @@ package upstream
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -84,9 +83,10 @@ const (
 	maxWarnings     = 20
 )
 
-// list reads everything that the server offers. Only a failure to list tools
-// fails it; for the other lists it keeps what was known before.
-func (c *Conn) list(ctx context.Context, before *Listing) (*Listing, error) {
+// list reads everything that the server offers, and says how soon to do so
+// again unasked. Only a failure to list tools fails it. If another list fails,
+// its items from before are kept.
+func (c *Conn) list(ctx context.Context, before *Listing) (_ *Listing, relistAfter time.Duration, _ error) {
 	ctx, cancel := c.whileOpen(ctx)
 	defer cancel()
 	l := &Listing{Hello: *c.hello.Load()}
@@ -94,74 +94,38 @@ func (c *Conn) list(ctx context.Context, before *Listing) (*Listing, error) {
 	if before != nil {
 		l.Prompts, l.Resources, l.Templates = before.Prompts, before.Resources, before.Templates
 	}
-	var warnings [4][]string
+
+	readers := []*pageReader{c.newPageReader(toolList)}
 	var wg sync.WaitGroup
-	for i, side := range []struct {
-		listKind
-		items *[]Item
-	}{{listKind: promptList, items: &l.Prompts}, {listKind: resourceList, items: &l.Resources}, {listKind: templateList, items: &l.Templates}} {
+	readSideList := func(kind listKind, items *[]Item) {
+		reader := c.newPageReader(kind)
+		readers = append(readers, reader)
 		wg.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, sideListTimeout)
 			defer cancel()
-			if items, err := c.listPages(ctx, side.listKind, &warnings[i+1]); err != nil {
-				warnings[i+1] = []string{fmt.Sprintf("%s failed: %v", side.method, err)}
-			} else {
-				*side.items = items
+			if err := reader.readAll(ctx); err != nil {
+				reader.warnings = []string{fmt.Sprintf("%s failed: %v", kind.method, err)}
+				return
 			}
+			*items = reader.items
 		})
 	}
-	var err error
-	l.Tools, err = c.listPages(ctx, toolList, &warnings[0])
+	readSideList(promptList, &l.Prompts)
+	readSideList(resourceList, &l.Resources)
+	readSideList(templateList, &l.Templates)
+	err := readers[0].readAll(ctx)
 	wg.Wait()
 	if err != nil {
-		return nil, fmt.Errorf("%s failed: %w", wire.ListTools, err)
+		return nil, 0, fmt.Errorf("%s failed: %w", wire.ListTools, err)
 	}
-	l.Warnings = slices.Concat(warnings[:]...)
-	return l, nil
-}
 
-func (c *Conn) listPages(ctx context.Context, kind listKind, warnings *[]string) ([]Item, error) {
-	// Some servers have tools and forget to declare anything.
-	if declared := wire.Split(c.hello.Load().Capabilities); declared.Get(kind.capability) == nil && (kind != toolList || len(declared) > 0) {
-		return nil, nil
+	l.Tools, relistAfter = readers[0].items, never
+	for _, reader := range readers {
+		l.Warnings = append(l.Warnings, reader.warnings...)
+		relistAfter = min(relistAfter, reader.freshFor)
 	}
-	warn := func(format string, args ...any) {
-		if len(*warnings) < maxWarnings {
-			*warnings = append(*warnings, fmt.Sprintf(format, args...))
-		}
+	if len(l.Warnings) > 0 {
+		relistAfter = min(relistAfter, relistEvery)
 	}
-	var items []Item
-	var params wire.Object
-	names, cursors, size := map[string]bool{}, map[string]bool{}, 0
-	for {
-		page, err := c.request(ctx, kind.method, params)
-		if e, ok := errors.AsType[*wire.Error](err); ok && e.Code == wire.CodeMethodNotFound {
-			return items, nil
-		} else if err != nil {
-			return nil, err
-		}
-		size += page.Len()
-		if size > int(c.spec.Limits.MessageSize) {
-			return nil, &wire.TooLargeError{Limit: int(c.spec.Limits.MessageSize)}
-		}
-		for raw := range wire.Elements(page.Get(kind.member)) {
-			item, err := c.checkItem(kind, raw)
-			switch limit := c.spec.Limits.ToolsPerServer; {
-			case err != nil:
-				warn("left out %.80q of %s: %v", item.Name, kind.method, err)
-			case names[item.Name]:
-				warn("left out a second %.80q of %s", item.Name, kind.method)
-			case len(items) == limit:
-				*warnings = append(*warnings, fmt.Sprintf("left out all %s after the first %d (limits.toolsPerServer)", kind.member, limit))
-				return items, nil
-			default:
-				names[item.Name], items = true, append(items, item)
-			}
-		}
-		cursor := page.Get("nextCursor")
-		if !wire.Present(cursor) || string(cursor) == `""` || cursors[string(cursor)] {
-			return items, nil
-		}
-		cursors[string(cursor)], params = true, wire.Object{wire.Field("cursor", cursor)}
-	}
+	return l, relistAfter, nil
 }

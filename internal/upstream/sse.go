@@ -29,7 +29,7 @@ func openSSE(ctx context.Context, c *Conn) (_ *sseTransport, receive func(), err
 	if err != nil {
 		return nil, nil, err
 	}
-	events := t.eventReader(resp)
+	events := t.eventReader(resp.Body)
 	first, err := events.Next()
 	if err != nil || first.Name != "endpoint" {
 		return nil, nil, errors.New("the server's answer is not an MCP event stream; check the URL")

@@ -67,29 +67,24 @@ func (t *streamableTransport) post(ctx context.Context, m *wire.Message, header 
 	if session := resp.Header.Get(wire.HeaderSession); session != "" && m.Method == wire.Initialize {
 		t.session.Store(&session)
 	}
-	switch {
-	case owner == nil:
+	if owner == nil {
 		return nil
-	case isEventStream(resp):
-		return t.readCallStream(ctx, resp, owner)
-	case resp.StatusCode == http.StatusAccepted && m.Method != wire.Discover:
+	}
+	if resp.StatusCode == http.StatusAccepted && !isEventStream(resp) && m.Method != wire.Discover {
 		return nil // Some servers answer on the GET stream.
 	}
-	limit := int(t.conn.spec.Limits.MessageSize)
-	if resp.ContentLength > int64(limit) {
-		return &wire.TooLargeError{Limit: limit}
-	}
-	body := bytes.NewBuffer(make([]byte, 0, max(resp.ContentLength, 0)+bytes.MinRead))
-	if n, err := body.ReadFrom(io.LimitReader(resp.Body, int64(limit)+1)); err != nil {
+	body, format, err := sniffBody(resp)
+	switch {
+	case err != nil:
 		return err
-	} else if n > int64(limit) {
-		return &wire.TooLargeError{Limit: limit}
+	case format == eventBody:
+		return t.readCallStream(ctx, body, owner)
+	case format == jsonBody && isEventStream(resp):
+		return t.readJSONStream(body, owner)
+	case format == jsonBody:
+		return t.readJSON(body, resp.ContentLength, owner)
 	}
-	if kind := wire.Raw(body.Bytes()).Kind(); kind != '{' && kind != '[' {
-		return errors.New("the server's answer is not MCP; check the URL")
-	}
-	t.conn.receive(body.Bytes(), owner)
-	return errNoAnswer // It counts only if the call is still open.
+	return errors.New("the server's answer is not MCP; check the URL")
 }
 
 // handleRefusal acts on what a refusal says about the session. Only 404 promises
@@ -117,8 +112,8 @@ func (t *streamableTransport) handleRefusal(err error) error {
 
 // readCallStream reads a call's stream. If a legacy server closes that early, having
 // numbered its events, the rest is fetched by GET; nothing is sent twice.
-func (t *streamableTransport) readCallStream(ctx context.Context, resp *http.Response, owner *call) error {
-	events := t.eventReader(resp)
+func (t *streamableTransport) readCallStream(ctx context.Context, body io.Reader, owner *call) error {
+	events := t.eventReader(body)
 	t.readEvents(events, owner)
 	for !t.conn.finished(owner) {
 		if events.LastID == "" || owner.modern || !wake.Sleep(ctx, cmp.Or(events.Retry, time.Second)) {
@@ -148,7 +143,7 @@ func (t *streamableTransport) readGETStream(ctx context.Context, earlier *wire.E
 		return earlier, &statusError{code: http.StatusMethodNotAllowed}
 	}
 	opened()
-	events := t.eventReader(resp)
+	events := t.eventReader(resp.Body)
 	events.LastID, events.Retry = earlier.LastID, earlier.Retry
 	t.readEvents(events, origin)
 	return events, nil

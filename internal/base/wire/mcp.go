@@ -69,6 +69,12 @@ const (
 	TasksExtension   = "io.modelcontextprotocol/tasks"
 )
 
+// The MCP Apps extension: its name, and the type of an app's resource.
+const (
+	AppsExtension = "io.modelcontextprotocol/ui"
+	AppMIMEType   = "text/html;profile=mcp-app"
+)
+
 // The values of a modern result's resultType.
 const (
 	ResultComplete      = "complete"

@@ -73,7 +73,7 @@ func newServer(script Script) *server {
 // receive takes in a message, and returns the work of answering it, if any.
 func (s *server) receive(ctx context.Context, line []byte, over *http.Request, send func(string)) (answer func()) {
 	r := &request{http: over, send: send}
-	if json.Unmarshal(line, &r.message) != nil {
+	if err := json.Unmarshal(line, &r.message); err != nil {
 		return nil
 	}
 	_ = json.Unmarshal(r.Params, &r.params) // There may be none.
@@ -189,7 +189,7 @@ func (s *server) listTools(r *request) {
 	if s.ToolsFile != "" {
 		data, _ := os.ReadFile(s.ToolsFile)
 		tools = nil
-		if json.Unmarshal(data, &tools) != nil {
+		if err := json.Unmarshal(data, &tools); err != nil {
 			r.refuse(-32603, "cannot read the tools")
 			return
 		}
