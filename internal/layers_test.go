@@ -20,11 +20,12 @@ var layers = strings.Fields(`
 	gateway gateway/servers gateway/fleet gateway/credentials gateway/catalog gateway/search gateway/activity
 	workspace workspace/agent workspace/sources
 	upstream
+	sandbox
 	access access/sso access/policy access/review access/auth
 	telemetry
 	config/clients config/preset config
 	store/replica store/vault store
-	base/kube base/redact base/wire base/fault base/panics base/wake base/spell base/wildcard base/textfile base/version`)
+	base/kube base/redact base/wire base/fault base/panics base/wake base/spell base/hostlist base/wildcard base/textfile base/version`)
 
 const internalPrefix = "github.com/patchbay/patchbay/internal/"
 
