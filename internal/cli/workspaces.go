@@ -63,6 +63,8 @@ func (a *app) printWorkspaces(workspaces ...workspace.Workspace) {
 		sandbox, note := cell{text: w.Driver}, w.Error
 		if w.Unconfined != "" {
 			sandbox = cell{text: "unconfined", color: yellow}
+		} else if w.Sandbox != nil {
+			sandbox.text += " (" + w.Sandbox.Layer + ")"
 		}
 		if note == "" && w.Task != nil {
 			note = w.Task.State + ": " + w.Task.Summary

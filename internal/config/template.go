@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/base/hostlist"
 	"github.com/patchbay/patchbay/internal/base/spell"
 )
 
@@ -34,7 +35,13 @@ type Template struct {
 	// Read lists more host paths that a local workspace may read.
 	Read []string `json:"read,omitempty"`
 
-	// The settings of a container. A pod takes Image, CPUs and Memory.
+	// Egress lists the addresses that a local workspace may reach. If it is nil,
+	// the workspace has the host's network, and if it is empty, none.
+	Egress []string `json:"egress,omitzero"`
+	// Processes limits a local workspace's processes and threads.
+	Processes int `json:"processes,omitzero"`
+
+	// The settings of a container. A pod takes Image, CPUs and Memory, and a local workspace the last two.
 	Image   string  `json:"image,omitempty"`
 	Engine  string  `json:"engine,omitempty"`
 	CPUs    float64 `json:"cpus,omitzero"`
@@ -57,6 +64,12 @@ type Parameter struct {
 	// Options are the only values allowed, if there are any.
 	Options []Text `json:"options,omitempty"`
 }
+
+// These are the lowest limits under which a local workspace can run commands.
+const (
+	leastProcesses = 32
+	leastMemory    = 32 << 20
+)
 
 // Drivers are the values that a template's Driver may have. The first is the default.
 var Drivers = []string{"local", "container", "kubernetes"}
@@ -112,16 +125,25 @@ func (t *Template) Check(name string) error {
 		return errors.New("engine and network apply only to the container driver")
 	case t.Pod != nil && !bytes.HasPrefix(t.Pod, []byte("{")):
 		return errors.New("pod must be an object with members of a pod's spec")
-	case local && (t.Image != "" || t.Engine != "" || t.CPUs != 0 || t.Memory != 0 || t.Network != ""):
-		return errors.New(`image, engine, cpus, memory and network need "driver": "container"`)
+	case local && (t.Image != "" || t.Engine != "" || t.Network != ""):
+		return errors.New(`image, engine and network need "driver": "container"`)
 	case !local && (t.Image == "" || strings.HasPrefix(t.Image, "-")):
 		return fmt.Errorf("the driver %s needs the name of an image", t.Driver)
 	case !local && len(t.Read) > 0:
 		return errors.New("read applies only to the local driver")
+	case !local && (t.Egress != nil || t.Processes != 0):
+		return errors.New("egress and processes apply only to the local driver")
+	case t.Processes != 0 && t.Processes < leastProcesses:
+		return fmt.Errorf("processes must be at least %d, because it counts threads, those of the workspace's agent too", leastProcesses)
+	case local && t.Memory != 0 && t.Memory < leastMemory:
+		return errors.New(`memory must be at least "32MiB", because the workspace's agent counts towards it`)
 	case t.Engine != "" && t.Engine != "docker" && t.Engine != "podman":
 		return fmt.Errorf("the engine %q is not docker or podman", t.Engine)
 	case t.CPUs < 0:
 		return errors.New("cpus must be above zero")
+	}
+	if _, err := hostlist.Parse(t.Egress); err != nil {
+		return fmt.Errorf("egress: %w", err)
 	}
 	for _, variable := range slices.Sorted(maps.Keys(t.Env)) {
 		if !isName(variable) {

@@ -7,7 +7,11 @@ import (
 
 func TestTemplateMistakes(t *testing.T) {
 	for templates, want := range map[string]string{
-		`"git": {}`:                                                     "built in",
+		`"git": {}`: "built in",
+		`"a": {"egress": ["https://example.com"]}`:                      "without a scheme",
+		`"a": {"driver": "container", "image": "x", "egress": []}`:      "only to the local driver",
+		`"a": {"processes": 2}`:                                         "at least 32",
+		`"a": {"memory": 512}`:                                          "at least",
 		`"My App": {}`:                                                  "a-z",
 		`"a": {"driver": "contaner"}`:                                   `did you mean "container"`,
 		`"a": {"image": "debian"}`:                                      `"driver": "container"`,

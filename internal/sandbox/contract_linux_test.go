@@ -38,11 +38,16 @@ type box struct {
 }
 
 func newBox(t *testing.T, system *System) *box {
+	return newBoxUnder(t, system, os.TempDir())
+}
+
+func newBoxUnder(t *testing.T, system *System, parent string) *box {
 	// The name is short, because sockets are made under it.
-	b := &box{System: system, t: t, dir: must(os.MkdirTemp("", "box"))}
+	b := &box{System: system, t: t, dir: must(os.MkdirTemp(parent, "_box"))}
 	t.Cleanup(func() { os.RemoveAll(b.dir) })
 	home, temp := b.mkdir("daemon/box/home"), b.mkdir("daemon/box/tmp")
 	b.spec = Spec{Hidden: []string{b.path("daemon")}, Own: []string{home, temp}, Home: home, Temp: temp, Terminals: true}
+	b.spec.OwnParent = b.path("daemon/box")
 	return b
 }
 
@@ -121,6 +126,8 @@ func TestContract(t *testing.T) {
 				} {
 					t.Run(name, func(t *testing.T) { test(newBox(t, system)) })
 				}
+				// Users' files are not under /tmp, which a new root treats differently.
+				t.Run("files outside tmp", func(t *testing.T) { testFiles(newBoxUnder(t, system, must(os.Getwd()))) })
 			})
 		}
 	}
@@ -143,6 +150,10 @@ func testFiles(b *box) {
 	b.allows(read, viaLink)
 	b.allows(write, writable)
 	b.allows(`echo x >file && mkdir dir && mv file dir && mv dir "$TMPDIR"`, "")
+	if b.mechanism.LandlockABI >= abiRename && !inPrivateDir(b.dir) {
+		b.allows(`echo x >file && ln file "$TMPDIR/file"`, "")
+		b.refuses(`mv "$TMPDIR" "$TMPDIR.moved"`, "")
+	}
 	for _, path := range []string{outside, key, nested, hiddenFile} {
 		b.refuses(`grep planted "$1"`, path)
 	}
@@ -223,7 +234,7 @@ func testEnding(b *box) {
 	}{
 		{script: `exit 3`, end: func(int) {}, code: 3},
 		{script: `exec sleep 600`, end: func(helper int) { must(0, syscall.Kill(-helper, syscall.SIGTERM)) }, code: 128 + 15},
-		{script: `exec sleep 600`, end: KillDescendants, code: 128 + 9},
+		{script: `exec sleep 600`, end: func(helper int) { KillDescendants(helper) }, code: 128 + 9},
 	} {
 		cmd := b.command(`rm -f up; mkfifo up; (setsid env -i /bin/sh -c 'echo >up; exec sleep 600' &); cat up; `+tt.script, "")
 		r, w, err := os.Pipe()

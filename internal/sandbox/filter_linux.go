@@ -64,17 +64,14 @@ func (f *filter) onEach(v verdict, calls ...uint32) {
 
 // guardsConnect reports whether the supervisor makes the sandbox's connections.
 func (p *plan) guardsConnect() bool {
-	// Landlock lets a directory inherit the rights of the private directory that it is mounted in.
-	inPrivateDir := func(g grant) bool {
-		return g.Access == accessRead && isDir(g.Path) && slices.ContainsFunc(privateDirs, func(dir string) bool { return within(g.Path, dir) })
-	}
+	inheritsSockets := func(g grant) bool { return g.Access == accessRead && inPrivateDir(g.Path) && isDir(g.Path) }
 	switch {
 	case !p.Supervise:
 		return false
 	case p.LandlockABI < abiSockets:
 		return true
 	case p.Layer == Namespaces:
-		return slices.ContainsFunc(p.Grants, inPrivateDir)
+		return slices.ContainsFunc(p.Grants, inheritsSockets)
 	}
 	return p.Egress != nil
 }

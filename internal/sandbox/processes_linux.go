@@ -38,12 +38,15 @@ func endDescendants() {
 	}
 }
 
-// KillDescendants sends SIGKILL to every process beneath one. Given a helper, it
-// ends a sandbox whose command does not stop when asked, and the helper then exits.
-func KillDescendants(ancestor int) {
-	for _, pid := range descendants(ancestor) {
+// KillDescendants sends SIGKILL to every process beneath one, and returns how many
+// there were. Given a helper, it ends a sandbox whose command does not stop when
+// asked, and the helper then exits.
+func KillDescendants(ancestor int) int {
+	found := descendants(ancestor)
+	for _, pid := range found {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have just exited.
 	}
+	return len(found)
 }
 
 func descendants(ancestor int) []int {

@@ -3,4 +3,4 @@
 package sandbox
 
 // KillDescendants does nothing here, because only Linux keeps orphans beneath the helper.
-func KillDescendants(int) {}
+func KillDescendants(int) int { return 0 }

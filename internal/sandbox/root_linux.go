@@ -89,6 +89,12 @@ func (p *plan) mounts() ([]mount, error) {
 		put(mount{path: dir, attach: newFilesystem("tmpfs", unix.MS_NODEV, "mode=1777")})
 	}
 	grants := slices.Clone(p.Grants)
+	// Files cannot be linked or renamed across mounts, so the sandbox's own directories
+	// share one, provided that Landlock keeps the sandbox from writing beside them.
+	if p.OwnParent != "" && p.LandlockABI >= abiRename && !inPrivateDir(p.OwnParent) && !p.hasWritableAbove(p.OwnParent) {
+		grants = slices.DeleteFunc(grants, func(g grant) bool { return within(g.Path, p.OwnParent) })
+		grants = append(grants, grant{Path: p.OwnParent, Access: accessWrite})
+	}
 	// A mount point cannot be renamed.
 	for _, dir := range parentsOfHidden(p.Grants) {
 		grants = append(grants, grant{Path: dir, Access: accessWrite})
@@ -122,6 +128,17 @@ func (p *plan) mounts() ([]mount, error) {
 	}
 	slices.SortFunc(mounts, func(a, b mount) int { return cmp.Compare(a.path, b.path) })
 	return mounts, nil
+}
+
+// inPrivateDir reports whether a path lies in one of privateDirs. Landlock gives
+// whatever is mounted there the rights of that directory.
+func inPrivateDir(path string) bool {
+	return slices.ContainsFunc(privateDirs, func(dir string) bool { return within(path, dir) })
+}
+
+// hasWritableAbove reports whether a path would inherit Landlock's rights from a writable directory.
+func (p *plan) hasWritableAbove(path string) bool {
+	return slices.ContainsFunc(p.Grants, func(g grant) bool { return g.Access == accessWrite && within(path, g.Path) })
 }
 
 // mountFor returns the step that shows a granted path, or that covers a hidden one with something empty.

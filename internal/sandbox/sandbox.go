@@ -32,6 +32,9 @@ type Spec struct {
 	// Own are directories that Patchbay made for this sandbox. They are writable
 	// even inside a hidden directory.
 	Own []string
+	// OwnParent, if set, is the directory that holds Own and nothing secret. It may
+	// become readable, so that files can be linked and renamed from one of Own to another.
+	OwnParent string
 	// Sockets are directories whose Unix sockets may be connected to, even inside
 	// a hidden directory. So may those in every writable directory.
 	Sockets []string
@@ -107,6 +110,7 @@ type plan struct {
 
 	Grants     []grant
 	Links      []link
+	OwnParent  string
 	Home, Temp string
 	Terminals  bool
 	Egress     *Egress
@@ -155,6 +159,7 @@ func (m mechanism) confine(cmd *exec.Cmd, spec Spec) error {
 		Grants: grants, Links: links, Home: spec.Home, Temp: spec.Temp, Terminals: spec.Terminals,
 		Egress: spec.Egress, ParentProxy: *httpproxy.FromEnvironment(), Limits: spec.Limits,
 	}
+	p.OwnParent, _, _ = followLinks(spec.OwnParent) // It is empty if there is none.
 	encoded, err := json.Marshal(p)
 	if err != nil {
 		return err

@@ -55,6 +55,16 @@ type WorkspaceStatus struct {
 	// Unpushed describes what deleting the workspace would lose while it is not running.
 	Unpushed string `json:"unpushed"`
 	Task     *Task  `json:"task"`
+	// Sandbox is the one that the workspace last started in, if its driver has any.
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
+}
+
+// A Sandbox says how a local workspace is confined.
+type Sandbox struct {
+	// Layer is namespaces, landlock, seatbelt or none.
+	Layer string `json:"layer"`
+	// Open lists what the sandbox leaves open or cannot provide.
+	Open []string `json:"open,omitempty"`
 }
 
 // A Task is an agent's latest report on its work.

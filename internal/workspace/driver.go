@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/store"
 )
 
 // A Driver gives a workspace somewhere to run. All else goes through the agent
@@ -25,6 +26,14 @@ type Driver interface {
 	// Unconfined says why workspaces are not kept from the rest of the machine,
 	// and is empty if they are.
 	Unconfined() string
+}
+
+// A Sandboxer is a Driver that confines workspaces itself, rather than leaving it to an engine.
+type Sandboxer interface {
+	// Sandbox describes the sandbox that a workspace of this template gets.
+	Sandbox(template config.Template) store.Sandbox
+	// TakeRefusals returns a line for each connection that a workspace was refused since the last call.
+	TakeRefusals(spec Spec) string
 }
 
 // ErrOutOfReach marks an error of Dial that says nothing about the agent, which

@@ -14,9 +14,10 @@ import (
 )
 
 // Records reads and annotates what the database holds about workspaces: their
-// state, their task and their log. It never touches a running workspace.
+// state, their task and their log.
 type Records struct {
-	db *store.DB
+	db      *store.DB
+	drivers *Drivers
 }
 
 // Changed wakes its readers when any workspace's state or task changes.

@@ -57,7 +57,18 @@ func (r *Records) Logs(ctx context.Context, c *auth.Identity, name string, after
 	if err != nil {
 		return nil, err
 	}
+	r.logRefusals(ctx, w)
 	return r.db.WorkspaceLog(ctx, w.ID, after, cmp.Or(max(limit, 0), 200))
+}
+
+// logRefusals moves what a workspace's sandbox has refused into the workspace's
+// log. The sandbox cannot write there itself, since it runs without the daemon.
+func (r *Records) logRefusals(ctx context.Context, w store.Workspace) {
+	spec := specOf(w)
+	driver, _ := r.drivers.of(spec) // Without a driver there is nothing to take.
+	if sandboxer, ok := driver.(Sandboxer); ok && spec.Template.Egress != nil {
+		r.appendLog(ctx, w.ID, sandboxer.TakeRefusals(spec))
+	}
 }
 
 // appendLog adds the lines of text to a workspace's log.

@@ -74,8 +74,8 @@ func Open(ctx context.Context, opts Options) (*Service, error) {
 	}
 
 	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	records := &Records{db: db}
 	drivers := &Drivers{ctx: lifetime, db: db, vault: opts.Vault, peers: opts.Peers, home: opts.Home, byName: opts.Drivers}
+	records := &Records{db: db, drivers: drivers}
 	agents := &Agents{records: records, drivers: drivers, lostContact: wake.NewFlag()}
 	git := &Git{db: db, vault: opts.Vault, staging: opts.Staging, records: records, agents: agents}
 	jobs := &jobs{

@@ -22,6 +22,11 @@ func (js *jobs) start(ctx context.Context, w *store.Workspace) error {
 	if err := js.endProcesses(ctx, *w); err != nil {
 		return err
 	}
+	if sandboxer, ok := d.(Sandboxer); ok {
+		if err := js.recordSandbox(ctx, w, sandboxer.Sandbox(spec.Template)); err != nil {
+			return err
+		}
+	}
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if err := d.Start(starting, spec); err != nil {
@@ -46,6 +51,13 @@ func (js *jobs) start(ctx context.Context, w *store.Workspace) error {
 		return js.record(ctx, w, func(w *store.Workspace) { w.Status.SetUp = true })
 	}
 	return nil
+}
+
+// recordSandbox puts what confines a workspace into its status and its log.
+func (js *jobs) recordSandbox(ctx context.Context, w *store.Workspace, sandbox store.Sandbox) error {
+	lines := append([]string{"Sandbox: " + sandbox.Layer}, sandbox.Open...)
+	js.records.appendLog(ctx, w.ID, strings.Join(lines, "\nIn it, "))
+	return js.record(ctx, w, func(w *store.Workspace) { w.Status.Sandbox = &sandbox })
 }
 
 // configure gives a new agent the workspace's environment, with a new token.
@@ -115,6 +127,7 @@ func (js *jobs) stop(ctx context.Context, w *store.Workspace) error {
 // endProcesses revokes a workspace's token and ends its processes, if it has any.
 func (js *jobs) endProcesses(ctx context.Context, w store.Workspace) error {
 	defer js.agents.disconnect(w.ID)
+	defer js.records.logRefusals(ctx, w)
 	spec := specOf(w)
 	d, err := js.drivers.of(spec)
 	if err != nil {

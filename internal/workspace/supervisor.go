@@ -47,6 +47,7 @@ func (s *supervisor) checkAll(ctx context.Context) error {
 	}
 	for _, w := range all {
 		if w.State == Running {
+			s.records.logRefusals(ctx, w)
 			panics.Log("the check of the workspace "+w.ID, func() { s.inspect(ctx, w, true) })
 		}
 	}

@@ -42,6 +42,7 @@ type Template struct {
 	Setup       string      `json:"setup,omitempty"`
 	Env         []string    `json:"env,omitempty"`
 	Read        []string    `json:"read,omitempty"`
+	Egress      []string    `json:"egress,omitzero"`
 	Network     string      `json:"network,omitempty"`
 	IdleStop    string      `json:"idle_stop,omitempty"`
 	Parameters  []Parameter `json:"parameters"`
@@ -217,7 +218,7 @@ func (ts *Templates) Delete(ctx context.Context, c *auth.Identity, name string) 
 func (t template) view() Template {
 	v := Template{
 		Name: t.name, Organization: t.Organization, Source: t.source, Description: t.Description, Driver: t.Driver,
-		Held: t.held, Image: t.Image, Network: t.Network, Read: t.Read,
+		Held: t.held, Image: t.Image, Network: t.Network, Read: t.Read, Egress: t.Egress,
 		Repo: withoutPassword(t.Repo), Ref: t.Ref, Setup: t.Setup, Env: slices.Sorted(maps.Keys(t.Env)), Parameters: []Parameter{},
 	}
 	if t.IdleStop > 0 {

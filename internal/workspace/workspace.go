@@ -36,6 +36,7 @@ type Workspace struct {
 	Error string `json:"error,omitempty"`
 	// Unconfined says why it has no full sandbox, and is empty if it has one.
 	Unconfined string            `json:"unconfined,omitempty"`
+	Sandbox    *store.Sandbox    `json:"sandbox,omitempty"`
 	Directory  string            `json:"directory,omitempty"`
 	Repo       string            `json:"repo,omitempty"`
 	Ref        string            `json:"ref,omitempty"`
@@ -51,7 +52,8 @@ func view(w store.Workspace) Workspace {
 		ID: w.ID, Name: w.Name, State: w.State, CreatedAt: w.CreatedAt, UpdatedAt: w.UpdatedAt,
 		Organization: w.Plan.Organization, Template: w.Plan.Template, Parameters: w.Plan.Parameters,
 		Driver: specOf(w).Template.Driver, Repo: w.Plan.Repo, Ref: w.Plan.Ref, Branch: branchOf(w),
-		Error: w.Status.Error, Unconfined: w.Status.Unconfined, Directory: w.Status.Directory, Task: w.Status.Task,
+		Error: w.Status.Error, Unconfined: w.Status.Unconfined, Sandbox: w.Status.Sandbox,
+		Directory: w.Status.Directory, Task: w.Status.Task,
 	}
 }
 

@@ -81,6 +81,7 @@ func HashSecret(secret string) string {
 // before it closes ln, so a socket that is gone means that they are too.
 func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	defer s.root.Close()
+	reserveThreads(spareThreads)
 	mux := http.NewServeMux()
 	mux.Handle(agentv1.NewAgentServiceHandler(s,
 		connect.WithReadMaxBytes(maxMessage),

@@ -98,7 +98,7 @@ func Local(t testing.TB) *local.Driver {
 func Options(t testing.TB, db *store.DB) workspace.Options {
 	t.Helper()
 	d := Local(t)
-	check(t, db.AllowUnconfined(t.Context(), "local", "", true)) // for older kernels
+	check(t, db.AllowUnconfined(t.Context(), "local", "", true)) // The machine may have no sandbox.
 	Cleanup(t, d.Root)
 	return workspace.Options{
 		DB: db, Drivers: map[string]workspace.Driver{"local": d}, Config: config.Default,

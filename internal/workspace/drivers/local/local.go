@@ -1,5 +1,5 @@
 // Package local owns the driver that runs workspaces as processes of the
-// daemon's own machine and user, confined by Landlock where Linux has it.
+// daemon's own machine and user, each in a sandbox.
 package local
 
 import (
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/sandbox"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
 	"github.com/patchbay/patchbay/internal/workspace/drivers/hostdir"
@@ -39,7 +40,8 @@ func (d *Driver) dir(spec workspace.Spec) hostdir.Dir {
 	return hostdir.Dir(filepath.Join(d.Root, spec.ID))
 }
 
-// Start implements workspace.Driver.
+// Start implements workspace.Driver. The process whose id it keeps in agent.pid
+// is the sandbox's helper, which leads the process group that the agent is in.
 func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 	dir := d.dir(spec)
 	if err := dir.Create(); err != nil {
@@ -51,9 +53,13 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 	}
 	defer log.Close()
 	cmd := exec.Command(d.Executable, spec.AgentArgs(dir.Work(), dir.Socket())...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = dir.Work(), d.environment(spec), detached()
+	box := d.sandboxSpec(spec)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = dir.Work(), d.environment(spec, box), detached()
 	cmd.Stdout, cmd.Stderr = log, log
-	if err := d.startConfined(cmd, spec); err != nil {
+	if err := sandbox.Detect().Confine(cmd, box); err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start the agent: %w", err)
 	}
 
@@ -61,7 +67,7 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 	ctx, exited := context.WithCancelCause(ctx)
 	defer exited(nil)
 	go func() {
-		_ = cmd.Wait() // the outcome is in ProcessState
+		_ = cmd.Wait() // The outcome is in ProcessState.
 		output, _ := os.ReadFile(dir.Join("agent.log"))
 		exited(fmt.Errorf("the agent ended (%s): %.2000s", cmd.ProcessState, strings.TrimSpace(string(output))))
 	}()
@@ -70,7 +76,7 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 		err = dir.AwaitAgent(ctx)
 	}
 	if err != nil {
-		_ = cmd.Process.Kill() // it may have ended already
+		kill(cmd.Process)
 	}
 	return err
 }
@@ -92,6 +98,7 @@ func (d *Driver) Stop(ctx context.Context, spec workspace.Spec) error {
 	return nil
 }
 
+// stopAgent asks an agent to end its processes, and then ends whatever is left in its sandbox.
 func stopAgent(ctx context.Context, pid int, socket string) {
 	p, err := os.FindProcess(pid)
 	if err != nil {
@@ -103,12 +110,15 @@ func stopAgent(ctx context.Context, pid int, socket string) {
 	if terminate(p) != nil {
 		return
 	}
-	for agent.Listening(socket) {
-		if !wake.Sleep(ctx, 5*time.Millisecond) {
-			_ = p.Kill() // it may have just ended
+	for wake.Sleep(ctx, 2*time.Millisecond) {
+		if agent.Listening(socket) {
+			continue
+		}
+		if killed := sandbox.KillDescendants(pid); killed == 0 {
 			return
 		}
 	}
+	kill(p)
 }
 
 // Delete implements workspace.Driver.

@@ -17,3 +17,7 @@ func detached() *syscall.SysProcAttr {
 func terminate(p *os.Process) error {
 	return exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(p.Pid)).Run()
 }
+
+func kill(p *os.Process) {
+	_ = p.Kill() // It may have ended already.
+}
