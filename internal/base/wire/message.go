@@ -58,11 +58,11 @@ func (m *Message) IsResponse() bool { return m.Method == "" }
 // Check verifies that data is one JSON value nested at most maxDepth deep, and
 // rewrites it in place as a single line.
 func Check(data Raw, maxDepth int) *Error {
-	maxDepth = min(maxDepth, depthLimit)
-	switch {
-	case isDeeperThan(data, maxDepth):
+	maxDepth = min(maxDepth, deepest)
+	switch validate(data, maxDepth) {
+	case tooDeep:
 		return Errorf(CodeInvalidRequest, "the JSON is nested more than %d deep (limits.jsonDepth)", maxDepth)
-	case !isValid(data):
+	case malformed:
 		return Errorf(CodeParse, "the message is not valid JSON")
 	}
 	flatten(data)

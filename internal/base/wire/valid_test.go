@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // samples have every part of the grammar between them.
@@ -17,7 +19,7 @@ var samples = []string{
 
 func checkAgrees(t *testing.T, data []byte) {
 	t.Helper()
-	if got, want := Check(slices.Clone(data), depthLimit) == nil, json.Valid(data); got != want {
+	if got, want := Check(slices.Clone(data), deepest) == nil, json.Valid(data); got != want {
 		t.Fatalf("%q: valid is %t, and %t for encoding/json", data, got, want)
 	}
 }
@@ -47,8 +49,8 @@ func TestCheckDepth(t *testing.T) {
 	}{
 		{3, 3, ""},
 		{4, 3, "more than 3 deep"},
-		{depthLimit, 1 << 30, ""},
-		{depthLimit + 1, 1 << 30, "more than 10000 deep"},
+		{deepest, 1 << 30, ""},
+		{deepest + 1, 1 << 30, "more than 10000 deep"},
 	} {
 		if err := Check(nested(c.depth), c.limit); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Message, c.want) {
 			t.Errorf("%d deep with a limit of %d: got %v, want %q", c.depth, c.limit, err, c.want)
@@ -61,4 +63,28 @@ func FuzzCheck(f *testing.F) {
 		f.Add([]byte(sample))
 	}
 	f.Fuzz(checkAgrees)
+}
+
+func BenchmarkCheck(b *testing.B) {
+	for _, c := range []struct {
+		name string
+		data Raw
+	}{
+		{"call", Raw(`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"files__read","arguments":{"path":"go.mod"}}}`)},
+		{"prose", Quote(strings.Repeat("A line of text, about as long as those of a document.\n", 1000))},
+		{"escapes", Quote(strings.Repeat("\t\t\"a\": \"b\",\n", 5000))},
+		{"structure", Array(slices.Repeat([]Raw{Raw(samples[0])}, 1000)...)},
+	} {
+		b.Run(c.name+"/wire", func(b *testing.B) {
+			for b.Loop() {
+				isValid(c.data)
+			}
+		})
+		b.Run(c.name+"/jsontext", func(b *testing.B) {
+			options := []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+			for b.Loop() {
+				c.data.IsValid(options...)
+			}
+		})
+	}
 }
