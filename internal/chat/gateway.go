@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -82,8 +83,15 @@ func (t GatewayTools) List(ctx context.Context, c store.Chat) ([]llm.Tool, strin
 	for _, e := range append(builtin, others...) {
 		tools = append(tools, llm.NewTool(e.Exposed, e.Description(), wire.Get(e.Raw, "inputSchema")))
 	}
-	return tools, t.Gateway.View(caller).Instructions(), nil
+	room := math.MaxInt // No client stands between a chat and its model to cut them.
+	if caller.Route.Mode == gateway.ModeSearch {
+		room = searchInstructionsSize
+	}
+	return tools, t.Gateway.View(caller).Instructions("", room), nil
 }
+
+// searchInstructionsSize bounds the servers' instructions for a chat that has too many tools to list.
+const searchInstructionsSize = 8 << 10
 
 // awaitProject waits for the first tools of the servers in a chat's workspace,
 // which may have only just started. A turn keeps the tools that it begins with.

@@ -67,6 +67,7 @@ type Limits struct {
 	ListedTools        int      `json:"listedTools"`
 	ResultSize         Size     `json:"resultSize"`
 	ApprovalTimeout    Duration `json:"approvalTimeout"`
+	InstructionsSize   Size     `json:"instructionsSize"`
 }
 
 // Activity says how much the activity log keeps.
@@ -97,6 +98,7 @@ func (c *Config) fillDefaults() {
 	orDefault(&l.ConfigSize, 4<<20)
 	orDefault(&l.ListedTools, 100)
 	orDefault(&l.ResultSize, 32<<10)
+	orDefault(&l.InstructionsSize, 4<<10)
 	orDefault(&l.ApprovalTimeout, Duration(5*time.Minute))
 	orDefault(&a.MaxAge, Duration(30*24*time.Hour))
 	orDefault(&a.MaxSize, 512<<20)

@@ -147,7 +147,9 @@ func TestATraceGoesFromClientToServer(t *testing.T) {
 		}
 		span := strings.ToLower(<-exported)
 		contains(t, span, "/v1/traces a b ", `"traceid":"`+trace+`"`, `"spanid":"`+passed[2]+`"`, `"parentspanid":"`+parent+`"`,
-			`"name":"tools/call do"`)
+			`"name":"tools/call do"`, `"mcp.method.name"`, `"gen_ai.tool.name"`, `"execute_tool"`)
 		equal(t, strings.Contains(span, "unsaid"), false)
 	}
+	d.Modern("/mcp").Call("s__do", `{"error":{"code":-32050,"message":"no"}}`)
+	contains(t, <-exported, `"rpc.response.status_code"`, `"error.type"`, `"-32050"`)
 }

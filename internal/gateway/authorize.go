@@ -119,8 +119,13 @@ func (v *View) mayUseTool(server *catalog.Server, tool *catalog.Entry) bool {
 	return access.Can(v.caller.Identity, access.Read, v.toolObject(server, tool))
 }
 
-// isListed reports whether a tool belongs in the caller's lists and searches.
+// isListed reports whether a tool belongs in the lists and searches of the caller's model.
 func (v *View) isListed(server *catalog.Server, tool *catalog.Entry) bool {
+	return !tool.App.HiddenFromModel && v.mayBeListed(server, tool)
+}
+
+// mayBeListed reports whether the caller may be shown a tool, be it for their model or for an app.
+func (v *View) mayBeListed(server *catalog.Server, tool *catalog.Entry) bool {
 	if isFinder(server, tool) {
 		return v.cache.builtins.listsFinders && v.mayUseTool(server, tool)
 	}

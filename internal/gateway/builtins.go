@@ -55,6 +55,8 @@ func (g *Gateway) Relay(ctx context.Context, in *Invocation, name string, argume
 	// A legacy caller is asked questions during the call, and never gets an interim result.
 	caller := *in.Caller
 	caller.Client.Modern = false
+	// The call is the model's, and the client would not know to show an app for it.
+	caller.Client.Capabilities = withoutApps(caller.Client.Capabilities)
 	params := wire.LegacyParams(callParams(name, arguments).WithMeta(in.Meta))
 	return g.Do(ctx, &caller, Request{Method: wire.CallTool, Params: params, maxRisk: maxRisk})
 }

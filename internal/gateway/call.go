@@ -191,15 +191,16 @@ var noCompletions = wire.Object{wire.Field("completion", wire.Raw(`{"values":[]}
 func (c *call) finished(began time.Time, result wire.Object, err error) activity.Request {
 	t := &c.target
 	finished := activity.Request{
-		By:         c.caller.Identity,
-		Began:      began,
-		Method:     c.Method,
-		Tool:       cmp.Or(t.name, t.calledAs),
-		ToolExists: c.Method == wire.CallTool && t.entry != nil,
-		Arguments:  c.Params.Get("arguments"),
-		Decision:   c.decision.Note,
-		Result:     result,
-		Err:        err,
+		By:           c.caller.Identity,
+		Began:        began,
+		Method:       c.Method,
+		Tool:         cmp.Or(t.name, t.calledAs),
+		ToolExists:   c.Method == wire.CallTool && t.entry != nil,
+		PromptExists: c.Method == wire.GetPrompt && t.entry != nil,
+		Arguments:    c.Params.Get("arguments"),
+		Decision:     c.decision.Note,
+		Result:       result,
+		Err:          err,
 	}
 	if t.server != nil {
 		finished.Server = t.server.Name

@@ -30,6 +30,8 @@ type Gateway struct {
 	// links has the name of the server that gave a user a resource's URI.
 	links recentMap[ownedName, string]
 	tasks recentMap[ownedName, task]
+	// appUses has, by conversation and server id, how far that server's apps were used.
+	appUses recentMap[ownedName, appUse]
 	// clients has, by user, the name of the client that last listed the tools.
 	clients recentMap[string, string]
 	// subscriptions counts the goroutines that keep subscriptions alive.

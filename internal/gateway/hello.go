@@ -1,11 +1,8 @@
 package gateway
 
 import (
-	"fmt"
-	"math"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -17,40 +14,12 @@ var (
 	emptyObject = wire.Raw("{}")
 )
 
-// searchInstructionsRoom is how many bytes of servers' instructions the search
-// mode passes on. describe_tool has the rest.
-const searchInstructionsRoom = 8 << 10
-
 // Info returns the name under which the caller's route answers.
 func (v *View) Info() wire.Raw {
 	if server := v.snapshot.Server(v.caller.Route.Server); server != nil && server.Offer.Listing.Hello.Info != nil {
 		return server.Offer.Listing.Hello.Info
 	}
 	return upstream.Self()
-}
-
-// Instructions returns those of the route's servers, each under its name if
-// there can be several.
-func (v *View) Instructions() string {
-	var sections []string
-	room := math.MaxInt
-	if v.mode() == ModeSearch {
-		room = searchInstructionsRoom
-		sections = append(sections, "Tools are found with search_tools, and called through the tool that each hit names in call_with. "+
-			"Servers: "+textfile.Clip(strings.Join(v.searchableServers(), ", "), searchInstructionsRoom))
-	}
-	for _, server := range v.onRoute() {
-		text := server.Offer.Instructions
-		if text == "" || len(text) > room || !v.mayUseResources(server) {
-			continue
-		}
-		if !v.caller.Route.isMerged() {
-			return text
-		}
-		room -= len(text)
-		sections = append(sections, fmt.Sprintf("## %s (tools named %[1]s__*)\n\n%s", server.Name, strings.TrimSpace(text)))
-	}
-	return strings.Join(sections, "\n\n")
 }
 
 // capabilities is the object of that name in the answer to a client's greeting.
@@ -82,6 +51,7 @@ func (v *View) Capabilities() wire.Raw {
 		if !server.IsBuiltin() && v.mayUseResources(server) {
 			v.declareFeatures(&declared, server)
 			v.declareTasks(&declared, server)
+			v.declareApps(&declared, server)
 		}
 	}
 	return declared.Raw()

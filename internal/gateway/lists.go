@@ -50,6 +50,28 @@ func (v *View) listed(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.Ent
 	}
 }
 
+// A listItem is an entry as the caller's route lists it.
+type listItem struct {
+	name   string
+	server *catalog.Server
+	entry  *catalog.Entry
+}
+
+func (v *View) listItemOf(kind catalog.Kind, server *catalog.Server, entry *catalog.Entry) listItem {
+	return listItem{name: v.Name(kind, server, entry), server: server, entry: v.withExposedApp(server, entry)}
+}
+
+// listItems returns the caller's list of one kind.
+func (v *View) listItems(kind catalog.Kind) (items []listItem) {
+	for server, entry := range v.listed(kind) {
+		items = append(items, v.listItemOf(kind, server, entry))
+	}
+	if kind == catalog.Tool && v.caller.showsApps() {
+		items = v.appendAppItems(items)
+	}
+	return items
+}
+
 // A listKey is all that a list depends on.
 type listKey struct {
 	snapshot *catalog.Snapshot
@@ -57,6 +79,7 @@ type listKey struct {
 	route    Route
 	kind     catalog.Kind
 	modern   bool
+	apps     bool
 }
 
 // perList returns what compute gives for one of the view's lists, and keeps it
@@ -66,7 +89,14 @@ func perList[V any](v *View, kept *boundedMap[listKey, V], limit int, kind catal
 	if !isShared {
 		return compute()
 	}
-	key := listKey{snapshot: v.snapshot, audience: audience, route: v.caller.Route, kind: kind, modern: v.caller.Client.Modern}
+	key := listKey{
+		snapshot: v.snapshot,
+		audience: audience,
+		route:    v.caller.Route,
+		kind:     kind,
+		modern:   v.caller.Client.Modern,
+		apps:     v.caller.showsApps(),
+	}
 	return kept.getOrCompute(key, limit, compute)
 }
 
@@ -75,17 +105,17 @@ func perList[V any](v *View, kept *boundedMap[listKey, V], limit int, kind catal
 func (v *View) List(kind catalog.Kind) wire.Raw {
 	return perList(v, &v.cache.lists, maxLists, kind, func() wire.Raw {
 		const roomForPrefix = 16
-		listed := v.listed(kind)
+		items := v.listItems(kind)
 		size := len("[]")
-		for server, entry := range listed {
-			size += len(entry.Raw) + len(server.Name) + roomForPrefix
+		for _, item := range items {
+			size += len(item.entry.Raw) + len(item.server.Name) + roomForPrefix
 		}
 		list := append(make(wire.Raw, 0, size), '[')
-		for server, entry := range listed {
+		for _, item := range items {
 			if len(list) > 1 {
 				list = append(list, ',')
 			}
-			list = entry.Append(list, v.Name(kind, server, entry), v.caller.Client.Modern)
+			list = item.entry.Append(list, item.name, v.caller.Client.Modern)
 		}
 		return append(list, ']')
 	})
@@ -99,9 +129,9 @@ func (v *View) Digest(kinds ...catalog.Kind) (sum uint64) {
 		sum += perList(v, &v.cache.digests, maxSnapshots, kind, func() uint64 {
 			var hash maphash.Hash
 			hash.SetSeed(digestSeed)
-			for server, entry := range v.listed(kind) {
-				maphash.WriteComparable(&hash, server.Name)
-				maphash.WriteComparable(&hash, entry.Digest)
+			for _, item := range v.listItems(kind) {
+				maphash.WriteComparable(&hash, item.server.Name)
+				maphash.WriteComparable(&hash, item.entry.Digest)
 			}
 			return hash.Sum64()
 		})

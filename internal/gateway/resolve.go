@@ -22,6 +22,9 @@ type target struct {
 	// entry is nil for what need not be listed, such as a resource. It is also
 	// nil for a tool or a prompt of a server that has not been listed yet.
 	entry *catalog.Entry
+	// mayComeFromApp admits a tool that is only for apps, and byOwnName says that
+	// calledAs is the server's own name though the route is a merged one.
+	mayComeFromApp, byOwnName bool
 }
 
 // toolID tells a tool from any other, even from one that later takes its name.
@@ -34,7 +37,7 @@ func (c *call) resolve() (err error) {
 	c.decision = access.Decision{}
 	switch c.Method {
 	case wire.CallTool:
-		c.target, err = v.resolveName(catalog.Tool, wire.String(c.Params.Get("name")))
+		c.target, err = v.resolveToolCall(wire.String(c.Params.Get("name")))
 	case wire.GetPrompt:
 		c.target, err = v.resolveName(catalog.Prompt, wire.String(c.Params.Get("name")))
 	case wire.ReadResource:
@@ -93,7 +96,7 @@ func (v *View) lookUpEntry(t *target, server *catalog.Server) error {
 	if t.kind != catalog.Tool && t.kind != catalog.Prompt {
 		return nil
 	}
-	if v.caller.Route.isMerged() {
+	if v.caller.Route.isMerged() && !t.byOwnName {
 		t.entry = server.Offer.Exposed(t.kind, t.calledAs)
 	} else {
 		t.entry = server.Offer.Get(t.kind, t.calledAs)
@@ -112,6 +115,9 @@ func (v *View) lookUpEntry(t *target, server *catalog.Server) error {
 	t.name = t.entry.Name
 	if !v.mayUseEntry(t.kind, server, t.entry) {
 		return fault.Forbidden.Errorf("the %s %q is not allowed for this caller", t.kind, t.calledAs)
+	}
+	if t.entry.App.HiddenFromModel && !t.mayComeFromApp {
+		return fault.Forbidden.Errorf("the tool %q is only for its server's app, and not for a model", t.calledAs)
 	}
 	return nil
 }
@@ -174,6 +180,7 @@ func (c *call) paramsForServer() wire.Object {
 func (c *call) rewriteNames(result wire.Object) wire.Object {
 	result = c.view.rewriteTask(&c.target, result)
 	if c.caller.Route.isMerged() {
+		c.view.noteAppUse(&c.target, c.Method)
 		result = c.view.rewriteLinks(&c.target, c.Method, result)
 	}
 	return result

@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
@@ -41,7 +42,11 @@ func (v *View) resolveURI(uri string) (target, error) {
 // serverOfURI returns the server that a bare URI is known to belong to, or nil.
 // That is one that lists it, or else the one that gave the caller a link to it.
 func (v *View) serverOfURI(uri string) *catalog.Server {
-	if servers := v.withUsableResources(v.snapshot.ServersOfURI(uri)); len(servers) > 0 {
+	servers := v.withUsableResources(v.snapshot.ServersOfURI(uri))
+	if strings.HasPrefix(uri, catalog.AppScheme) {
+		servers = v.mostUsedApps(servers) // An app asks for its own files by the URIs that its server gave them.
+	}
+	if len(servers) > 0 {
 		return servers[0]
 	}
 	name, _ := v.gateway.links.get(ownedName{owner: v.caller.UserID, name: uri})

@@ -235,7 +235,8 @@ func (c *Conn) capabilities() wire.Raw {
 	if owner := c.spec.Owner; owner != nil {
 		return wire.Split(owner.Capabilities).Without("tasks").Raw()
 	}
-	return wire.Raw(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{}}`)
+	return wire.Raw(`{"elicitation":{"form":{},"url":{}},"sampling":{"tools":{}},"roots":{},` +
+		`"extensions":{"` + wire.AppsExtension + `":{"mimeTypes":["` + wire.AppMIMEType + `"]}}}`)
 }
 
 // finishHandshake records the server's answer, and opens the stream on which it

@@ -34,8 +34,26 @@ type MCP struct {
 
 const capabilities = `{"elicitation":{},"sampling":{},"roots":{}}`
 
-// Legacy opens a session on a route, with its standing stream.
+const appCapabilities = `{"extensions":{"` + wire.AppsExtension + `":{"mimeTypes":["` + wire.AppMIMEType + `"]}}}`
+
+// AppHost returns a client of either era that shows MCP Apps.
+func (c Client) AppHost(route string, modern bool) *MCP {
+	c.T.Helper()
+	if !modern {
+		return c.legacyWith(route, appCapabilities)
+	}
+	m := &MCP{Client: c, Route: route, Modern: true, Meta: wire.Object{wire.Field(wire.MetaCapabilities, wire.Raw(appCapabilities))}}
+	m.Hello = m.Result(wire.Discover, "{}")
+	return m
+}
+
+// Legacy opens a session on a route, with its GET stream.
 func (c Client) Legacy(route string) *MCP {
+	c.T.Helper()
+	return c.legacyWith(route, capabilities)
+}
+
+func (c Client) legacyWith(route, capabilities string) *MCP {
 	c.T.Helper()
 	m := &MCP{Client: c, Route: route}
 	m.Hello = m.Result(wire.Initialize, `{"protocolVersion":"2025-11-25","capabilities":`+capabilities+`,"clientInfo":{"name":"test","version":"1"}}`)
@@ -192,7 +210,8 @@ func (m *MCP) Call(tool string, arguments any) (text string, failed bool) {
 // CallInto calls a tool, which must succeed, and reads its text as JSON.
 func (m *MCP) CallInto(tool string, arguments, out any) {
 	m.T.Helper()
-	if text, failed := m.Call(tool, arguments); failed || json.Unmarshal([]byte(text), out) != nil {
+	text, failed := m.Call(tool, arguments)
+	if err := json.Unmarshal([]byte(text), out); failed || err != nil {
 		m.T.Fatalf("%s: %.500s", tool, text)
 	}
 }

@@ -2,7 +2,9 @@ package activity
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -25,7 +27,9 @@ type Request struct {
 	Method, Server, Tool string
 	// ToolExists says that Tool names a real tool, and is not just what a caller typed.
 	ToolExists bool
-	Arguments  wire.Raw
+	// PromptExists says the same of a prompt.
+	PromptExists bool
+	Arguments    wire.Raw
 	// Decision says what the rules made of the request, if any matched.
 	Decision string
 	// Result is ignored if Err is set.
@@ -56,19 +60,30 @@ func (l *Log) RecordRequest(ctx context.Context, r Request) {
 	l.Record(call)
 }
 
-// FinishSpan ends the request's span. It says what was called and how that
+// FinishSpan ends the request's span, with the name and attributes of
+// OpenTelemetry's conventions for MCP. It says what was called and how that
 // went, but nothing of what was said.
 func (r Request) FinishSpan(tracer *telemetry.Tracer, span *telemetry.Span) {
-	span.Name = r.Method
-	span.Set("mcp.method.name", r.Method)
+	span.Name = ClipName(r.Method)
+	span.Set("mcp.method.name", span.Name)
 	span.Set("user.name", r.By.UserName)
 	span.Set("patchbay.server", r.Server)
-	if r.ToolExists {
-		span.Name = r.Method + " " + r.Tool
+	if r.Method == wire.CallTool {
+		span.Set("gen_ai.operation.name", "execute_tool")
+	}
+	switch {
+	case r.ToolExists:
+		span.Name += " " + r.Tool
 		span.Set("gen_ai.tool.name", r.Tool)
+	case r.PromptExists:
+		span.Name += " " + r.Tool
+		span.Set("gen_ai.prompt.name", r.Tool)
 	}
 	var errorType string
-	switch {
+	switch answered, hasCode := errors.AsType[*wire.Error](r.Err); {
+	case hasCode:
+		errorType = strconv.FormatInt(answered.Code, 10)
+		span.Set("rpc.response.status_code", errorType)
 	case fault.KindOf(r.Err) == fault.Forbidden:
 		errorType = "denied"
 	case r.Err != nil:

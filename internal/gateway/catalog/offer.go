@@ -34,6 +34,8 @@ type Entry struct {
 	Path string
 	// Digest changes when the entry's definition does.
 	Digest uint64
+	// App is set only for a tool.
+	App AppSettings
 
 	head, tail wire.Raw // the definition, before and after its name
 	legacyTail wire.Raw // differs from tail if the output schema had to be wrapped
@@ -46,6 +48,8 @@ type Offer struct {
 	// Instructions are the server's, unless they are held.
 	Instructions string
 	Held         []Hold
+	// HasApps says that the server offers an MCP App.
+	HasApps bool
 
 	entries [kinds][]*Entry
 	named   [kinds]map[string]*Entry
@@ -67,6 +71,7 @@ func NewOffer(server string, l *upstream.Listing) *Offer {
 		o.named[kind], o.exposed[kind] = make(map[string]*Entry, len(items)), map[string]*Entry{}
 		for i := range items {
 			e := newEntry(server, Kind(kind), &items[i])
+			o.HasApps = o.HasApps || e.belongsToApp(Kind(kind))
 			if o.exposed[kind][e.Exposed] == nil {
 				o.entries[kind], o.named[kind][e.Name], o.exposed[kind][e.Exposed] = append(o.entries[kind], e), e, e
 			}
@@ -77,6 +82,9 @@ func NewOffer(server string, l *upstream.Listing) *Offer {
 
 func newEntry(server string, kind Kind, item *upstream.Item) *Entry {
 	e := &Entry{Item: item, Exposed: item.Name, Path: server + "/" + item.Name, Digest: maphash.Bytes(digestSeed, item.Raw)}
+	if kind == Tool {
+		e.App = readAppSettings(item.Raw)
+	}
 	if kind <= Prompt && server != config.Self {
 		e.Exposed = ExposedName(server, item.Name)
 	}

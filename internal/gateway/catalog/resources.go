@@ -7,16 +7,30 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wildcard"
 )
 
-const qualifier = "patchbay://"
+// The prefixes of qualified URIs. A host takes only ui:// for an app's page, so
+// such a URI keeps its scheme.
+const (
+	qualifier    = "patchbay://"
+	appQualifier = AppScheme + "patchbay/"
+)
 
 // Qualify returns the URI, or URI template, that names a resource of one
 // server however many others use the same.
-func Qualify(server, uri string) string { return qualifier + server + "/" + uri }
+func Qualify(server, uri string) string {
+	if rest, isApp := strings.CutPrefix(uri, AppScheme); isApp {
+		return appQualifier + server + "/" + rest
+	}
+	return qualifier + server + "/" + uri
+}
 
 // Unqualify undoes Qualify.
 func Unqualify(qualified string) (server, uri string, ok bool) {
 	if rest, ok := strings.CutPrefix(qualified, qualifier); ok {
 		return strings.Cut(rest, "/")
+	}
+	if rest, ok := strings.CutPrefix(qualified, appQualifier); ok {
+		server, rest, ok = strings.Cut(rest, "/")
+		return server, AppScheme + rest, ok
 	}
 	return "", "", false
 }
@@ -38,6 +52,12 @@ func indexResources(servers []*Server) *resourceIndex {
 		for _, e := range slices.Concat(server.Offer.All(Resource), server.Offer.All(Template)) {
 			index.listedBy[e.Name] = appendOnce(index.listedBy[e.Name], server)
 			index.schemes[scheme(e.Name)] = appendOnce(index.schemes[scheme(e.Name)], server)
+		}
+		for _, tool := range server.Offer.All(Tool) {
+			if uri := tool.App.ResourceURI; uri != "" { // A server need not list its apps as resources.
+				index.listedBy[uri] = appendOnce(index.listedBy[uri], server)
+				index.schemes[scheme(uri)] = appendOnce(index.schemes[scheme(uri)], server)
+			}
 		}
 		for _, e := range server.Offer.All(Template) {
 			index.templates = append(index.templates, template{templatePattern(e.Name), server})
@@ -74,7 +94,7 @@ func templatePattern(template string) string {
 // ExposedURI returns how a server's resource or template is listed on the
 // merged routes: as it is, unless another server lists it too.
 func (s *Snapshot) ExposedURI(server *Server, uri string) string {
-	if len(s.resources().listedBy[uri]) > 1 || strings.HasPrefix(uri, qualifier) {
+	if len(s.resources().listedBy[uri]) > 1 || strings.HasPrefix(uri, qualifier) || strings.HasPrefix(uri, appQualifier) {
 		return Qualify(server.Name, uri)
 	}
 	return uri

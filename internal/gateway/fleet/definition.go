@@ -45,6 +45,7 @@ func ConnectionLimits(limits config.Limits) config.Limits {
 	limits.InstancesPerServer = 0
 	limits.ListedTools = 0
 	limits.ResultSize = 0
+	limits.InstructionsSize = 0
 	limits.ApprovalTimeout = 0
 	return limits
 }

@@ -180,10 +180,7 @@ func notFound(method string) error {
 // greeting returns what initialize and server/discover have in common.
 func (x *exchange) greeting(view *gateway.View) wire.Object {
 	greeting := wire.Object{wire.Field("capabilities", view.Capabilities())}
-	text := view.Instructions()
-	if own := x.session.instructions; own != "" {
-		text = strings.TrimSpace(own + "\n\n" + text)
-	}
+	text := view.Instructions(x.session.instructions, int(x.session.endpoint.Gateway.Config().Limits.InstructionsSize))
 	if text != "" {
 		greeting = greeting.With("instructions", wire.Quote(text))
 	}

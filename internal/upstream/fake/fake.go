@@ -25,6 +25,8 @@ type Script struct {
 	Tools     []json.RawMessage `json:"tools"`
 	ToolsFile string            `json:"toolsFile,omitempty"`
 	PageSize  int               `json:"pageSize,omitempty"`
+	// AppTools are listed too, once a client has declared the MCP Apps extension.
+	AppTools []json.RawMessage `json:"appTools,omitempty"`
 	// Prompts are names, Resources URIs, and Templates URI templates.
 	Prompts      []string `json:"prompts,omitempty"`
 	Resources    []string `json:"resources,omitempty"`

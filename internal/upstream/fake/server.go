@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -60,6 +61,8 @@ type server struct {
 	listens   map[*request]bool
 	tasks     map[string]*task
 	lastID    int
+	// clientHasApps says that a client has declared the MCP Apps extension.
+	clientHasApps bool
 }
 
 func newServer(script Script) *server {
@@ -80,6 +83,9 @@ func (s *server) receive(ctx context.Context, line []byte, over *http.Request, s
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests[r.Method]++
+	if r.Method == "initialize" || r.Method == "server/discover" {
+		s.clientHasApps = strings.Contains(string(r.Params), `"`+metaPrefix+`ui":{"mimeTypes":["text/html;profile=mcp-app"]}`)
+	}
 	switch {
 	case r.Method == "":
 		if waiting := s.answers[string(r.ID)]; waiting != nil {
@@ -185,6 +191,9 @@ func (s *server) greeting() string {
 func (s *server) listTools(r *request) {
 	s.mu.Lock()
 	tools := s.Tools
+	if s.clientHasApps {
+		tools = append(slices.Clip(tools), s.AppTools...)
+	}
 	s.mu.Unlock()
 	if s.ToolsFile != "" {
 		data, _ := os.ReadFile(s.ToolsFile)
