@@ -67,6 +67,7 @@ type caller struct {
 	session string
 }
 
+// connect opens one caller's connection, and prepares the bytes of its request.
 func (l load) connect(g *gateway) (*caller, error) {
 	u, err := url.Parse(g.url)
 	if err != nil {

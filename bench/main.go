@@ -143,6 +143,8 @@ func (r *rig) manyTools() error {
 	return r.compare(ours, floor, []comparison{{name: "CPU to list 1,000 tools", load: list, figure: cpu}})
 }
 
+// compare puts each load on Patchbay and on the relay in turn, and prints the
+// median ratio.
 func (r *rig) compare(ours, floor *gateway, comparisons []comparison) error {
 	for _, c := range comparisons {
 		var pairs [][2]float64

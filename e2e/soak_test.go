@@ -77,7 +77,7 @@ func TestSoak(t *testing.T) {
 		connect := []func(daemontest.Client, string) *daemontest.MCP{daemontest.Client.Legacy, daemontest.Client.Modern}[i/soakUsers%2]
 		s.clients = append(s.clients, connect(s.users[i%soakUsers], "/mcp/all"))
 	}
-	before := s.rest()
+	before := s.usageAtRest()
 
 	ctx, cancel := context.WithTimeout(t.Context(), length)
 	defer cancel()
@@ -91,7 +91,7 @@ func TestSoak(t *testing.T) {
 	}
 	faults := 0
 	for random := rand.New(rand.NewPCG(0, 2)); wake.Sleep(ctx, 250*time.Millisecond) && !t.Failed(); faults++ {
-		s.harm(random)
+		s.injectFault(random)
 	}
 	wg.Wait()
 	for _, pid := range s.children() { // Thaw any that has not been replaced yet.
@@ -103,7 +103,7 @@ func TestSoak(t *testing.T) {
 	var after usage
 	defer func() { t.Logf("at rest before: %+v; after: %+v", before, after) }()
 	daemontest.Eventually(t, "it uses what it did before", func() bool {
-		after = s.rest()
+		after = s.usageAtRest()
 		return after.processes == before.processes && after.goroutines <= before.goroutines+20 &&
 			after.descriptors <= before.descriptors+20 && after.heapMB <= before.heapMB+8
 	})
@@ -131,7 +131,7 @@ func (s *soak) rekey(user, server int) {
 
 func (s *soak) children() []int { return pids(s.dir) }
 
-func (s *soak) harm(random *rand.Rand) {
+func (s *soak) injectFault(random *rand.Rand) {
 	children := s.children()
 	switch child := children[random.IntN(len(children))]; random.IntN(8) {
 	case 0, 1, 2:
@@ -215,8 +215,8 @@ func (s *soak) checkActivity() {
 
 type usage struct{ goroutines, descriptors, processes, heapMB int }
 
-// rest has every instance answer a call, and measures what is then in use.
-func (s *soak) rest() usage {
+// usageAtRest has every instance answer a call, and measures what is then in use.
+func (s *soak) usageAtRest() usage {
 	for server := range soakServers {
 		for user := range soakUsers {
 			daemontest.Eventually(s.t, fmt.Sprint("s", server, " answers"), func() bool { return s.call(user, server) })

@@ -44,7 +44,7 @@ func (p *postgres) cpuSeconds() (seconds float64) {
 }
 
 // BenchmarkTeam measures what users cost one replica and its database. Each
-// has a token and an open session with its standing stream.
+// has a token and an open session with its GET stream.
 func BenchmarkTeam(b *testing.B) {
 	const users, callsEach, callers = 10_000, 3, 16
 	database := startPostgres(b)

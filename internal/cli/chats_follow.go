@@ -68,6 +68,8 @@ func (f *follower) follow(ctx context.Context, c *client, id string) error {
 	return nil
 }
 
+// handle prints one event of a chat's stream. It returns errDone once the turn
+// has ended.
 func (f *follower) handle(e wire.Event) error {
 	if f.json {
 		f.printLine(map[string]json.RawMessage{e.Name: e.Data})

@@ -91,6 +91,9 @@ func (a *app) listSources(ctx context.Context, place project.Context, _ []string
 	})
 }
 
+// showContext prints the skill or instruction file that the arguments name. If
+// there is none and the argument is a source's path, it lists that source's
+// resources.
 func (a *app) showContext(ctx context.Context, place project.Context, args []string) error {
 	document, unreadable := place.Read(ctx, args[0], append(args, "")[1])
 	if unreadable == nil {

@@ -52,6 +52,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	}
 }
 
+// runChecks looks at the daemon, its configuration and each server. If no
+// daemon runs, it still reads the configuration file, since a mistake there may
+// be why.
 func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 	c, err := a.connect(ctx, false)
 	if errors.Is(err, errNotRunning) {

@@ -116,6 +116,8 @@ func (a *app) reportModel(ctx context.Context, c *client, id string) error {
 	})
 }
 
+// modelVerb returns the command that enables, disables or removes a model or a
+// provider.
 func (a *app) modelVerb(verb, short string) *cobra.Command {
 	var provider bool
 	cmd := a.command(verb+" NAME", short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {

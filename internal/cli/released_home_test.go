@@ -47,7 +47,7 @@ func TestReleasedHomesOpenWhole(t *testing.T) {
 		if token, _ := os.ReadFile(filepath.Join(saved, "admin.token")); len(answered) == 0 || d.Token != strings.TrimSpace(string(token)) {
 			t.Errorf("%s: the admin's token was not accepted", saved)
 		}
-		for _, problem := range breaks(answered, answers(d)) {
+		for _, problem := range breakingChanges(answered, answers(d)) {
 			t.Errorf("%s: %s", saved, problem)
 		}
 		row, _ := d.DB.EnsureServer(t.Context(), "docs")

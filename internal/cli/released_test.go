@@ -51,19 +51,19 @@ func TestNothingReleasedIsTakenAway(t *testing.T) {
 		"flags.json":   wire.Marshal(flagsOf((&app{}).root())),
 		"config.json":  wire.Marshal(keysOf(reflect.TypeFor[config.Config]())),
 	} {
-		keeps(t, filepath.Join("testdata/released", name), surface)
+		checkAgainstGolden(t, filepath.Join("testdata/released", name), surface)
 	}
 }
 
-// keeps checks that current has every fact of a golden file. With -release it
+// checkAgainstGolden checks that current has every fact of a golden file. With -release it
 // then becomes that file, so not even that can take anything away.
-func keeps(t *testing.T, golden string, current wire.Raw) {
+func checkAgainstGolden(t *testing.T, golden string, current wire.Raw) {
 	t.Helper()
 	released, err := os.ReadFile(golden)
 	if err != nil && !*release {
 		t.Fatal(err)
 	}
-	for _, problem := range breaks(released, current) {
+	for _, problem := range breakingChanges(released, current) {
 		t.Errorf("%s: %s", golden, problem)
 	}
 	if *release && !t.Failed() {
@@ -73,8 +73,8 @@ func keeps(t *testing.T, golden string, current wire.Raw) {
 	}
 }
 
-// breaks lists what would break a program written against released.
-func breaks(released, current wire.Raw) (problems []string) {
+// breakingChanges lists what would break a program written against released.
+func breakingChanges(released, current wire.Raw) (problems []string) {
 	before, now := map[string]bool{}, map[string]bool{}
 	collect("", released, before)
 	collect("", current, now)
@@ -120,7 +120,7 @@ func TestARemovalIsNoticedAndAnAdditionIsNot(t *testing.T) {
 		`[{"name":"a","inputSchema":{"properties":{"x":{"enum":[1]}},"required":["x"]}}]`:                            1,
 		`[{"name":"a","inputSchema":{"properties":{"x":{"enum":[1,2]}},"required":["x","y"]}}]`:                      1,
 	} {
-		if problems := breaks(wire.Raw(released), wire.Raw(current)); len(problems) != want {
+		if problems := breakingChanges(wire.Raw(released), wire.Raw(current)); len(problems) != want {
 			t.Errorf("%s: %q", current, problems)
 		}
 	}

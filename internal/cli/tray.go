@@ -47,6 +47,8 @@ func (d trayDaemon) States(ctx context.Context) iter.Seq[tray.State] {
 	}
 }
 
+// followStates yields the tray's state after each event, until yield declines
+// or the stream fails.
 func (c *client) followStates(ctx context.Context, yield func(tray.State) bool) error {
 	var servers api.ServerList
 	var reviews api.PendingReviews

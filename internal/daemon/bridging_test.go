@@ -81,8 +81,8 @@ func TestEveryFeatureCrossesEveryPairing(t *testing.T) {
 		equal(t, wire.String(read.Get("cacheScope")) == "private", m.Modern)
 
 		if m.Modern {
-			go m.Exchange(t.Context(), wire.Listen, wire.Split(
-				wire.Raw(`{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["x://a"]}}`))) //nolint:errcheck // It ends with the test.
+			filter := wire.Raw(`{"notifications":{"toolsListChanged":true,"resourceSubscriptions":["x://a"]}}`)
+			go m.Exchange(t.Context(), wire.Listen, wire.Split(filter)) //nolint:errcheck // It ends with the test.
 			m.AwaitHeard(wire.NotifyListening, 1)
 		} else {
 			m.Result(wire.Subscribe, `{"uri":"x://a"}`)

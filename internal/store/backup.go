@@ -119,6 +119,8 @@ func (db *DB) replaceFrom(ctx context.Context, source *DB, tables []table) error
 	})
 }
 
+// copyRows copies one table from a snapshot into a transaction of this
+// database, rowsPerInsert rows at a time.
 func (db *DB) copyRows(ctx context.Context, to, from *sql.Tx, t table) error {
 	names, row := make([]string, len(t.columns)), make([]any, len(t.columns))
 	for i, c := range t.columns {

@@ -202,6 +202,7 @@ func (db *DB) EditChat(ctx context.Context, id string, edit func(*ChatEdit) erro
 	return e, err
 }
 
+// insert stores the messages and files that the edit added.
 func (e *ChatEdit) insert(ctx context.Context, tx *sql.Tx) error {
 	for _, m := range e.Appended {
 		if _, err := tx.ExecContext(ctx, `INSERT INTO chat_messages (chat_id, id, role, text, detail, created_at) VALUES ($1, $2, $3, $4, $5, $6)`,

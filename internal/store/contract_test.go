@@ -127,7 +127,7 @@ func TestSettingsApprovedTogetherAreAllKept(t *testing.T) {
 	}
 }
 
-func TestAloneAdmitsOneAtATime(t *testing.T) {
+func TestWithLockAdmitsOneAtATime(t *testing.T) {
 	db := storetest.Open(t)
 	var wg sync.WaitGroup
 	total := 0

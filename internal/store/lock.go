@@ -38,6 +38,8 @@ func (db *DB) WithLock(ctx context.Context, name string, f func() error) error {
 	}
 }
 
+// tryLock takes the named lock if it is free, both in this daemon and among the
+// replicas.
 func (db *DB) tryLock(name string) (locked bool, err error) {
 	l := &db.locks
 	l.mu.Lock()

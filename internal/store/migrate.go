@@ -14,6 +14,8 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
+// migrate brings the schema up to date, and refuses one that a newer Patchbay
+// wrote. serialKey is the dialect's type for a key that counts up.
 func (db *DB) migrate(ctx context.Context, dialect goose.Dialect, serialKey string) error {
 	dir, err := fs.Sub(migrations, "migrations")
 	if err != nil {

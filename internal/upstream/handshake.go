@@ -197,6 +197,8 @@ func (c *Conn) helloFromDiscover(discover *call) *Hello {
 	return newHello(wire.Modern, result.Get("_meta", wire.MetaServerInfo), result)
 }
 
+// initialize makes the legacy era's handshake request, and returns what the
+// server answered.
 func (c *Conn) initialize(ctx context.Context) (*Hello, error) {
 	result, err := c.exchange(ctx, &call{}, wire.Initialize, wire.Object{
 		wire.Field("protocolVersion", wire.Quote(wire.LatestLegacy)),

@@ -15,7 +15,7 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 )
 
-// A hostedServer has no sessions and no standing stream, and runs on synctest's
+// A hostedServer has no sessions and no GET stream, and runs on synctest's
 // clock. It never ends the stream of a call, and never takes an answer.
 type hostedServer struct {
 	modern atomic.Bool

@@ -89,6 +89,8 @@ func (h *Host) Spawn(_ context.Context, entry config.Server, stderr io.Writer) (
 	}}, nil
 }
 
+// command prepares an entry's process. The program is looked for on the entry's
+// own PATH before the daemon's, and inherits only baseEnv.
 func command(entry config.Server) (*exec.Cmd, error) {
 	if info, err := os.Stat(entry.Cwd); entry.Cwd != "" && (err != nil || !info.IsDir()) {
 		return nil, fmt.Errorf("%w: %s", ErrNoDirectory, entry.Cwd)

@@ -63,7 +63,7 @@ func (w *reaper) report() error {
 
 func (w *reaper) restart() (err error) {
 	w.stopShell()
-	shell := exec.Command("/bin/sh", "-c", reaperScript, "patchbay-warden")
+	shell := exec.Command("/bin/sh", "-c", reaperScript, "patchbay-reaper")
 	shell.Dir, shell.Env, shell.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
 	w.input, err = shell.StdinPipe()
 	if err != nil {

@@ -167,6 +167,8 @@ func (t *stdioTransport) drain() {
 	t.draining = false
 }
 
+// close stops the process. Before that it measures how much of its input the
+// process never read, since those requests can safely be sent again.
 func (t *stdioTransport) close(cause error) error {
 	t.mu.Lock()
 	t.closed, t.maxBytesRead = true, t.bytesAccepted

@@ -60,6 +60,8 @@ func (c *execConn) Write(p []byte) (int, error) {
 	return max(n-1, 0), err
 }
 
+// Read returns the command's standard output. It keeps the start of its
+// standard error for the ExitError with which a failed command ends.
 func (c *execConn) Read(p []byte) (int, error) {
 	for len(c.unread) == 0 {
 		_, message, err := c.ws.Read(context.Background())

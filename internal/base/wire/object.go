@@ -59,6 +59,8 @@ func split(dst Object, raw Raw) Object {
 	return dst
 }
 
+// members yields the members of an object without copying them, and nothing for
+// any other value.
 func members(raw Raw) iter.Seq[Member] {
 	return func(yield func(Member) bool) {
 		i := skipSeparators(raw, 0)

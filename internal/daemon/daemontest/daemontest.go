@@ -217,8 +217,8 @@ func (c Client) Await(name string, state catalog.State) (s gateway.Status) {
 // channel is closed if the stream ends first.
 func (c Client) Events(path string, header ...string) <-chan wire.Event {
 	c.T.Helper()
-	resp, err := c.Open(c.T.Context(), http.MethodGet, path, "",
-		append(header, "Accept", "text/event-stream")...) //nolint:bodyclose // The goroutine does.
+	header = append(header, "Accept", "text/event-stream")
+	resp, err := c.Open(c.T.Context(), http.MethodGet, path, "", header...) //nolint:bodyclose // The goroutine closes it.
 	if err != nil || resp.StatusCode != http.StatusOK {
 		c.T.Fatalf("GET %s: %v, %v", path, resp, err)
 	}

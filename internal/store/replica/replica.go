@@ -103,6 +103,9 @@ func (p *Peers) ForwardClaimed(w http.ResponseWriter, r *http.Request, name stri
 	return err == nil && p.forward(w, r, nil, id)
 }
 
+// forward proxies a request to the replica with this id. It reports false if it
+// wrote nothing because that replica is this one, is gone or cannot be dialled,
+// or because the request was forwarded once already.
 func (p *Peers) forward(w http.ResponseWriter, r *http.Request, body []byte, id string) (answered bool) {
 	if id == "" || id == p.db.ReplicaID() || r.Header.Get(forwardedBy) != "" {
 		return false

@@ -121,6 +121,8 @@ func pipe(ctx context.Context, next func() ([]byte, error)) <-chan []byte {
 	return lines
 }
 
+// connect opens the socket to the daemon, and repeats on it the requests that
+// set the session up. With start it may start a daemon.
 func (r *relay) connect(ctx context.Context, start bool) error {
 	address, err := r.Locate(ctx, start)
 	if err != nil {

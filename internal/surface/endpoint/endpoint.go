@@ -88,6 +88,8 @@ func (e *Endpoint) Close(ctx context.Context) {
 	e.wg.Wait()
 }
 
+// serveHTTP identifies the caller, and hands the request to the transport that
+// its method and headers ask for.
 func (e *Endpoint) serveHTTP(w http.ResponseWriter, r *http.Request, route gateway.Route) {
 	if e.Peers != nil {
 		forwarded := e.Peers.Forward(w, r, nil, sessionHandle(r))

@@ -95,6 +95,8 @@ func (x *exchange) answer() *wire.Message {
 	return &wire.Message{ID: x.request.ID, Error: x.toRPCError(err)}
 }
 
+// handle makes the checks that both eras share, and passes the request to its
+// own era's handler.
 func (x *exchange) handle() (wire.Object, error) {
 	e := x.session.endpoint
 	switch refusal := x.request.CheckRouting(); {

@@ -99,6 +99,9 @@ func acceptsStream(r *http.Request) bool {
 	return strings.Contains(accept, eventStream) || strings.Contains(accept, "*/*")
 }
 
+// readBody reads a request's body, or returns a *wire.TooLargeError if it is
+// over the limit. It trusts Content-Length for an allocation only up to a few
+// megabytes.
 func readBody(r *http.Request, limit int) (wire.Raw, error) {
 	if n := r.ContentLength; n >= 0 && n <= int64(min(limit, 4<<20)) {
 		body := make([]byte, n)
@@ -164,6 +167,8 @@ func (s *session) batch(body wire.Raw, out messageSink) []byte {
 	return append(wire.Array(answers...), '\n')
 }
 
+// postModern answers a modern request, which has no session. Some of its errors
+// have an HTTP status of their own.
 func (e *Endpoint) postModern(w http.ResponseWriter, r *http.Request, caller gateway.Caller, m *wire.Message) {
 	if !m.IsRequest() {
 		w.WriteHeader(http.StatusAccepted)

@@ -11,6 +11,8 @@ import (
 // maxSubscriptions bounds the resources that one session or listen follows.
 const maxSubscriptions = 1024
 
+// handleLegacy answers the methods that only the legacy era has, and passes on
+// the rest.
 func (x *exchange) handleLegacy() (wire.Object, error) {
 	s, params := x.session, x.request.Params
 	switch x.request.Method {
@@ -40,6 +42,8 @@ func (x *exchange) handleLegacy() (wire.Object, error) {
 	return x.handleShared(x.ctx, &x.caller, x.request)
 }
 
+// initialize records what the client says about itself, and agrees on a
+// revision.
 func (x *exchange) initialize() (wire.Object, error) {
 	s, g, params := x.session, x.session.endpoint.Gateway, x.request.Params
 	s.mu.Lock()
@@ -66,6 +70,8 @@ func (x *exchange) initialize() (wire.Object, error) {
 	return append(wire.Object{wire.Field("protocolVersion", wire.Quote(version)), wire.Field("serverInfo", view.Info())}, greeting...), nil
 }
 
+// subscribe sends the session a resource's updates until it unsubscribes or
+// ends.
 func (x *exchange) subscribe(uri string) error {
 	s := x.session
 	if s.ID == "" {

@@ -32,6 +32,8 @@ func checkVersion(m *wire.Message) *wire.Error {
 	return nil
 }
 
+// handleModern reads what the request's _meta says about its client, and
+// answers it in the modern era's form.
 func (x *exchange) handleModern() (result wire.Object, err error) {
 	m, g, client := x.request, x.session.endpoint.Gateway, &x.caller.Client
 	meta := m.Params.Meta()

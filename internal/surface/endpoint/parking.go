@@ -129,6 +129,8 @@ func (x *exchange) requestDigest() [sha256.Size]byte {
 	return sha256.Sum256(wire.Marshal([]string{x.caller.UserID, x.caller.TokenID, x.caller.Route.Server, x.request.Method, name, string(arguments)}))
 }
 
+// startParkableCall makes the call on a goroutine of its own, which does not
+// end with the request.
 func (x *exchange) startParkableCall() *parkableCall {
 	e := x.session.endpoint
 	ctx, cancel := context.WithCancelCause(e.ctx)

@@ -19,6 +19,8 @@ type replay struct {
 	acknowledged         map[string]bool
 }
 
+// record remembers or forgets a client's message, if it changes how the session
+// is set up.
 func (r *replay) record(m *wire.Message) {
 	again := &wire.Message{ID: wire.Raw(replayID), Method: m.Method, Params: m.Params}
 	switch m.Method {

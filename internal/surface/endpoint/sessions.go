@@ -38,6 +38,8 @@ func (t *sessions) find(id string, caller gateway.Caller) (*session, error) {
 	return s, nil
 }
 
+// add registers a session. If there are as many as the limit allows, it first
+// ends the one that has been idle for longest.
 func (t *sessions) add(s *session, limit int) error {
 	if oldest := t.longestIdle(limit); oldest != nil {
 		oldest.end(errNoSession)

@@ -42,6 +42,8 @@ func (s *Service) Transport(base http.RoundTripper, key vault.Key, r vault.Recor
 	return t
 }
 
+// RoundTrip sends a request with the grant's token. It renews the token first
+// if that is about to expire, and once more if the server answers 401.
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	g := t.grant.Load()
 	if g.refresh != "" && !g.RenewAt.IsZero() && time.Now().After(g.RenewAt) {
@@ -73,6 +75,8 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
+// send makes one attempt. It keeps the challenge in a refusal, for the next
+// sign-in to start from.
 func (t *transport) send(req *http.Request, g *grant) (*http.Response, error) {
 	if g.access != "" {
 		req = req.Clone(req.Context())

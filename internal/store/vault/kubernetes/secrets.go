@@ -126,6 +126,8 @@ func (b Secrets) SecretKeys(ctx context.Context, id string) ([]vault.Key, error)
 	return append(asSubject, asUser...), err
 }
 
+// list returns the keys of the records in every Secret that a label selector
+// matches.
 func (b Secrets) list(ctx context.Context, selector string) (keys []vault.Key, err error) {
 	for query := (url.Values{"labelSelector": {selector}, "limit": {"500"}}); ; {
 		var page struct {
