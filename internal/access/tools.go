@@ -36,6 +36,8 @@ var (
 	errAnonymous      = fault.Forbidden.Errorf("Patchbay's own tools need a token")
 	errOutsideProfile = fault.Forbidden.Errorf("the tool is not in this caller's profile")
 	errOutsideToken   = fault.Forbidden.Errorf("the tool is not among those that this token is limited to")
+	errHidden         = fault.Forbidden.Errorf("the server's entry hides the tool")
+	errNeedsProject   = fault.Forbidden.Errorf("the server is offered only in some projects, and this caller is in none")
 	errAlwaysDenied   = fault.Forbidden.Errorf("a rule denies this caller every call to the tool")
 )
 
@@ -51,11 +53,21 @@ type Tool struct {
 	// OnServerRoute says that the subject addresses this server alone, so that
 	// their token may also give the tool's bare name.
 	OnServerRoute bool
+	// Hidden says that the server's entry leaves the tool out, for every subject.
+	Hidden bool
+	// NeedsProject says that the server is only for callers in certain projects.
+	NeedsProject bool
 }
 
 func (t Tool) decide(subject *auth.Identity, _ Right) Decision {
 	if t.Server == config.Self && subject.IsAnonymous() {
 		return denied(errAnonymous)
+	}
+	if t.Hidden {
+		return denied(errHidden)
+	}
+	if t.NeedsProject {
+		return denied(errNeedsProject)
 	}
 	if !t.Policy.everyProfile(subject, func(p config.Profile) bool { return policy.HasTool(p, t.Server, t.Name) }) {
 		return denied(errOutsideProfile)
@@ -91,11 +103,17 @@ type Call struct {
 	// CalledAs is the name that the subject used, for messages.
 	CalledAs  string
 	Arguments wire.Raw
+	// BypassesClient says that the client asks its user about this tool, but was
+	// shown another name, such as that of a tool which relays the call.
+	BypassesClient bool
 }
 
 func (c Call) decide(subject *auth.Identity, right Right) Decision {
 	if c.Tool.decide(subject, right).Effect == Deny {
 		return forbidden("the tool %q is not allowed for this caller", c.CalledAs)
+	}
+	if c.BypassesClient {
+		return forbidden("The user may want to be asked about %q, so it has only that name. Call it directly.", c.Exposed)
 	}
 	return c.decideByRules(subject, c.Policy.rules)
 }
@@ -130,9 +148,14 @@ type Resources struct {
 	Server
 	// Tools yields the server's tools. It is read only for a limited token.
 	Tools iter.Seq[Tool]
+	// NeedsProject says that the server is only for callers in certain projects.
+	NeedsProject bool
 }
 
 func (r Resources) decide(subject *auth.Identity, right Right) Decision {
+	if r.NeedsProject {
+		return denied(errNeedsProject)
+	}
 	decision := r.Server.decide(subject, right)
 	if decision.Effect == Deny || len(subject.Scope.Tools) == 0 {
 		return decision

@@ -23,7 +23,7 @@ func (c *call) authorize() error {
 	if c.Method != wire.CallTool || t.entry == nil {
 		return nil
 	}
-	if c.maxRisk != 0 {
+	if c.maxRisk != 0 && !c.bypassesClient() {
 		if risk := t.server.Risk(t.entry); risk > c.maxRisk {
 			return forbidden("%s refuses %q, which may change more than that allows. Call it with %s.", c.maxRisk.CallWith(), t.calledAs, risk.CallWith())
 		}
@@ -45,7 +45,19 @@ func (c *call) authorize() error {
 
 func (c *call) asObject() access.Call {
 	t := &c.target
-	return access.Call{Tool: c.view.toolObject(t.server, t.entry), CalledAs: t.calledAs, Arguments: c.Params.Get("arguments")}
+	return access.Call{
+		Tool:           c.view.toolObject(t.server, t.entry),
+		CalledAs:       t.calledAs,
+		Arguments:      c.Params.Get("arguments"),
+		BypassesClient: c.bypassesClient(),
+	}
+}
+
+// bypassesClient reports whether one of an entry's confirmTools is called under a
+// name that the client has no rule for: through call_tool_*, or as an app would.
+func (c *call) bypassesClient() bool {
+	isRenamed := c.maxRisk != 0 || c.target.byOwnName
+	return isRenamed && c.target.server.Entry.ConfirmsTool(c.target.entry.Name)
 }
 
 // runOnceApproved parks the call until a person answers. An approved call takes
@@ -104,12 +116,23 @@ func (v *View) toolObject(server *catalog.Server, tool *catalog.Entry) access.To
 		Path:          tool.Path,
 		Exposed:       tool.Exposed,
 		OnServerRoute: !v.caller.Route.isMerged(),
+		Hidden:        !server.Entry.OffersTool(tool.Name),
+		NeedsProject:  server.NeedsProject,
 	}
 }
 
 // checkInProfile returns an error if the caller's profiles have none of a server.
 func (v *View) checkInProfile(server *catalog.Server) error {
 	return access.Require(v.caller.Identity, access.Read, access.Server{Policy: v.roster.Policy, Name: server.Name})
+}
+
+// checkOffered returns an error if the caller may use nothing of a server.
+func (v *View) checkOffered(server *catalog.Server) error {
+	if server.NeedsProject {
+		const advice = "connect from one of them with `patchbay mcp`, or add ?project=DIR to the address"
+		return fault.Forbidden.Errorf("the server %q is offered only in the projects that its entry lists; %s", server.Name, advice)
+	}
+	return v.checkInProfile(server)
 }
 
 func (v *View) inProfile(server *catalog.Server) bool { return v.checkInProfile(server) == nil }
@@ -135,7 +158,8 @@ func (v *View) mayBeListed(server *catalog.Server, tool *catalog.Entry) bool {
 // mayUseResources reports whether the caller may use what a server has beside tools.
 func (v *View) mayUseResources(server *catalog.Server) bool {
 	return access.Can(v.caller.Identity, access.Read, access.Resources{
-		Server: access.Server{Policy: v.roster.Policy, Name: server.Name},
+		Server:       access.Server{Policy: v.roster.Policy, Name: server.Name},
+		NeedsProject: server.NeedsProject,
 		Tools: func(yield func(access.Tool) bool) {
 			for _, tool := range server.Offer.All(catalog.Tool) {
 				if !yield(v.toolObject(server, tool)) {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,6 +35,9 @@ func (v *View) connect(ctx context.Context, listed *catalog.Server) (connectedIn
 	if err := access.Require(v.caller.Identity, access.Use, access.Installation{}); err != nil {
 		return instance, err
 	}
+	if listed.NeedsProject {
+		return instance, v.checkOffered(listed)
+	}
 	server := v.inFleet(listed)
 	switch {
 	case server.Disabled:
@@ -58,21 +62,23 @@ func (v *View) connect(ctx context.Context, listed *catalog.Server) (connectedIn
 }
 
 // Discover returns what a caller sees, after a short wait for the servers that
-// have to run with their credentials before they can be listed. On the route of
+// have to run with their credentials, or in their project, before they can be listed. On the route of
 // a single server it waits for that one, since there is no other to hold up.
 func (g *Gateway) Discover(ctx context.Context, caller *Caller) *View {
 	view := g.View(caller)
-	wait := discoveryWait
-	if !caller.Route.isMerged() {
-		wait = time.Duration(view.roster.Config.Limits.ConnectTimeout)
-	}
 	var starts sync.WaitGroup
 	for _, listed := range view.onRoute() {
-		isUnlisted := listed.Offer == catalog.Unknown && (listed.State == catalog.Idle || listed.State == catalog.Connecting)
-		if !isUnlisted || !view.mayStartServers() || !view.inProfile(listed) {
+		if listed.Offer != catalog.Unknown || !view.mayStartServers() || view.checkOffered(listed) != nil {
 			continue
 		}
-		if server := view.inFleet(listed); server.Personal || !caller.Route.isMerged() {
+		server, wait := view.inFleet(listed), discoveryWait
+		if !caller.Route.isMerged() {
+			wait = time.Duration(cmp.Or(server.Entry.ConnectTimeout, server.Limits.ConnectTimeout))
+		}
+		hasNotFailed := listed.State == catalog.Idle || listed.State == catalog.Connecting
+		// That a server fails outside any project says nothing of how it does in the caller's.
+		mayRunInProject := server.MayRun() && server.Entry.FollowsProject() && caller.Project != ""
+		if mayRunInProject || hasNotFailed && (server.Personal || !caller.Route.isMerged()) {
 			starts.Go(func() {
 				ctx, cancel := context.WithTimeout(ctx, wait)
 				defer cancel()
@@ -94,7 +100,7 @@ func (g *Gateway) Probe(ctx context.Context, caller *Caller, name string) *View 
 		return view
 	}
 	listed := view.snapshot.Server(server.Name)
-	if listed.State == catalog.Idle && listed.Offer == catalog.Unknown {
+	if listed != nil && listed.State == catalog.Idle && listed.Offer == catalog.Unknown {
 		if lease, err := server.Lease(ctx, caller.scope(), caller.sessionClient()); err == nil {
 			lease.Release()
 		}

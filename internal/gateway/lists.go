@@ -47,6 +47,17 @@ func (v *View) listed(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.Ent
 				return
 			}
 		}
+		// A client can ask its user about a tool only if it has the tool under its own name.
+		for _, server := range v.snapshot.Upstreams() {
+			if len(server.Entry.ConfirmTools) == 0 {
+				continue
+			}
+			for _, tool := range server.Offer.All(catalog.Tool) {
+				if server.Entry.ConfirmsTool(tool.Name) && v.isListed(server, tool) && !yield(server, tool) {
+					return
+				}
+			}
+		}
 	}
 }
 

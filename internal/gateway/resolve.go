@@ -102,7 +102,7 @@ func (v *View) lookUpEntry(t *target, server *catalog.Server) error {
 		t.entry = server.Offer.Get(t.kind, t.calledAs)
 	}
 	if !server.IsBuiltin() {
-		if err := v.checkInProfile(server); err != nil {
+		if err := v.checkOffered(server); err != nil {
 			return err
 		}
 	}

@@ -57,7 +57,7 @@ func (v *View) Search(query, onlyServer string, limit int) (SearchResult, error)
 			Tool:        tool.Name,
 			Description: search.Summary(tool.Description()),
 			Signature:   search.Signature(wire.Get(tool.Raw, "inputSchema")),
-			CallWith:    tool.Server.Risk(tool.Entry).CallWith(),
+			CallWith:    tool.Server.CallWith(tool.Entry),
 		})
 	}
 	if len(result.Tools) == 0 {

@@ -34,7 +34,7 @@ func (v *View) Check() error {
 		if server == nil {
 			return v.unknownServer(name)
 		}
-		if err := v.checkInProfile(server); err != nil {
+		if err := v.checkOffered(server); err != nil {
 			return err
 		}
 	}
@@ -124,8 +124,15 @@ func (v *View) Entries(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.En
 	}
 }
 
-// Tools returns the tools of one server that the caller may use.
+// Tools returns the tools of one server that the caller may use. A person who
+// is in no project, as on the dashboard, is shown those that they would have in
+// the server's projects.
 func (v *View) Tools(server *catalog.Server) []*catalog.Entry {
+	if server.NeedsProject && !v.caller.Scope.Agent {
+		inProject := *server
+		inProject.NeedsProject = false
+		server = &inProject
+	}
 	tools := slices.Clone(server.Offer.All(catalog.Tool))
 	return slices.DeleteFunc(tools, func(tool *catalog.Entry) bool { return !v.isListed(server, tool) })
 }

@@ -54,7 +54,7 @@ type httpTransport struct {
 func (w *httpTransport) init(c *Conn) {
 	jar, _ := cookiejar.New(nil) // It never fails. Requests go to one origin, so it needs no list of public suffixes.
 	w.conn = c
-	w.client = &http.Client{Transport: c.spec.Transport, CheckRedirect: sameOrigin, Jar: jar}
+	w.client = &http.Client{Transport: c.spec.roundTripper(), CheckRedirect: sameOrigin, Jar: jar}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 }
 

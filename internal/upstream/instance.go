@@ -198,7 +198,11 @@ func (in *Instance) waitBeforeRetry(ctx context.Context, d time.Duration) bool {
 
 func (in *Instance) withConnectTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	timeout := in.spec.connectTimeout()
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s (limits.connectTimeout)", timeout))
+	setting := "limits.connectTimeout"
+	if in.spec.Entry.ConnectTimeout > 0 {
+		setting = "its entry's connectTimeout"
+	}
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s (%s)", timeout, setting))
 }
 
 // open connects and lists. known is the last listing, or nil.

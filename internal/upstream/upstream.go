@@ -3,6 +3,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -51,7 +52,9 @@ type Spec struct {
 	Owner *Client
 }
 
-func (s *Spec) connectTimeout() time.Duration { return time.Duration(s.Limits.ConnectTimeout) }
+func (s *Spec) connectTimeout() time.Duration {
+	return time.Duration(cmp.Or(s.Entry.ConnectTimeout, s.Limits.ConnectTimeout))
+}
 
 // A Client is the party on whose behalf a request is made.
 type Client struct {

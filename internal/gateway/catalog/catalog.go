@@ -46,6 +46,9 @@ type Server struct {
 	// Cure says how to give credentials to a server that needs them, unless
 	// they stand in its entry.
 	Cure string
+	// NeedsProject says that the server is offered only in some projects, and
+	// that the caller is in none.
+	NeedsProject bool
 	// Offer is Unknown until the server has been listed.
 	Offer *Offer
 }

@@ -36,3 +36,12 @@ func (s *Server) Risk(tool *Entry) Risk {
 	}
 	return Destroys
 }
+
+// CallWith names the tool through which a model calls one of the server's. One
+// that the client asks its user about is called by its own name.
+func (s *Server) CallWith(tool *Entry) string {
+	if s.Entry.ConfirmsTool(tool.Name) {
+		return tool.Exposed
+	}
+	return s.Risk(tool).CallWith()
+}

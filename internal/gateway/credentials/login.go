@@ -109,6 +109,7 @@ func (c *Service) BeginLogin(ctx context.Context, login Login) (string, error) {
 func (c *Service) fetchAuthChallenge(ctx context.Context, login Login, entry config.Server) {
 	spec := login.Connection
 	spec.Entry = entry
+	spec.Entry.HeadersCommand = "" // It would fetch a token.
 	spec.Transport = c.Transport(spec.Transport, login.Server, &entry, login.User, UserCredentials{})
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(spec.Limits.ConnectTimeout))
 	defer cancel()

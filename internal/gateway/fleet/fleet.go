@@ -29,6 +29,7 @@ type Fleet struct {
 	ledger      *review.Ledger
 	secrets     *redact.Set
 	host        hostLauncher
+	standIns    standInProjects
 
 	epoch   atomic.Pointer[Epoch]
 	changed wake.Signal
@@ -135,6 +136,7 @@ func (f *Fleet) Close() {
 	}
 	f.background.Wait()
 	f.host.processes.Close()
+	f.standIns.remove()
 }
 
 // EndSession stops the instances that a session had to itself.

@@ -22,16 +22,18 @@ func (h *hostLauncher) prepare(spec *upstream.Spec, request launchRequest) {
 }
 
 // workingDirectory returns where an instance runs, given its entry's "cwd".
+// A project takes the place of that, unless the entry has its own use for
+// ${workspaceFolder} and so has already said where the project comes in.
 func workingDirectory(cwd string, request launchRequest) string {
 	switch {
-	case request.project != "":
+	case request.project != "" && !request.server.Entry.MentionsProject():
 		return request.project
 	case filepath.IsAbs(cwd):
 		return cwd
-	case cwd == "" && !isDirectory(request.server.Dir):
+	case cwd == "" && !isDirectory(request.dir):
 		return "" // A service account may have no home.
 	}
-	return filepath.Join(request.server.Dir, cwd)
+	return filepath.Join(request.dir, cwd)
 }
 
 func isDirectory(path string) bool {

@@ -24,6 +24,8 @@ type launchRequest struct {
 	server *Definition
 	// project is the directory that the instance is for, if it is for one.
 	project string
+	// dir is where its relative paths start. It is the project, if there is one.
+	dir string
 	// unfilled is the entry for a launcher that expands the variables elsewhere.
 	unfilled config.Server
 }
@@ -45,7 +47,9 @@ func (s *Server) launcherFor(scope Scope) (launcher, error) {
 // credentials that it would get. The version is valid even with an error.
 func (s *Server) specFor(ctx context.Context, scope Scope) (upstream.Spec, credentials.Version, error) {
 	server, owner := s.ForCredentials(), s.listingOwner(scope)
-	entry, loaded, err := s.fleet.credentials.Fill(ctx, server, owner, cmp.Or(scope.Project, s.Dir))
+	dir, dirErr := s.directoryFor(scope)
+	entry, loaded, err := s.fleet.credentials.Fill(ctx, server, owner, dir)
+	err = cmp.Or(dirErr, err)
 	if err != nil {
 		return upstream.Spec{}, loaded.Version(), err
 	}
@@ -54,7 +58,8 @@ func (s *Server) specFor(ctx context.Context, scope Scope) (upstream.Spec, crede
 		return upstream.Spec{}, loaded.Version(), err
 	}
 	spec := upstream.Spec{Entry: entry, Limits: s.Limits, Log: s.Log, Keys: redact.Of(entry.Keys(loaded.Fields())...)}
-	launcher.prepare(&spec, launchRequest{server: &s.Definition, project: scope.Project, unfilled: s.Entry})
+	launcher.prepare(&spec, launchRequest{server: &s.Definition, project: s.projectOf(scope), dir: dir, unfilled: s.Entry})
+	s.readEnvFileAtStart(&spec)
 	spec.Transport = s.fleet.credentials.Transport(spec.Transport, server, &entry, owner, loaded)
 	return spec, loaded.Version(), nil
 }
@@ -62,10 +67,15 @@ func (s *Server) specFor(ctx context.Context, scope Scope) (upstream.Spec, crede
 // Inspect runs the server just long enough to list it, for its review. It gets
 // no credentials, and nothing of the daemon's environment.
 func (s *Server) Inspect(ctx context.Context) error {
-	entry, err := s.ForCredentials().FillPlaceholders(s.Dir)
+	dir, err := s.directoryFor(Scope{})
 	if err != nil {
 		return err
 	}
+	entry, err := s.ForCredentials().FillPlaceholders(dir)
+	if err != nil {
+		return err
+	}
+	entry.EnvFile, entry.HeadersCommand = "", "" // They exist to fetch credentials.
 	var scope Scope
 	if workspaces := s.RunningIn(); len(workspaces) > 0 {
 		scope = workspaces[0].Scope()
@@ -74,7 +84,7 @@ func (s *Server) Inspect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	request := launchRequest{server: &s.Definition, unfilled: entry}
+	request := launchRequest{server: &s.Definition, dir: dir, unfilled: entry}
 	request.unfilled.Cwd = s.Entry.Cwd
 	spec := upstream.Spec{Entry: entry, Limits: s.Limits, Log: s.Log}
 	launcher.prepare(&spec, request)
@@ -97,6 +107,7 @@ func (s *Server) Inspect(ctx context.Context) error {
 // workspace if that runs it, and otherwise from this machine.
 func (s *Server) LoginConnection(user string) upstream.Spec {
 	spec := upstream.Spec{Limits: s.Limits, Log: s.Log, Transport: s.fleet.host.transport}
+	spec.Limits.ConnectTimeout = cmp.Or(s.Entry.ConnectTimeout, s.Limits.ConnectTimeout)
 	for _, workspace := range s.RunningIn() {
 		if workspace.Owner == user {
 			spec.Transport = workspace.Transport

@@ -31,7 +31,7 @@ type Roster struct {
 func (r *Roster) add(s *Server) {
 	r.servers[s.Name] = s
 	r.dependsOn.user = r.dependsOn.user || s.Personal || s.Share == config.ShareUser || s.InProject()
-	r.dependsOn.project = r.dependsOn.project || s.Share == config.ShareProject
+	r.dependsOn.project = r.dependsOn.project || s.Entry.FollowsProject() || s.Entry.LimitsProjects()
 	r.dependsOn.session = r.dependsOn.session || s.Share == config.ShareSession
 	r.dependsOn.workspace = r.dependsOn.workspace || s.InProject()
 }
@@ -80,11 +80,13 @@ func (r *Roster) Relevant(caller Scope) Scope {
 
 // Describe returns the servers that a caller has, as they are for that caller.
 // Once approved, a server of the caller's workspace takes the place of a
-// configured server of the same name.
+// configured server of the same name. A caller with no project is told of the
+// servers that need one, since that is where people manage them from.
 func (r *Roster) Describe(caller Scope) []*catalog.Server {
 	byAlias := make(map[string]*catalog.Server, len(r.servers))
 	for _, server := range r.servers {
-		if !server.InProject() {
+		isOffThere := caller.Project != "" && !server.projects.Admits(caller.Project)
+		if !server.InProject() && !isOffThere {
 			byAlias[server.Alias] = server.Describe(caller)
 		}
 	}

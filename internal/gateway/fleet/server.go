@@ -25,6 +25,8 @@ type Server struct {
 	Log      *upstream.Log
 
 	fleet *Fleet
+	// projects says which callers have the server, by the project that they are in.
+	projects config.ProjectFilter
 	// replaced is closed once the server has retired and the roster has moved on.
 	replaced chan struct{}
 	// latestListing is the last one that any instance gave.
@@ -56,6 +58,7 @@ func (f *Fleet) newServer(ctx context.Context, definition Definition) (*Server, 
 		Share:      definition.Entry.Sharing(definition.Alias),
 		Log:        &upstream.Log{Secrets: f.secrets},
 		fleet:      f,
+		projects:   definition.Entry.ProjectFilter(),
 		replaced:   make(chan struct{}),
 		slots:      map[Scope]*slot{},
 		stopping:   map[Scope]<-chan struct{}{},
@@ -86,10 +89,10 @@ func (s *Server) instanceScope(caller Scope) Scope {
 	if s.Personal || s.Share == config.ShareUser {
 		scope.User = caller.User
 	}
-	switch s.Share {
-	case config.ShareProject:
+	if s.Entry.FollowsProject() {
 		scope.Project = caller.Project
-	case config.ShareSession:
+	}
+	if s.Share == config.ShareSession {
 		scope.Session = caller.Session
 	}
 	return scope
@@ -197,6 +200,7 @@ func (s *Server) notifyWhere(selected func(Scope) bool, method string, params wi
 // Describe returns the server as it is for a caller. It never waits.
 func (s *Server) Describe(caller Scope) *catalog.Server {
 	described := &catalog.Server{ID: s.ID, Name: s.Alias, Handle: s.Name, Entry: &s.Entry, File: s.File, Offer: catalog.Unknown}
+	described.NeedsProject = !s.projects.Admits(caller.Project)
 	switch {
 	case s.Quarantined:
 		described.State = catalog.Quarantined

@@ -175,6 +175,11 @@ func (sl *slot) adoptListing(listing *upstream.Listing) (isNews bool) {
 	if s.startsOnDemand() && sl.lastUsed.IsZero() {
 		s.stop(sl)
 	}
+	// A server may run only in a real project. Then the attempt to list it without one can end.
+	lister := s.slots[Scope{}]
+	if isNews && s.startsOnDemand() && lister != nil && lister.lastUsed.IsZero() {
+		s.stop(lister)
+	}
 	return isNews
 }
 

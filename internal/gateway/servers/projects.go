@@ -116,6 +116,11 @@ func asDeclared(entry config.Server, limits config.Limits) config.Server {
 		Timeout:  min(entry.Timeout, limits.CallTimeout),
 		Protocol: entry.Protocol,
 		Disabled: entry.Disabled,
+
+		OnlyTools:      entry.OnlyTools,
+		HiddenTools:    entry.HiddenTools,
+		ConfirmTools:   entry.ConfirmTools,
+		ConnectTimeout: min(entry.ConnectTimeout, limits.CallTimeout),
 	}
 }
 

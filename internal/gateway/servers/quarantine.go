@@ -24,6 +24,9 @@ func launchID(d *fleet.Definition) string {
 		URL:     d.Entry.URL,
 		Headers: d.Entry.Headers,
 		OAuth:   d.Entry.OAuth,
+
+		EnvFile:        d.Entry.EnvFile,
+		HeadersCommand: d.Entry.HeadersCommand,
 	}
 	return d.ID + ":" + launch.Hash()
 }
