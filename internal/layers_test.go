@@ -15,6 +15,7 @@ var layers = strings.Fields(`
 	cli cli/tray
 	daemon
 	surface/web surface/api surface/endpoint surface/builtin
+	operation
 	project
 	chat chat/llm
 	gateway gateway/servers gateway/fleet gateway/credentials gateway/catalog gateway/search gateway/activity

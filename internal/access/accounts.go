@@ -6,7 +6,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 )
 
-// An Account is a set of credentials for a server: the subject's own, or the
+// An Account is a set of credentials for a server or a provider: the subject's own, or the
 // shared one that stands in for everyone who has none. Read describes it, and
 // Own changes it.
 type Account struct {
@@ -37,4 +37,28 @@ func (s ProjectServer) decide(subject *auth.Identity, _ Right) Decision {
 		return allowed
 	}
 	return decideByRole(subject, Audit)
+}
+
+// A Token is one that a subject makes for a user. Only an admin may make one
+// for anyone else.
+type Token struct {
+	// User is a name or an id. If it is empty, it is the subject.
+	User string
+}
+
+func (t Token) decide(subject *auth.Identity, _ Right) Decision {
+	if t.User == "" || t.User == subject.UserName || t.User == subject.UserID {
+		return allowed
+	}
+	return decideByRole(subject, Administer)
+}
+
+// Dashboard is the pages as a whole, which are for people.
+type Dashboard struct{}
+
+func (Dashboard) decide(subject *auth.Identity, _ Right) Decision {
+	if subject.Scope.Agent {
+		return forbidden("the dashboard is for people, and an agent's token cannot sign in to it")
+	}
+	return allowed
 }

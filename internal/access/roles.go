@@ -7,15 +7,23 @@ import (
 )
 
 // A Right is a class of things that a role may do.
-type Right = auth.Right
+type Right int
 
 // The rights.
 const (
-	Administer = auth.Administer
-	Audit      = auth.Audit
-	Own        = auth.Own
-	Use        = auth.Use
-	Read       = auth.Read
+	// Administer changes settings and approves. It is the zero value, so that an
+	// operation whose right was forgotten is for admins alone.
+	Administer Right = iota
+	// Audit reads settings and everyone's activity.
+	Audit
+	// Own manages one's own tokens and credentials.
+	Own
+	// Browse reads what only a person has use for, such as their own tokens.
+	Browse
+	// Use calls tools and starts work.
+	Use
+	// Read reads listings and what is one's own.
+	Read
 )
 
 var (
@@ -34,6 +42,8 @@ func hasRight(subject *auth.Identity, right Right) bool {
 		return true
 	case Use:
 		return mayAct
+	case Browse:
+		return isPerson
 	case Own:
 		return isPerson && mayAct
 	case Audit:

@@ -115,11 +115,11 @@ func (c Call) decide(subject *auth.Identity, right Right) Decision {
 	if c.BypassesClient {
 		return forbidden("The user may want to be asked about %q, so it has only that name. Call it directly.", c.Exposed)
 	}
-	return c.decideByRules(subject, c.Policy.rules)
+	return c.explain(c.Policy.rules.Decide(c.Server, c.Name, c.Arguments, ruleUser(subject)))
 }
 
-func (c Call) decideByRules(subject *auth.Identity, rules policy.Rules) Decision {
-	outcome := rules.Decide(c.Server, c.Name, c.Arguments, ruleUser(subject))
+// explain puts what the rules made of the call into words.
+func (c Call) explain(outcome policy.Decision) Decision {
 	rule := outcome.Rule
 	var decision Decision
 	switch {

@@ -11,10 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
@@ -102,41 +102,14 @@ func (s *Service) load(ctx context.Context, who *auth.Identity, id string) (stor
 		return store.Chat{}, fault.Invalid.Errorf("chat_id is required: it is the id that creating or listing chats gives")
 	}
 	c, err := s.DB.Chat(ctx, id)
-	if errors.Is(err, store.ErrNotFound) || err == nil && !visible(who, c) {
+	if errors.Is(err, store.ErrNotFound) || err == nil && !isVisible(who, c) {
 		return store.Chat{}, fault.NotFound.Errorf("chat %q not found", id)
 	}
 	return c, err
 }
 
-// visible reports whether a caller may see a chat. A chat sees only the chats that
-// it started, and a workspace's token only those that work in that workspace.
-func visible(who *auth.Identity, c store.Chat) bool {
-	f := visibleChats(who)
-	return c.OwnerID == f.OwnerID && (f.ParentID == "" || f.ParentID == c.ParentID) && (f.WorkspaceID == "" || f.WorkspaceID == c.WorkspaceID)
-}
-
-// visibleChats returns the filter for the chats that a caller may see.
-func visibleChats(who *auth.Identity) store.ChatFilter {
-	if who.Scope.Chat != "" {
-		return store.ChatFilter{OwnerID: who.UserID, ParentID: who.Scope.Chat}
-	}
-	return store.ChatFilter{OwnerID: who.UserID, WorkspaceID: who.Scope.Workspace}
-}
-
-// narrowerThan reports whether a chat is under every limit that a caller is
-// under. If not, directing it would widen the caller's rights.
-func narrowerThan(chat, caller store.Scope) bool {
-	for _, profile := range caller.Profiles {
-		if !slices.Contains(chat.Profiles, profile) {
-			return false
-		}
-	}
-	for _, patterns := range caller.Tools {
-		if !slices.ContainsFunc(chat.Tools, func(p []string) bool { return slices.Equal(p, patterns) }) {
-			return false
-		}
-	}
-	return true
+func isVisible(who *auth.Identity, c store.Chat) bool {
+	return access.Can(who, access.Read, access.Chat{OwnerID: c.OwnerID, ParentID: c.ParentID, WorkspaceID: c.WorkspaceID})
 }
 
 // headline returns the start of text on one line.

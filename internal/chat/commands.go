@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
@@ -32,7 +33,7 @@ type Draft struct {
 
 // Create starts a chat, which inherits the caller's limits, and returns at once.
 func (s *Service) Create(ctx context.Context, who *auth.Identity, d Draft) (Chat, error) {
-	if err := cmp.Or(who.Require(auth.Use), checkText("prompt", d.Prompt), checkLabels(d.Labels)); err != nil {
+	if err := cmp.Or(checkText("prompt", d.Prompt), checkLabels(d.Labels)); err != nil {
 		return Chat{}, err
 	}
 	c := store.Chat{
@@ -159,7 +160,7 @@ func (s *Service) Send(ctx context.Context, who *auth.Identity, id, text, busy s
 	receipt := Receipt{Warnings: []string{}}
 	_, err := s.edit(ctx, who, id, func(e *store.ChatEdit) error {
 		switch {
-		case !narrowerThan(e.Scope, who.Scope):
+		case !access.Can(who, access.Use, access.Delegate{Scope: e.Scope}):
 			return fault.Forbidden.Errorf("this chat may use tools that you may not, so you cannot direct it; create a chat of your own")
 		case e.Archived:
 			return fault.Conflict.Errorf("the chat is archived; bring it back with `patchbay chats unarchive %s`", id)
@@ -215,8 +216,7 @@ func (s *Service) SetArchived(ctx context.Context, who *auth.Identity, id string
 }
 
 func (s *Service) edit(ctx context.Context, who *auth.Identity, id string, edit func(*store.ChatEdit) error) (Chat, error) {
-	_, err := s.load(ctx, who, id)
-	if err := cmp.Or(err, who.Require(auth.Use)); err != nil {
+	if _, err := s.load(ctx, who, id); err != nil {
 		return Chat{}, err
 	}
 	e, err := s.DB.EditChat(ctx, id, edit)

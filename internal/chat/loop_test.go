@@ -182,8 +182,6 @@ func TestLimitsCanBeRaised(t *testing.T) {
 			if got := f.expect(id, store.ChatWaiting, "user: ", "tool: ", "notice: The "); !strings.Contains(got.LastError, "--"+name) {
 				t.Errorf("last error = %q", got.LastError)
 			}
-			_, err := f.SetLimits(f.ctx, f.admin.AsAgent(), id, c.high)
-			wantFault(t, err, fault.Forbidden, "ask a person")
 			must(f.SetLimits(f.ctx, f.admin, id, c.high))
 			f.expect(id, store.ChatWaiting, "user: ", "tool: ", "notice: The ", "notice: The limit was raised", "assistant: done")
 		})

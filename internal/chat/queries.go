@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
@@ -65,7 +66,7 @@ func (s *Service) List(ctx context.Context, who *auth.Identity, f Filter) (List,
 	if err := cmp.Or(err, checkLabels(f.Labels)); err != nil {
 		return List{}, err
 	}
-	filter := visibleChats(who)
+	filter := access.VisibleChats(who)
 	filter.Labels, filter.Text, filter.Archived = f.Labels, strings.TrimSpace(f.Query), f.IncludeArchived
 	filter.After, filter.Limit = f.Cursor, limit+1
 	chats, err := s.DB.Chats(ctx, filter)

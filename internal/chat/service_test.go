@@ -125,11 +125,10 @@ func TestModelsAndKeys(t *testing.T) {
 	wantFault(t, errOf(f.Create(f.ctx, member, Draft{Prompt: "go"})), fault.Invalid, "patchbay models add")
 
 	own := ProviderSpec{Type: llm.Anthropic, BaseURL: address, PerUser: true}
-	wantFault(t, m.PutProvider(f.ctx, member, "own", own), fault.Forbidden, "admin")
-	wantFault(t, m.PutProvider(f.ctx, f.admin, "p", own), fault.Conflict, "change it there")
-	must(0, m.PutProvider(f.ctx, f.admin, "own", own))
+	wantFault(t, m.PutProvider(f.ctx, "p", own), fault.Conflict, "change it there")
+	must(0, m.PutProvider(f.ctx, "own", own))
 	for _, id := range []string{"y", "x"} {
-		must(0, m.PutModel(f.ctx, f.admin, id, ModelSpec{Provider: "own", Model: "big", Default: true}))
+		must(0, m.PutModel(f.ctx, id, ModelSpec{Provider: "own", Model: "big", Default: true}))
 	}
 	if diff := cmp.Diff([]ModelConfig{{"x", "big", "x", true}, {"y", "big", "y", false}}, must(m.Usable(f.ctx))); diff != "" {
 		t.Errorf("usable (-want +got):\n%s", diff)
@@ -142,11 +141,11 @@ func TestModelsAndKeys(t *testing.T) {
 	f.expect(id, store.ChatWaiting, "user: go", "assistant: heard go")
 
 	own.BaseURL += "/elsewhere"
-	must(0, m.PutProvider(f.ctx, f.admin, "own", own))
+	must(0, m.PutProvider(f.ctx, "own", own))
 	f.send(id, "again", "")
 	f.expect(id, store.ChatError, "user: go", "assistant: ", "user: again", "notice: The turn failed: you have no API key")
 
-	must(0, m.DeleteProvider(f.ctx, f.admin, "own"))
+	must(0, m.DeleteProvider(f.ctx, "own"))
 	if usable := must(m.Usable(f.ctx)); len(usable) != 0 {
 		t.Errorf("after its provider's deletion: %v", usable)
 	}
@@ -161,7 +160,6 @@ func TestEditedProviderAwaitsApproval(t *testing.T) {
 	f.config.Providers["p"] = config.Provider{Type: llm.OpenAI, BaseURL: f.config.Providers["p"].BaseURL + "/elsewhere"}
 	must(0, f.Models.FileProviders().PinFirstLoad(f.ctx)) // as a restart would
 	wantFault(t, errOf(f.Create(f.ctx, f.admin, Draft{Prompt: "go"})), fault.Conflict, "patchbay models approve p")
-	wantFault(t, f.Models.FileProviders().Approve(f.ctx, f.admin.AsAgent(), "p", ""), fault.Forbidden, "ask a person")
-	must(0, f.Models.FileProviders().Approve(f.ctx, f.admin, "p", ""))
+	must(0, f.Models.FileProviders().Approve(f.ctx, "p", ""))
 	f.create("go")
 }

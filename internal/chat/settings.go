@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
@@ -90,7 +91,7 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 			obstacles[name] = Obstacle{Problem: err.Error(), Cause: fault.WithoutCommand(err).Error()}
 		}
 		p.APIKey = ""
-		if !who.Can(auth.Audit) {
+		if !access.Can(who, access.Audit, access.Installation{}) {
 			p.BaseURL = ""
 		}
 		s.Providers = append(s.Providers, ProviderSetting{
@@ -110,11 +111,8 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 	return s, nil
 }
 
-// editable returns the registry if the caller may change the named entry.
-func (m *Models) editable(ctx context.Context, who *auth.Identity, name string, inFile func(registry) bool) (registry, error) {
-	if err := who.Require(auth.Administer); err != nil {
-		return registry{}, err
-	}
+// editable returns the registry if the named entry can be changed.
+func (m *Models) editable(ctx context.Context, name string, inFile func(registry) bool) (registry, error) {
 	r, err := m.load(ctx)
 	switch {
 	case err != nil:
@@ -127,8 +125,8 @@ func (m *Models) editable(ctx context.Context, who *auth.Identity, name string, 
 }
 
 // PutProvider adds or replaces a provider. A new address needs new keys.
-func (m *Models) PutProvider(ctx context.Context, who *auth.Identity, name string, spec ProviderSpec) error {
-	r, err := m.editable(ctx, who, name, func(r registry) bool { return r.providers[name].inFile })
+func (m *Models) PutProvider(ctx context.Context, name string, spec ProviderSpec) error {
+	r, err := m.editable(ctx, name, func(r registry) bool { return r.providers[name].inFile })
 	if err != nil {
 		return err
 	}
@@ -155,8 +153,8 @@ func (m *Models) PutProvider(ctx context.Context, who *auth.Identity, name strin
 }
 
 // DeleteProvider deletes a provider and its keys. Its models are no longer offered.
-func (m *Models) DeleteProvider(ctx context.Context, who *auth.Identity, name string) error {
-	r, err := m.editable(ctx, who, name, func(r registry) bool { return r.providers[name].inFile })
+func (m *Models) DeleteProvider(ctx context.Context, name string) error {
+	r, err := m.editable(ctx, name, func(r registry) bool { return r.providers[name].inFile })
 	if err != nil {
 		return err
 	}
@@ -167,8 +165,8 @@ func (m *Models) DeleteProvider(ctx context.Context, who *auth.Identity, name st
 }
 
 // PutModel adds or replaces a model.
-func (m *Models) PutModel(ctx context.Context, who *auth.Identity, id string, spec ModelSpec) error {
-	r, err := m.editable(ctx, who, id, func(r registry) bool { return r.models[id].inFile })
+func (m *Models) PutModel(ctx context.Context, id string, spec ModelSpec) error {
+	r, err := m.editable(ctx, id, func(r registry) bool { return r.models[id].inFile })
 	if err != nil {
 		return err
 	}
@@ -198,8 +196,8 @@ func (m *Models) PutModel(ctx context.Context, who *auth.Identity, id string, sp
 }
 
 // DeleteModel deletes a model.
-func (m *Models) DeleteModel(ctx context.Context, who *auth.Identity, id string) error {
-	if _, err := m.editable(ctx, who, id, func(r registry) bool { return r.models[id].inFile }); err != nil {
+func (m *Models) DeleteModel(ctx context.Context, id string) error {
+	if _, err := m.editable(ctx, id, func(r registry) bool { return r.models[id].inFile }); err != nil {
 		return err
 	}
 	return notFound(m.DB.DeleteModel(ctx, id), "model", id)
@@ -208,12 +206,12 @@ func (m *Models) DeleteModel(ctx context.Context, who *auth.Identity, id string)
 // SetKey stores the caller's key for a provider or, if shared, everyone's.
 // An empty key deletes it.
 func (m *Models) SetKey(ctx context.Context, who *auth.Identity, provider, key string, shared bool) error {
-	userID, right := who.UserID, auth.Own
-	if shared {
-		userID, right = vault.Everyone, auth.Administer
-	}
-	if err := who.Require(right); err != nil {
+	if err := access.Require(who, access.Own, access.Account{Shared: shared}); err != nil {
 		return err
+	}
+	userID := who.UserID
+	if shared {
+		userID = vault.Everyone
 	}
 	r, err := m.load(ctx)
 	if err != nil {

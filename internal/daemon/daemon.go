@@ -21,7 +21,8 @@ import (
 	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/surface/api"
+	"github.com/patchbay/patchbay/internal/operation"
+	"github.com/patchbay/patchbay/internal/store/replica"
 	"github.com/patchbay/patchbay/internal/telemetry"
 )
 
@@ -50,7 +51,11 @@ type Options struct {
 
 // A Daemon is a running Patchbay.
 type Daemon struct {
-	Services
+	operation.Services
+	Operations *operation.Set
+	// Peers are the other replicas, or nil.
+	Peers *replica.Peers
+
 	options   Options
 	url       string
 	private   bool // it listens on loopback only
@@ -230,9 +235,9 @@ func (d *Daemon) serve(listeners []net.Listener) {
 }
 
 // Status describes the daemon.
-func (d *Daemon) Status() api.DaemonStatus {
+func (d *Daemon) Status() operation.DaemonStatus {
 	cfg := d.Gateway.Config()
-	s := api.DaemonStatus{Version: version.String(), BuiltAt: d.builtAt, StartedAt: d.startedAt.UTC(), URL: d.PublicURL(),
+	s := operation.DaemonStatus{Version: version.String(), BuiltAt: d.builtAt, StartedAt: d.startedAt.UTC(), URL: d.PublicURL(),
 		PID: os.Getpid(), Config: cfg.Path, Warnings: cfg.Warnings}
 	if d.DB.Down() {
 		s.Warnings = append(slices.Clip(s.Warnings), "the database is not answering")

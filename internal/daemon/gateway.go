@@ -39,7 +39,7 @@ func (d *Daemon) openGateway(tracer *telemetry.Tracer) {
 	})
 	d.Reviews = &servers.Reviews{Registry: d.Registry, Ledger: ledger, Activity: d.Activity}
 	d.Accounts = &servers.Accounts{Registry: d.Registry}
-	d.Auth.AfterDelete(d.Accounts.DeleteUser)
+	d.Directory.AfterDelete(d.Accounts.DeleteUser)
 
 	d.Approvals = access.NewApprovals(d.DB, d.Vault)
 	d.Gateway = gateway.New(gateway.Options{

@@ -6,11 +6,13 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-// mountMetrics serves /metrics to admins and auditors.
-func (d *Daemon) mountMetrics(mux *http.ServeMux, sessions func() int) {
+// Metrics returns the handler that writes the metrics for Prometheus.
+func (d *Daemon) Metrics() http.Handler { return d.metrics }
+
+// addGauges adds the metrics that are read from the services at each scrape.
+func (d *Daemon) addGauges(sessions func() int) {
 	m := d.metrics
 	m.Gauge("patchbay_build_info", "Always 1.", map[string]string{"version": version.String()}, func() float64 { return 1 })
 	m.Gauge("patchbay_sessions", "Open MCP sessions.", nil, func() float64 { return float64(sessions()) })
@@ -30,15 +32,4 @@ func (d *Daemon) mountMetrics(mux *http.ServeMux, sessions func() int) {
 			return n
 		})
 	}
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
-		by, err := d.Auth.Identify(r)
-		if err == nil {
-			err = by.Require(auth.Audit)
-		}
-		if err != nil {
-			api.WriteProblem(w, err)
-			return
-		}
-		m.ServeHTTP(w, r)
-	})
 }

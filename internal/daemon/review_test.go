@@ -15,6 +15,7 @@ import (
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
@@ -230,7 +231,7 @@ func TestEditedTemplatesAndProvidersWait(t *testing.T) {
 	held := func() (names []string) {
 		admin, err := d.Auth.Authenticate(t.Context(), d.Token)
 		equal(t, err, nil)
-		settings, err := d.HeldSettings(t.Context(), admin)
+		settings, err := d.Operations.Reviews.Settings.Read(t.Context(), operation.By(admin), operation.None{})
 		equal(t, err, nil)
 		for _, s := range settings {
 			names = append(names, s.Kind+" "+s.Name)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/project"
-	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/surface/builtin"
 	"github.com/patchbay/patchbay/internal/surface/endpoint"
@@ -21,17 +21,11 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-// Services are the parts of a daemon.
-type Services struct {
-	DB *store.DB
-	api.Services
-}
-
 // openServices starts each service after those that it needs. They stop in the
 // opposite order.
 func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err error) {
 	home := d.options.Home
-	d.Daemon = d
+	d.Process = d
 	if err := d.openCluster(); err != nil {
 		return err
 	}
@@ -51,22 +45,18 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	d.background(d.Activity.Run)
 
 	d.openGateway(tracer)
-	d.Gateway.Register(builtin.Find(d.Gateway, d.DB.ReplicaHandle)...)
-	d.Gateway.Register(builtin.Servers(d.Gateway, d.Registry)...)
-	d.Gateway.Register(builtin.Identity(d.Auth)...)
 
 	if err := d.openWorkspaces(ctx, cfg); err != nil {
 		return err
 	}
-	d.Gateway.Register(builtin.Workspaces(d.Workspaces)...)
 
 	d.Projects = &project.Service{Gateway: d.Gateway, Registry: d.Registry, Workspaces: d.Workspaces, Home: string(home)}
-	d.Gateway.Register(builtin.Context(d.Projects)...)
 
 	if err := d.openChats(ctx, cfg); err != nil {
 		return err
 	}
-	d.Gateway.Register(builtin.Chats(d.Gateway, d.Chats)...)
+	d.Operations = operation.NewSet(d.Services)
+	d.Gateway.Register(builtin.All(d.Operations)...)
 
 	err = d.configure(ctx, cfg)
 	d.background(d.Registry.Run)
@@ -134,12 +124,12 @@ func (d *Daemon) mount(mux *http.ServeMux) *endpoint.Endpoint {
 		ready.Store(true)
 		fmt.Fprintln(w, "ok")
 	})
-	api.Mount(d.stopping, mux, d.Services.Services)
-	web.Mount(d.stopping, mux, d.Services.Services)
+	api.Mount(d.stopping, mux, api.Options{Operations: d.Operations, Auth: d.Auth, Peers: d.Peers})
+	web.Mount(d.stopping, mux, d.Operations, d.Auth)
 	mcp := endpoint.New(endpoint.Options{Gateway: d.Gateway, Auth: d.Auth, NoAuth: d.options.NoAuth, Peers: d.Peers,
 		Private: d.private && d.options.PublicURL == "", Home: string(d.options.Home), ReplicaHandle: d.DB.ReplicaHandle})
 	mcp.Mount(mux)
-	d.mountMetrics(mux, mcp.Sessions)
+	d.addGauges(mcp.Sessions)
 	if d.Peers != nil {
 		mux.HandleFunc("GET "+workspace.ReplicaPath, d.Workspaces.Drivers.ServeReplica)
 	}

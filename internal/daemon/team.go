@@ -98,6 +98,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 	}
 	d.onExit(d.DB.Close)
 
+	d.Directory = auth.NewDirectory(d.DB)
 	d.Auth = auth.New(d.DB)
 	d.Auth.RateLimit, d.Auth.HTTPS = o.RateLimit, strings.HasPrefix(o.PublicURL, "https:")
 	if err := d.DB.WithLock(ctx, "start", func() (err error) {

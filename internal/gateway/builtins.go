@@ -36,6 +36,8 @@ func (g *Gateway) Register(builtins ...Builtin) { g.builtins = append(g.builtins
 // An Invocation is one use of a built-in tool or prompt.
 type Invocation struct {
 	*Caller
+	// View is what the caller saw when the request arrived.
+	View      *View
 	Arguments wire.Raw
 	// Meta is the request's _meta, for a tool that makes a call in its turn.
 	Meta wire.Object
@@ -48,17 +50,26 @@ func (in *Invocation) Progress(message string) {
 	in.reportProgress(in.Meta, wire.Int(in.progressReports.Add(1)), message)
 }
 
-// Relay calls a tool in the place of the built-in one that is running, and
-// returns its final result. The tool's progress and questions go on to the
-// client. A tool that is riskier than maxRisk is refused.
-func (g *Gateway) Relay(ctx context.Context, in *Invocation, name string, arguments wire.Raw, maxRisk catalog.Risk) (wire.Object, error) {
+// Relayed is a call that a built-in tool makes in its own place.
+type Relayed struct {
+	Name      string
+	Arguments wire.Raw
+	// Meta is the _meta of the request for the built-in tool.
+	Meta wire.Object
+	// MaxRisk is the highest risk that the tool may have.
+	MaxRisk catalog.Risk
+}
+
+// Relay makes a relayed call, and returns its final result. The tool's progress
+// and questions go on to the client.
+func (g *Gateway) Relay(ctx context.Context, caller *Caller, relayed Relayed) (wire.Object, error) {
 	// A legacy caller is asked questions during the call, and never gets an interim result.
-	caller := *in.Caller
-	caller.Client.Modern = false
+	asLegacy := *caller
+	asLegacy.Client.Modern = false
 	// The call is the model's, and the client would not know to show an app for it.
-	caller.Client.Capabilities = withoutApps(caller.Client.Capabilities)
-	params := wire.LegacyParams(callParams(name, arguments).WithMeta(in.Meta))
-	return g.Do(ctx, &caller, Request{Method: wire.CallTool, Params: params, maxRisk: maxRisk})
+	asLegacy.Client.Capabilities = withoutApps(asLegacy.Client.Capabilities)
+	params := wire.LegacyParams(callParams(relayed.Name, relayed.Arguments).WithMeta(relayed.Meta))
+	return g.Do(ctx, &asLegacy, Request{Method: wire.CallTool, Params: params, maxRisk: relayed.MaxRisk})
 }
 
 // A builtinSource is the built-ins that one configuration has turned on.
@@ -98,10 +109,7 @@ func (c *call) runBuiltin(ctx context.Context) (wire.Object, error) {
 	if t.kind == catalog.Prompt {
 		builtin = c.view.cache.builtins.prompts[t.name]
 	}
-	if c.standIn != nil {
-		builtin.Run = c.standIn
-	}
-	result, err := builtin.Run(ctx, &Invocation{Caller: c.caller, Arguments: c.Params.Get("arguments"), Meta: c.Params.Meta()})
+	result, err := builtin.Run(ctx, &Invocation{Caller: c.caller, View: c.view, Arguments: c.Params.Get("arguments"), Meta: c.Params.Meta()})
 	switch {
 	case err == nil:
 		return result, nil

@@ -29,7 +29,6 @@ type Request struct {
 
 	// maxRisk is the highest risk that the tool may have, or 0 for any.
 	maxRisk catalog.Risk
-	standIn func(context.Context, *Invocation) (wire.Object, error)
 }
 
 // A call is one request on its way through the gateway.

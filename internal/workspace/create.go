@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/spell"
@@ -51,11 +52,8 @@ func (l *Lifecycle) Create(ctx context.Context, c *auth.Identity, req Request, p
 // plan checks a request, and turns it into a record.
 func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (store.Workspace, error) {
 	w := store.Workspace{ID: store.NewID("ws"), OwnerID: c.UserID, State: Starting}
-	if err := c.Require(auth.Use); err != nil {
+	if err := access.Require(c, access.Use, access.NewWorkspace{}); err != nil {
 		return w, err
-	}
-	if c.Scope.Workspace != "" {
-		return w, fault.Forbidden.Errorf("this token is limited to one workspace, and cannot create another")
 	}
 	if req.Template == "" && req.Parameters["repo"] != "" {
 		req.Template = "git"

@@ -24,9 +24,6 @@ func credentialKey(userID, address string) (vault.Key, bool) {
 // SetCredential stores the token, or "user:password", with which the daemon
 // clones and pushes for the caller at a host. An empty one removes it.
 func (g *Git) SetCredential(ctx context.Context, c *auth.Identity, host, credential string) error {
-	if err := c.Require(auth.Own); err != nil {
-		return err
-	}
 	if !strings.Contains(host, "://") {
 		host = "https://" + host
 	}

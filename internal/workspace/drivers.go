@@ -59,8 +59,5 @@ func (ds *Drivers) checkConfinement(ctx context.Context, driver string) (unconfi
 // AllowUnconfined gives or withdraws permission to run local workspaces where
 // they cannot be confined.
 func (ds *Drivers) AllowUnconfined(ctx context.Context, c *auth.Identity, allow bool) error {
-	if err := c.Require(auth.Administer); err != nil {
-		return err
-	}
 	return ds.db.AllowUnconfined(ctx, "local", c.UserID, allow)
 }

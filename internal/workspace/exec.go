@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
@@ -100,12 +100,7 @@ func (cs *Commands) Attach(
 
 // envFor withholds the workspace's token from a caller who has limits that it lacks.
 func envFor(c *auth.Identity, w store.Workspace) map[string]string {
-	narrower := slices.ContainsFunc(c.Scope.Profiles, func(profile string) bool {
-		return !slices.Contains(w.Plan.Scope.Profiles, profile)
-	}) || slices.ContainsFunc(c.Scope.Tools, func(tools []string) bool {
-		return !slices.ContainsFunc(w.Plan.Scope.Tools, func(other []string) bool { return slices.Equal(tools, other) })
-	})
-	if narrower {
+	if !access.Can(c, access.Use, access.Delegate{Scope: w.Plan.Scope}) {
 		return map[string]string{tokenVariable: ""}
 	}
 	return map[string]string{}

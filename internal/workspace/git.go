@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
@@ -65,7 +67,7 @@ func (g *Git) environment(ctx context.Context, owner store.User, repo string) ([
 		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS=false", "SSH_ASKPASS_REQUIRE=force",
 		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
 	allowed := "https:http:git:" + protocol(repo)
-	if owner.Role == store.RoleAdmin {
+	if access.Can(auth.Delegate(owner, store.Scope{}), access.Use, access.MachineGitKeys{}) {
 		allowed += ":ssh" // An admin's git configuration may rewrite a URL to use ssh.
 	} else {
 		if protocol(repo) == "ssh" {

@@ -189,7 +189,6 @@ func TestPrivateRepository(t *testing.T) {
 		backend.ServeHTTP(w, r)
 	}))
 	defer server.Close()
-	f.refused(f.Git.SetCredential(ctx, f.alice.AsAgent(), server.URL, "x"), fault.Forbidden, "ask a person")
 	must(0, f.Git.SetCredential(ctx, f.alice, server.URL, "alices-token\n"))(t)
 	// The admin's is for https, so it must not be sent.
 	must(0, f.Git.SetCredential(ctx, f.admin, server.Listener.Addr().String(), "alices-token"))(t)
@@ -210,7 +209,6 @@ func TestPrivateRepository(t *testing.T) {
 	f.refused(f.Lifecycle.Delete(ctx, f.alice, "w", false), fault.Conflict, "uncommitted changes")
 	head := f.sh(f.alice, "w", "git commit -qam Two; git rev-parse HEAD")
 	f.refused(f.Lifecycle.Delete(ctx, f.alice, "w", false), fault.Conflict, "commits: 1")
-	f.refused(errorOf(f.Git.Push(ctx, f.alice.AsAgent(), "w", workspace.Push{})), fault.Forbidden, "agent may not")
 
 	f.sh(f.alice, "w", "echo new >b")
 	if p := must(f.Git.Push(ctx, f.alice, "w", workspace.Push{}))(t); p.Commit != head || p.Unpushed != "uncommitted changes" ||

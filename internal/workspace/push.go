@@ -32,14 +32,12 @@ type Push struct {
 }
 
 // Push sends a workspace's HEAD to its branch in the repository that it was
-// cloned from. Only the owner in person may, because it uses their credential.
+// cloned from. It uses the owner's credential.
 func (g *Git) Push(ctx context.Context, c *auth.Identity, name string, push Push) (Pushed, error) {
 	w, err := g.records.findRunning(ctx, c, name)
 	switch {
 	case err != nil:
 		return Pushed{}, err
-	case !c.Can(auth.Own):
-		return Pushed{}, fault.Forbidden.Errorf("an agent may not push: ask the owner to run `patchbay workspaces push %s`", w.Name)
 	case w.Plan.Repo == "":
 		return Pushed{}, fault.Conflict.Errorf("workspace %q has no repository to push to: save its diff instead", w.Name)
 	}

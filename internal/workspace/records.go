@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/spell"
@@ -44,9 +45,8 @@ func (r *Records) Get(ctx context.Context, c *auth.Identity, name string) (Works
 	return view(w), err
 }
 
-// mayUse admits the owner, unless their token is bound to another workspace.
 func mayUse(c *auth.Identity, w store.Workspace) bool {
-	return c.UserID == w.OwnerID && (c.Scope.Workspace == "" || c.Scope.Workspace == w.ID)
+	return access.Can(c, access.Read, access.Workspace{ID: w.ID, OwnerID: w.OwnerID})
 }
 
 func (r *Records) find(ctx context.Context, c *auth.Identity, name string) (store.Workspace, error) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/textfile"
@@ -66,7 +67,7 @@ func resolveRepoFor(c *auth.Identity, repo, project string) (string, error) {
 	if root := cmp.Or(GitRoot(project), project); project != "" && (sameFile(repo, project) || sameFile(repo, root)) {
 		return root, nil
 	}
-	if !c.Can(auth.Administer) {
+	if !access.Can(c, access.Use, access.LocalFiles{}) {
 		return "", fault.Forbidden.Errorf("only an admin may clone a path on the daemon's machine, and a local `patchbay mcp` its own project: " +
 			"give the repository's URL, or ask an admin for a template")
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
@@ -102,7 +103,7 @@ func (ts *Templates) visibleTo(ctx context.Context, c *auth.Identity) ([]templat
 		all = append(all, t)
 	}
 	all = slices.DeleteFunc(all, func(t template) bool {
-		return !c.Can(auth.Administer) && !slices.ContainsFunc(orgs, func(o store.Organization) bool { return o.Name == t.Organization })
+		return !access.Can(c, access.Read, access.Template{Organization: t.Organization, Memberships: orgs})
 	})
 	for i := range all {
 		all[i].Driver = cmp.Or(all[i].Driver, config.Drivers[0])
@@ -166,9 +167,6 @@ func (ts *Templates) Get(ctx context.Context, c *auth.Identity, name string) (Te
 
 // Put adds or replaces a template. Existing workspaces keep the old one.
 func (ts *Templates) Put(ctx context.Context, c *auth.Identity, name string, t config.Template) (Template, error) {
-	if err := c.Require(auth.Administer); err != nil {
-		return Template{}, err
-	}
 	t.Organization = cmp.Or(t.Organization, auth.DefaultOrganization)
 	if err := t.Check(name); err != nil {
 		return Template{}, fault.Invalid.Errorf("%w", err)
@@ -195,9 +193,6 @@ func (ts *Templates) Put(ctx context.Context, c *auth.Identity, name string, t c
 
 // Delete removes a template that PutTemplate added.
 func (ts *Templates) Delete(ctx context.Context, c *auth.Identity, name string) error {
-	if err := c.Require(auth.Administer); err != nil {
-		return err
-	}
 	found, err := ts.matching(ctx, c, name)
 	if err != nil {
 		return err

@@ -1,5 +1,5 @@
-// Package auth says who a caller is and what they may do. It issues bearer
-// tokens, and keeps only their hashes.
+// Package auth says who a caller is. It issues tokens, of which it keeps only the
+// hashes, and keeps the directory of users. What a caller may do is for package access.
 package auth
 
 import (
@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -73,52 +72,4 @@ func (id *Identity) Bind(ctx context.Context) (context.Context, context.CancelFu
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := id.OnRevoke(func() { cancel(ErrRevoked) })
 	return ctx, func() { stop(); cancel(nil) }
-}
-
-// A Right is a class of things that a caller may be allowed to do.
-type Right int
-
-// The rights. An agent has at most Read and Use.
-const (
-	// Administer changes settings and approves. It is the zero value, so that
-	// to forget a right is to grant none.
-	Administer Right = iota
-	// Audit reads settings and everyone's activity.
-	Audit
-	// Own manages one's own tokens and credentials.
-	Own
-	// Use calls tools and starts work.
-	Use
-	// Read reads listings and what is one's own.
-	Read
-)
-
-// Can reports whether the caller has a right.
-func (id *Identity) Can(right Right) bool {
-	acts, person := id.Role != store.RoleAuditor, !id.Scope.Agent
-	switch right {
-	case Read:
-		return true
-	case Use:
-		return acts
-	case Own:
-		return person && acts
-	case Audit:
-		return person && id.Role != store.RoleMember
-	default:
-		return person && id.Role == store.RoleAdmin
-	}
-}
-
-// Require returns an error that explains why the caller lacks a right.
-func (id *Identity) Require(right Right) error {
-	switch {
-	case id.Can(right):
-		return nil
-	case id.Scope.Agent && right != Use:
-		return fault.Forbidden.Errorf("an agent's token cannot do this; ask a person to")
-	case id.Role == store.RoleAuditor:
-		return fault.Forbidden.Errorf("an auditor can read, but not change or call anything")
-	}
-	return fault.Forbidden.Errorf("only an admin can do this")
 }

@@ -38,9 +38,8 @@ type Service struct {
 	// RateLimit is how many requests a user may make in a minute, or 0 for any.
 	RateLimit int
 
-	db          *store.DB
-	afterDelete []func(ctx context.Context, userID string) error
-	limiters    limiters
+	db       *store.DB
+	limiters limiters
 
 	mu    sync.RWMutex
 	known map[[sha256.Size]byte]*grant

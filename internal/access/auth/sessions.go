@@ -21,7 +21,6 @@ const (
 var (
 	ErrCrossSite = fault.Forbidden.Errorf("this request did not come from the dashboard's own pages")
 	ErrLinkSpent = fault.Unauthenticated.Errorf(`this link has been used or has expired; run "patchbay open" for a new one`)
-	errAgent     = fault.Forbidden.Errorf("an agent's token cannot sign in to the dashboard")
 )
 
 // A SignIn is a further way to sign in. The sign-in page links to Path, with
@@ -81,9 +80,6 @@ func (s *Service) EndSession(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Service) derive(ctx context.Context, from *Identity, kind store.TokenKind, lifetime time.Duration) (string, error) {
-	if from.Scope.Agent {
-		return "", errAgent
-	}
 	if err := s.db.PruneSessions(ctx); err != nil {
 		return "", err
 	}

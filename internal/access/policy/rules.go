@@ -107,24 +107,36 @@ func (rules Rules) Forbids(server, tool string, user User) bool {
 // Decide applies the first rule that matches. The arguments are parsed only if
 // a rule for this tool has a condition.
 func (rules Rules) Decide(server, tool string, arguments []byte, user User) Decision {
+	return rules.decide(server, tool, arguments, user, false)
+}
+
+// DecideByName is Decide, except that a rule whose pattern has a wildcard for
+// the tool can only allow.
+func (rules Rules) DecideByName(server, tool string, arguments []byte, user User) Decision {
+	return rules.decide(server, tool, arguments, user, true)
+}
+
+func (rules Rules) decide(server, tool string, arguments []byte, user User, onlyByName bool) Decision {
 	var in *input
 	for i, r := range rules {
 		if !matchTool(r.Tool, server, tool) {
 			continue
 		}
+		decision := Decision{Action: Action(r.Action), Rule: i + 1}
 		if r.condition != nil {
 			if in == nil {
 				in = newInput(arguments, user)
 			}
 			holds, err := in.satisfies(r.condition)
 			if err != nil {
-				return Decision{Deny, i + 1, err}
-			}
-			if !holds {
+				decision = Decision{Action: Deny, Rule: i + 1, Err: err}
+			} else if !holds {
 				continue
 			}
 		}
-		return Decision{Action: Action(r.Action), Rule: i + 1}
+		if !onlyByName || decision.Action == Allow || strings.HasSuffix(r.Tool, "/"+tool) {
+			return decision
+		}
 	}
 	return Decision{Action: Allow}
 }

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -55,32 +54,25 @@ func (s Settings[T]) HeldNames(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Entries)), func(name string) bool { return pins[name] == s.Digest(s.Entries[name]) }), nil
+	isPinned := func(name string) bool { return pins[name] == s.Digest(s.Entries[name]) }
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Entries)), isPinned), nil
 }
 
 // Held describes the entries that wait for approval, in order of name.
-func (s Settings[T]) Held(ctx context.Context, by *auth.Identity) (held []Setting, err error) {
-	if err := by.Require(auth.Audit); err != nil {
-		return nil, err
-	}
+func (s Settings[T]) Held(ctx context.Context) (held []Setting, err error) {
 	names, err := s.HeldNames(ctx)
 	for _, name := range names {
-		setting := Setting{Kind: s.Kind.Name, Name: name, File: s.File}
-		if entry := s.Entries[name]; by.Can(auth.Administer) {
-			setting.Definition, setting.Digest = s.Define(entry), s.Digest(entry)
-		}
-		held = append(held, setting)
+		entry := s.Entries[name]
+		held = append(held, Setting{Kind: s.Kind.Name, Name: name, File: s.File, Definition: s.Define(entry), Digest: s.Digest(entry)})
 	}
 	return held, err
 }
 
 // Approve accepts an entry as the file has it. Given a held entry's digest, it
 // accepts just what was shown, or nothing.
-func (s Settings[T]) Approve(ctx context.Context, by *auth.Identity, name, digest string) error {
-	if err := by.Require(auth.Administer); err != nil {
-		return err
-	}
-	switch entry, ok := s.Entries[name]; {
+func (s Settings[T]) Approve(ctx context.Context, name, digest string) error {
+	entry, ok := s.Entries[name]
+	switch {
 	case !ok:
 		return fault.NotFound.Errorf("%s has no %s %q", s.File, s.Kind.Name, name)
 	case digest != "" && digest != s.Digest(entry):

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/redact"
@@ -218,7 +219,7 @@ func (l *Log) prune(ctx context.Context, recount bool) error {
 // Calls reads the log, up to the last call that has returned. Only admins and
 // auditors see other people's calls.
 func (l *Log) Calls(ctx context.Context, by *auth.Identity, f store.CallFilter) ([]store.Call, error) {
-	if !by.Can(auth.Audit) {
+	if !access.Can(by, access.Audit, access.Installation{}) {
 		if f.User != "" && f.User != by.UserName {
 			return []store.Call{}, nil
 		}
@@ -233,7 +234,7 @@ func (l *Log) Changed() *wake.Signal { return l.db.Signal(store.TopicActivity) }
 
 // Traffic sums up, step by step, the calls that Calls would show.
 func (l *Log) Traffic(ctx context.Context, by *auth.Identity, since time.Time, step time.Duration) ([]store.Traffic, error) {
-	if by.Can(auth.Audit) {
+	if access.Can(by, access.Audit, access.Installation{}) {
 		return l.db.Traffic(ctx, "", since, step)
 	}
 	return l.db.Traffic(ctx, by.UserName, since, step)

@@ -12,9 +12,6 @@ import (
 
 // Quarantine stops a server and hides it until it is approved.
 func (r *Reviews) Quarantine(ctx context.Context, by *auth.Identity, name string) error {
-	if err := by.Require(auth.Administer); err != nil {
-		return err
-	}
 	return r.Registry.changeServer(ctx, name, func(s *fleet.Server) error {
 		if err := r.Registry.db.SetServerQuarantined(ctx, s.ID, true); err != nil {
 			return err
@@ -27,9 +24,6 @@ func (r *Reviews) Quarantine(ctx context.Context, by *auth.Identity, name string
 // Inspect runs a quarantined server just long enough to list it, and returns
 // its review with what it listed.
 func (r *Reviews) Inspect(ctx context.Context, by *auth.Identity, name string) (Review, error) {
-	if err := by.Require(auth.Administer); err != nil {
-		return Review{}, err
-	}
 	server, err := r.Registry.fleet.Roster().Find(name)
 	if err != nil {
 		return Review{}, err
@@ -41,15 +35,12 @@ func (r *Reviews) Inspect(ctx context.Context, by *auth.Identity, name string) (
 	if err := server.Inspect(ctx); err != nil {
 		return Review{}, fault.Unavailable.Errorf("cannot list the tools of %q: %w", server.Name, err)
 	}
-	return r.Get(ctx, by, name)
+	return r.Get(ctx, name)
 }
 
 // Approve releases a server from quarantine, and admits what it has held. With
 // a review's digest it approves just what that review showed, or nothing.
 func (r *Reviews) Approve(ctx context.Context, by *auth.Identity, name, digest string) error {
-	if err := by.Require(auth.Administer); err != nil {
-		return err
-	}
 	return r.Registry.changeServer(ctx, name, func(s *fleet.Server) error {
 		current, err := r.reviewOf(ctx, s, nil)
 		switch {

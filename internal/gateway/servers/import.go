@@ -32,9 +32,6 @@ type Imported struct {
 // Import adds the servers that Patchbay does not have yet, with their keys as
 // the caller's credentials. With dryRun it only says what it would do.
 func (r *Registry) Import(ctx context.Context, by *auth.Identity, incoming []Incoming, dryRun bool) ([]Imported, error) {
-	if err := by.Require(auth.Administer); err != nil {
-		return nil, err
-	}
 	var known []clients.Server
 	outcomeIfRepeated := map[string]Imported{}
 	for server := range r.fleet.Roster().All() {
@@ -81,7 +78,7 @@ func (r *Registry) addWithKeys(ctx context.Context, by *auth.Identity, s clients
 	ctx = context.WithoutCancel(ctx)
 	accounts := Accounts{Registry: r}
 	if err := accounts.Save(ctx, by, Account{Server: s.Name, Shared: s.Entry.Share == config.ShareGlobal}, s.Keys); err != nil {
-		return errors.Join(err, r.Remove(ctx, by, s.Name))
+		return errors.Join(err, r.Remove(ctx, s.Name))
 	}
 	return nil
 }

@@ -15,9 +15,6 @@ import (
 // Add stores a new entry, and returns its slug. The server is started if it
 // comes from someone who could approve it, and is otherwise quarantined.
 func (r *Registry) Add(ctx context.Context, by *auth.Identity, name string, entry config.Server) (string, error) {
-	if err := by.Require(auth.Use); err != nil {
-		return "", err
-	}
 	needsApproval := !access.Can(by, access.Administer, access.Installation{})
 	return r.add(ctx, by, name, entry, needsApproval)
 }
@@ -82,10 +79,7 @@ func (r *Registry) deleteLeftoverCredentials(ctx context.Context, name string) e
 }
 
 // Remove stops and forgets a server that is not in the file.
-func (r *Registry) Remove(ctx context.Context, by *auth.Identity, name string) error {
-	if err := by.Require(auth.Administer); err != nil {
-		return err
-	}
+func (r *Registry) Remove(ctx context.Context, name string) error {
 	return r.changeServer(ctx, name, func(s *fleet.Server) error {
 		if s.File != "" {
 			return fault.Conflict.Errorf(`%q is defined in %s, which Patchbay never writes; remove it there, or run "patchbay servers disable %[1]s"`,
@@ -99,10 +93,7 @@ func (r *Registry) Remove(ctx context.Context, by *auth.Identity, name string) e
 }
 
 // Enable undoes Disable.
-func (r *Registry) Enable(ctx context.Context, by *auth.Identity, name string) error {
-	if err := by.Require(auth.Administer); err != nil {
-		return err
-	}
+func (r *Registry) Enable(ctx context.Context, name string) error {
 	return r.changeServer(ctx, name, func(s *fleet.Server) error {
 		if s.Entry.Disabled {
 			return fault.Conflict.Errorf("%q is disabled in %s, which Patchbay never writes; enable it there", s.Name, s.File)
@@ -112,18 +103,12 @@ func (r *Registry) Enable(ctx context.Context, by *auth.Identity, name string) e
 }
 
 // Disable stops a server, and keeps it stopped.
-func (r *Registry) Disable(ctx context.Context, by *auth.Identity, name string) error {
-	if err := by.Require(auth.Administer); err != nil {
-		return err
-	}
+func (r *Registry) Disable(ctx context.Context, name string) error {
 	return r.changeServer(ctx, name, func(s *fleet.Server) error { return r.db.SetServerDisabled(ctx, s.ID, true) })
 }
 
 // Restart replaces a server's processes or sessions.
-func (r *Registry) Restart(ctx context.Context, by *auth.Identity, name string) error {
-	if err := by.Require(auth.Administer); err != nil {
-		return err
-	}
+func (r *Registry) Restart(ctx context.Context, name string) error {
 	return r.changeServer(ctx, name, func(s *fleet.Server) error {
 		switch {
 		case s.Disabled:
@@ -137,10 +122,7 @@ func (r *Registry) Restart(ctx context.Context, by *auth.Identity, name string) 
 }
 
 // Logs returns the last lines of a server's log, up to a limit, that came after a sequence number.
-func (r *Registry) Logs(by *auth.Identity, name string, after int64, limit int) ([]upstream.Line, error) {
-	if err := by.Require(auth.Audit); err != nil {
-		return nil, err
-	}
+func (r *Registry) Logs(name string, after int64, limit int) ([]upstream.Line, error) {
 	server, err := r.fleet.Roster().Find(name)
 	if err != nil {
 		return nil, err

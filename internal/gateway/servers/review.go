@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config/clients"
@@ -52,10 +51,7 @@ type Reviews struct {
 }
 
 // Get returns what waits for approval on one server.
-func (r *Reviews) Get(ctx context.Context, by *auth.Identity, name string) (Review, error) {
-	if err := by.Require(auth.Administer); err != nil {
-		return Review{}, err
-	}
+func (r *Reviews) Get(ctx context.Context, name string) (Review, error) {
 	roster := r.Registry.fleet.Roster()
 	server, err := roster.Find(name)
 	if err != nil {
@@ -65,10 +61,7 @@ func (r *Reviews) Get(ctx context.Context, by *auth.Identity, name string) (Revi
 }
 
 // List returns the reviews that have something to say, in order of name.
-func (r *Reviews) List(ctx context.Context, by *auth.Identity) ([]Review, error) {
-	if err := by.Require(auth.Administer); err != nil {
-		return nil, err
-	}
+func (r *Reviews) List(ctx context.Context) ([]Review, error) {
 	roster := r.Registry.fleet.Roster()
 	shadowing := roster.Shadowing()
 	reviews := []Review{}
@@ -86,10 +79,7 @@ func (r *Reviews) List(ctx context.Context, by *auth.Identity) ([]Review, error)
 
 // Pending names the servers that are quarantined or have something held, for
 // any user. Unlike List it scans nothing, and so is cheap.
-func (r *Reviews) Pending(by *auth.Identity) ([]string, error) {
-	if err := by.Require(auth.Administer); err != nil {
-		return nil, err
-	}
+func (r *Reviews) Pending() []string {
 	names := []string{}
 	for server := range r.Registry.fleet.Roster().All() {
 		waits := server.Quarantined
@@ -100,7 +90,7 @@ func (r *Reviews) Pending(by *auth.Identity) ([]string, error) {
 			names = append(names, server.Name)
 		}
 	}
-	return names, nil
+	return names
 }
 
 func (r *Reviews) reviewOf(ctx context.Context, s *fleet.Server, shadowing map[review.ToolName]review.Finding) (Review, error) {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"strconv"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -30,23 +30,32 @@ type activityMark struct {
 }
 
 func (a *API) activityRoutes() {
-	publish(a, "activity.changed", a.Activity.Changed(), func(ctx context.Context, by *auth.Identity) (activityMark, error) {
-		calls, err := a.Activity.Calls(ctx, by, store.CallFilter{Limit: 1})
-		if len(calls) == 0 {
-			return activityMark{}, err
+	calls := a.ops.Activity.Calls
+	publish(a, "activity.changed", calls, store.CallFilter{Limit: 1}, func(latest []store.Call) (mark activityMark) {
+		if len(latest) > 0 {
+			mark.LastID = latest[0].ID
 		}
-		return activityMark{calls[0].ID}, nil
-	})
-	route(a, op{pattern: "GET /activity", right: auth.Read, summary: "Read the activity log, newest first"},
-		func(ctx context.Context, by *auth.Identity, in *activityQuery) (list CallList, err error) {
-			filter := store.CallFilter{User: in.User, Server: in.Server, Tool: in.Tool, Outcome: store.Outcome(in.Outcome), Before: in.Cursor, Limit: in.Limit + 1}
-			if in.After >= 0 {
-				filter.Before, filter.After = 0, new(max(in.After, in.Cursor))
-			}
-			if list.Calls, err = a.Activity.Calls(ctx, by, filter); len(list.Calls) > in.Limit {
-				list.Calls = list.Calls[:in.Limit]
-				list.NextCursor = strconv.FormatInt(list.Calls[in.Limit-1].ID, 10)
+		return mark
+	}, a.ops.Changes.Activity)
+
+	jsonRoute(a, endpoint{pattern: "GET /activity", summary: "Read the activity log, newest first"}, calls.Declaration,
+		func(ctx context.Context, c operation.Caller, query *activityQuery) (list CallList, err error) {
+			list.Calls, err = calls.Do(ctx, c, query.filter())
+			if len(list.Calls) > query.Limit {
+				list.Calls = list.Calls[:query.Limit]
+				list.NextCursor = strconv.FormatInt(list.Calls[query.Limit-1].ID, 10)
 			}
 			return list, err
 		})
+}
+
+// filter asks for one call more than the page has, which shows whether there are more.
+func (q *activityQuery) filter() store.CallFilter {
+	filter := store.CallFilter{User: q.User, Server: q.Server, Tool: q.Tool, Outcome: store.Outcome(q.Outcome), Limit: q.Limit + 1}
+	if q.After >= 0 {
+		filter.After = new(max(q.After, q.Cursor))
+	} else {
+		filter.Before = q.Cursor
+	}
+	return filter
 }

@@ -7,9 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/project"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/workspace/agent"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
@@ -31,82 +29,63 @@ type ContextSnapshot struct {
 
 type documentQuery struct {
 	WorkspacePath
-	Name string `query:"name" json:"name" required:"true" doc:"A skill's name, a nested instruction file's scope, or a resource's id."`
-	File string `query:"file" json:"file,omitempty" doc:"A skill's support file."`
+	Name string `query:"name" required:"true" doc:"A skill's name, a nested instruction file's scope, or a resource's id."`
+	File string `query:"file" doc:"A skill's support file."`
 }
 
-func (p WorkspacePath) name() string { return p.Workspace }
+type sourceQuery struct {
+	WorkspacePath
+	SourcePath
+}
 
-// contextRoute adds a route on a workspace's context, under a tool's limits.
-func contextRoute[In interface{ name() string }, Out any](a *API, tool string, o op, handle func(context.Context, project.Context, *In) (Out, error)) {
-	toolRoute(a, tool, o, func(ctx context.Context, by *auth.Identity, in *In) (out Out, err error) {
-		place, err := a.Projects.Open(ctx, &gateway.Caller{Identity: by}, (*in).name())
-		if err != nil {
-			return out, err
-		}
-		return handle(ctx, place, in)
-	})
+func (p *WorkspacePath) inProject() operation.InProject {
+	return operation.InProject{Workspace: p.Workspace}
 }
 
 func (a *API) contextRoutes() {
-	const base = " /workspaces/{workspace}/context"
-	snapshot := func(resync bool) func(context.Context, project.Context, *WorkspacePath) (ContextSnapshot, error) {
-		return func(ctx context.Context, place project.Context, _ *WorkspacePath) (ContextSnapshot, error) {
-			s, err := place.Snapshot(ctx, resync)
-			return ContextSnapshot{s}, err
-		}
-	}
-	list := func(ctx context.Context, place project.Context, _ *WorkspacePath) (SourceList, error) {
-		all, err := place.Sources(ctx)
-		return SourceList{all}, err
-	}
-	contextRoute(a, "get_context", op{pattern: "GET" + base, right: auth.Read, summary: "Get a workspace's context"}, snapshot(false))
-	contextRoute(a, "get_context", op{pattern: "POST" + base + "/resync", right: auth.Use, summary: "Read a workspace's context again"}, snapshot(true))
-	contextRoute(a, "get_context", op{pattern: "GET" + base + "/sources", right: auth.Read, summary: "List a workspace's context sources"}, list)
-	contextRoute(a, "workspace_write_file", op{pattern: "POST" + base + "/sources", right: auth.Use, summary: "Add a context source"},
-		func(ctx context.Context, place project.Context, in *inWorkspace[SourcePath]) (sources.Source, error) {
-			return place.Add(ctx, in.Body.Path)
+	ops := a.ops.Context
+	asSnapshot := func(snapshot *sources.Snapshot) ContextSnapshot { return ContextSnapshot{Snapshot: snapshot} }
+	asList := func(all []sources.Source) SourceList { return SourceList{Sources: all} }
+
+	routeGiving(a, endpoint{pattern: "GET /workspaces/{workspace}/context", summary: "Get a workspace's context"},
+		ops.Snapshot, (*WorkspacePath).inProject, asSnapshot)
+	routeGiving(a, endpoint{pattern: "POST /workspaces/{workspace}/context/resync", summary: "Read a workspace's context again"},
+		ops.Resync, (*WorkspacePath).inProject, asSnapshot)
+	routeGiving(a, endpoint{pattern: "GET /workspaces/{workspace}/context/sources", summary: "List a workspace's context sources"},
+		ops.Sources, (*WorkspacePath).inProject, asList)
+	route(a, endpoint{pattern: "POST /workspaces/{workspace}/context/sources", summary: "Add a context source"}, ops.AddSource,
+		func(r *inWorkspace[SourcePath]) operation.SourcePath {
+			return operation.SourcePath{InProject: r.inProject(), Path: r.Body.Path}
 		})
-	contextRoute(a, "workspace_write_file", op{pattern: "DELETE" + base + "/sources", right: auth.Use, summary: "Remove a context source, and list the rest"},
-		func(ctx context.Context, place project.Context, in *struct {
-			WorkspacePath
-			SourcePath
-		}) (SourceList, error) {
-			if err := place.Remove(ctx, in.Path); err != nil {
-				return SourceList{}, err
-			}
-			return list(ctx, place, nil)
-		})
-	contextRoute(a, "read_skill", op{pattern: "GET" + base + "/content", right: auth.Read, summary: "Read a skill, a support file or an instruction file"},
-		func(ctx context.Context, place project.Context, in *documentQuery) (sources.Document, error) {
-			return place.Read(ctx, in.Name, in.File)
-		})
-	toolRoute(a, "list_servers", op{pattern: "GET /workspaces/{workspace}/servers", right: auth.Read, summary: "List the servers that a workspace has"},
-		func(ctx context.Context, by *auth.Identity, in *WorkspacePath) (ServerList, error) {
-			servers, err := a.Projects.Servers(ctx, &gateway.Caller{Identity: by}, in.Workspace)
-			return ServerList{Servers: servers}, err
+	routeGiving(a, endpoint{pattern: "DELETE /workspaces/{workspace}/context/sources", summary: "Remove a context source, and list the rest"},
+		ops.RemoveSource, func(q *sourceQuery) operation.SourcePath {
+			return operation.SourcePath{InProject: q.inProject(), Path: q.Path}
+		}, asList)
+	route(a, endpoint{pattern: "GET /workspaces/{workspace}/context/content", summary: "Read a skill, a support file or an instruction file"}, ops.Read,
+		func(q *documentQuery) operation.DocumentQuery {
+			return operation.DocumentQuery{InProject: q.inProject(), Name: q.Name, File: q.File}
 		})
 
-	// No token is good here, so this route alone does not go through register.
-	huma.Register(a.huma, huma.Operation{OperationID: "get-workspace-credentials", Method: http.MethodGet, Tags: []string{"workspaces"},
-		Path: "/workspaces/{id}/credentials/mcp/{server}", Summary: "Give a workspace's agent the credentials of an approved server"}, a.agentCredentials)
+	// No user's token is good here, so this route alone does not go through register.
+	huma.Register(a.huma, huma.Operation{
+		OperationID: "get-workspace-credentials",
+		Method:      http.MethodGet,
+		Path:        "/workspaces/{id}/credentials/mcp/{server}",
+		Summary:     "Give a workspace's agent the credentials of an approved server",
+		Tags:        []string{"workspaces"},
+	}, a.agentCredentials)
 }
 
-func (a *API) agentCredentials(ctx context.Context, in *struct {
+type agentCredentialsRequest struct {
 	Workspace     string `path:"id"`
 	Server        string `path:"server"`
 	Authorization string `header:"Authorization"`
-}) (*body[agent.Credentials], error) {
-	secret := strings.TrimPrefix(in.Authorization, "Bearer ")
-	var out body[agent.Credentials]
-	owner, err := a.Workspaces.Hosts.AuthenticateAgent(ctx, in.Workspace, secret)
-	if err == nil {
-		out.Body.Fields, err = a.Registry.ProjectKeys(ctx, owner, in.Workspace, in.Server)
-	} else if _, stranger := a.Auth.Authenticate(ctx, secret); stranger != nil {
-		err = stranger
-	}
+}
+
+func (a *API) agentCredentials(ctx context.Context, r *agentCredentialsRequest) (*body[agent.Credentials], error) {
+	keys, err := a.ops.Tokenless.WorkspaceKeys(ctx, r.Workspace, strings.TrimPrefix(r.Authorization, "Bearer "), r.Server)
 	if err != nil {
 		return nil, problem(ctx, err)
 	}
-	return &out, nil
+	return &body[agent.Credentials]{Body: agent.Credentials{Fields: keys}}, nil
 }

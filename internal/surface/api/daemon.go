@@ -3,52 +3,36 @@ package api
 import (
 	"context"
 	"encoding/json"
-	"io"
-	"time"
+	"net/http"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
-// A Daemon is the process that serves the API.
-type Daemon interface {
-	Status() DaemonStatus
-	// Stop begins a shutdown, and does not wait for it.
-	Stop()
-	// Backup calls send with a copy of the database, and its size.
-	Backup(ctx context.Context, send func(io.Reader, int64)) error
-	// Restore replaces the database with a backup.
-	Restore(ctx context.Context, backup io.Reader, masterKey string, force bool) error
-}
-
-// DaemonStatus describes the running process.
-type DaemonStatus struct {
-	Version   string    `json:"version"`
-	BuiltAt   time.Time `json:"built_at" doc:"When the running program's file was written."`
-	StartedAt time.Time `json:"started_at"`
-	URL       string    `json:"url"`
-	PID       int       `json:"pid,omitempty"`
-	Config    string    `json:"config,omitempty"`
-	// ConfigError is why the file's latest change is not in force.
-	ConfigError string   `json:"config_error,omitempty"`
-	Warnings    []string `json:"warnings,omitempty"`
-}
+// DaemonStatus is the body of GET /status.
+type DaemonStatus = operation.DaemonStatus
 
 func (a *API) daemonRoutes() {
-	route(a, op{pattern: "GET /status", right: auth.Read, summary: "Describe the daemon"},
-		func(_ context.Context, by *auth.Identity, _ *none) (DaemonStatus, error) {
-			s := a.Daemon.Status()
-			if !by.Can(auth.Audit) {
-				s = DaemonStatus{Version: s.Version, BuiltAt: s.BuiltAt, StartedAt: s.StartedAt, URL: s.URL}
-			}
-			return s, nil
-		})
-	action(a, op{pattern: "POST /shutdown", right: auth.Administer, summary: "Stop the daemon"},
-		func(context.Context, *auth.Identity, *none) error {
-			a.Daemon.Stop()
-			return nil
-		})
-	route(a, op{pattern: "GET /openapi.json", right: auth.Read, summary: "Get this document"},
-		func(context.Context, *auth.Identity, *none) (json.RawMessage, error) {
+	ops := a.ops.Daemon
+	route(a, endpoint{pattern: "GET /status", summary: "Describe the daemon"}, ops.Status, noInput)
+	action(a, endpoint{pattern: "POST /shutdown", summary: "Stop the daemon"}, ops.Stop, noInput)
+	// The document is part of the daemon's description.
+	jsonRoute(a, endpoint{pattern: "GET /openapi.json", summary: "Get this document"}, ops.Status.Declaration,
+		func(context.Context, operation.Caller, *none) (json.RawMessage, error) {
 			return json.Marshal(a.huma.OpenAPI())
 		})
+}
+
+// serveMetrics is outside Prefix, at the path where Prometheus looks.
+func (a *API) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	identity, err := a.auth.Identify(r)
+	if err != nil {
+		WriteProblem(w, err)
+		return
+	}
+	metrics, err := a.ops.Daemon.Metrics.Do(r.Context(), operation.By(identity), none{})
+	if err != nil {
+		WriteProblem(w, err)
+		return
+	}
+	metrics.ServeHTTP(w, r)
 }

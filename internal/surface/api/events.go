@@ -11,9 +11,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 const (
@@ -27,44 +27,55 @@ const (
 type event struct {
 	name    string
 	changed []*wake.Signal
-	read    func(context.Context, *auth.Identity) (any, error)
+	// read returns the state as JSON.
+	read func(context.Context, operation.Caller) ([]byte, error)
 }
 
-// publish adds an event. A caller for whom read fails is not sent it.
-func publish[T any](a *API, name string, changed *wake.Signal, read func(context.Context, *auth.Identity) (T, error)) {
-	publishAfter(a, name, []*wake.Signal{changed}, read)
-}
-
-// publishAfter is publish for a state that has several sources.
-func publishAfter[T any](a *API, name string, changed []*wake.Signal, read func(context.Context, *auth.Identity) (T, error)) {
-	a.events = append(a.events, event{name, changed, func(ctx context.Context, by *auth.Identity) (any, error) { return read(ctx, by) }})
+// publish shows an operation as an event, which is read again after each of the
+// signals. A caller whom the operation refuses is not sent it.
+func publish[In, Out, Body any](a *API, name string, op operation.Op[In, Out], in In, render func(Out) Body, changed ...*wake.Signal) {
+	a.events = append(a.events, event{
+		name:    name,
+		changed: changed,
+		read: func(ctx context.Context, c operation.Caller) ([]byte, error) {
+			out, err := op.Read(ctx, c, in)
+			if err != nil {
+				return nil, err
+			}
+			return json.Marshal(render(out))
+		},
+	})
 }
 
 func (a *API) eventRoutes() {
-	register(a, op{pattern: "GET /events", right: auth.Read, summary: "Follow changes as server-sent events"},
-		func(_ context.Context, by *auth.Identity, _ *none) (*huma.StreamResponse, error) {
-			return a.stream(func(ctx context.Context, send sender) {
-				var wg sync.WaitGroup
-				defer wg.Wait()
-				for _, e := range a.events {
-					first := make(chan struct{})
-					wg.Go(func() { e.follow(ctx, by, send, sync.OnceFunc(func() { close(first) })) })
-					<-first // so that the opening events come in a fixed order
-				}
-			}), nil
+	// The stream is open to all who may ask about the daemon. Each event is authorized as it is read.
+	register(a, endpoint{pattern: "GET /events", summary: "Follow changes as server-sent events"}, a.ops.Daemon.Status.Declaration,
+		func(_ context.Context, c operation.Caller, _ *none) (*huma.StreamResponse, error) {
+			return a.stream(func(ctx context.Context, send sender) { a.sendEvents(ctx, c, send) }), nil
 		})
 }
 
-func (e event) follow(ctx context.Context, by *auth.Identity, send sender, tried func()) {
-	var last []byte
+// sendEvents follows every event until ctx ends. It starts each only after the
+// one before has been read once, so that the opening events come in a fixed order.
+func (a *API) sendEvents(ctx context.Context, c operation.Caller, send sender) {
+	var followers sync.WaitGroup
+	defer followers.Wait()
+	for _, e := range a.events {
+		readOnce := make(chan struct{})
+		followers.Go(func() { e.follow(ctx, c, send, sync.OnceFunc(func() { close(readOnce) })) })
+		<-readOnce
+	}
+}
+
+func (e event) follow(ctx context.Context, c operation.Caller, send sender, afterRead func()) {
+	var lastSent []byte
 	for range wake.Any(ctx, eventGap, e.changed...) {
-		if state, err := e.read(ctx, by); err == nil {
-			if data, err := json.Marshal(state); err == nil && !bytes.Equal(data, last) {
-				send(e.name, json.RawMessage(data))
-				last = data
-			}
+		state, err := e.read(ctx, c)
+		if err == nil && !bytes.Equal(state, lastSent) {
+			send(e.name, json.RawMessage(state))
+			lastSent = state
 		}
-		tried()
+		afterRead()
 	}
 }
 
@@ -87,7 +98,11 @@ func (a *API) stream(run func(context.Context, sender)) *huma.StreamResponse {
 			defer mu.Unlock()
 			control := http.NewResponseController(w)
 			_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // Every real writer has one.
-			if _, err := w.Write(data); err != nil || control.Flush() != nil {
+			_, err := w.Write(data)
+			if err == nil {
+				err = control.Flush()
+			}
+			if err != nil {
 				cancel()
 			}
 		}

@@ -3,10 +3,10 @@ package api
 import (
 	"context"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // An Import is the servers of some clients.
@@ -28,17 +28,18 @@ type ImportResult struct {
 }
 
 func (a *API) importRoutes() {
-	route(a, op{pattern: "POST /import", right: auth.Administer, summary: "Add the servers that are new, and move their keys to the vault"},
-		func(ctx context.Context, by *auth.Identity, in *body[Import]) (result ImportResult, err error) {
-			var incoming []servers.Incoming
-			for _, s := range in.Body.Servers {
+	op := a.ops.Servers.Import
+	jsonRoute(a, endpoint{pattern: "POST /import", summary: "Add the servers that are new, and move their keys to the vault"}, op.Declaration,
+		func(ctx context.Context, c operation.Caller, r *body[Import]) (result ImportResult, err error) {
+			in := operation.Import{DryRun: r.Body.DryRun}
+			for _, s := range r.Body.Servers {
 				entry, err := config.ParseServer(s.Entry)
 				if err != nil {
 					return result, fault.Invalid.Errorf("%s: %w", s.Name, err)
 				}
-				incoming = append(incoming, servers.Incoming{Name: s.Name, Client: s.Client, Entry: entry, Quarantine: s.Quarantine})
+				in.Servers = append(in.Servers, servers.Incoming{Name: s.Name, Client: s.Client, Entry: entry, Quarantine: s.Quarantine})
 			}
-			result.Servers, err = a.Registry.Import(ctx, by, incoming, in.Body.DryRun)
+			result.Servers, err = op.Do(ctx, c, in)
 			return result, err
 		})
 }

@@ -1,10 +1,8 @@
 package api
 
 import (
-	"context"
-
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/chat"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // ModelPath names a model in a route.
@@ -23,50 +21,43 @@ type ProviderKey struct {
 	Shared bool   `json:"shared,omitempty" doc:"For every user, not only the caller."`
 }
 
+type modelRequest struct {
+	ModelPath
+	Body chat.ModelSpec
+}
+
+// onProvider is a request about a provider that has a body.
+type onProvider[T any] struct {
+	ProviderPath
+	Body T
+}
+
+type providerKeyQuery struct {
+	ProviderPath
+	Shared bool `query:"shared"`
+}
+
 func (a *API) modelRoutes() {
-	models := a.Chats.Models
-	route(a, op{pattern: "GET /models", right: auth.Read, summary: "List the models for chats, and their providers"},
-		func(ctx context.Context, by *auth.Identity, _ *none) (chat.Settings, error) {
-			return models.Settings(ctx, by)
+	ops := a.ops.Models
+	route(a, endpoint{pattern: "GET /models", summary: "List the models for chats, and their providers"}, ops.Settings, noInput)
+	action(a, endpoint{pattern: "PUT /models/{id}", summary: "Add or replace a model"}, ops.Put,
+		func(r *modelRequest) operation.NewModel { return operation.NewModel{ID: r.ID, Spec: r.Body} })
+	action(a, endpoint{pattern: "DELETE /models/{id}", summary: "Remove a model"}, ops.Delete,
+		func(p *ModelPath) operation.ModelID { return operation.ModelID{ID: p.ID} })
+	action(a, endpoint{pattern: "PUT /providers/{name}", summary: "Add or replace a provider of models"}, ops.PutProvider,
+		func(r *onProvider[chat.ProviderSpec]) operation.NewProvider {
+			return operation.NewProvider{Name: r.Name, Spec: r.Body}
 		})
-	action(a, op{pattern: "PUT /models/{id}", right: auth.Administer, summary: "Add or replace a model"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			ModelPath
-			Body chat.ModelSpec
-		}) error {
-			return models.PutModel(ctx, by, in.ID, in.Body)
+	action(a, endpoint{pattern: "DELETE /providers/{name}", summary: "Remove a provider and its keys"}, ops.DeleteProvider,
+		func(p *ProviderPath) operation.ProviderName { return operation.ProviderName{Name: p.Name} })
+	action(a, endpoint{pattern: "POST /providers/{name}/approve", summary: "Accept a provider as the configuration file now has it"},
+		a.ops.Reviews.ApproveProvider, func(p *ProviderPath) operation.Approval { return operation.Approval{Name: p.Name} })
+	action(a, endpoint{pattern: "PUT /providers/{name}/key", summary: "Store a provider's API key"}, ops.SetKey,
+		func(r *onProvider[ProviderKey]) operation.ProviderKey {
+			return operation.ProviderKey{Provider: r.Name, Key: r.Body.Key, Shared: r.Body.Shared}
 		})
-	action(a, op{pattern: "DELETE /models/{id}", right: auth.Administer, summary: "Remove a model"},
-		func(ctx context.Context, by *auth.Identity, in *ModelPath) error {
-			return models.DeleteModel(ctx, by, in.ID)
-		})
-	action(a, op{pattern: "PUT /providers/{name}", right: auth.Administer, summary: "Add or replace a provider of models"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			ProviderPath
-			Body chat.ProviderSpec
-		}) error {
-			return models.PutProvider(ctx, by, in.Name, in.Body)
-		})
-	action(a, op{pattern: "DELETE /providers/{name}", right: auth.Administer, summary: "Remove a provider and its keys"},
-		func(ctx context.Context, by *auth.Identity, in *ProviderPath) error {
-			return models.DeleteProvider(ctx, by, in.Name)
-		})
-	action(a, op{pattern: "POST /providers/{name}/approve", right: auth.Administer, summary: "Accept a provider as the configuration file now has it"},
-		func(ctx context.Context, by *auth.Identity, in *ProviderPath) error {
-			return models.FileProviders().Approve(ctx, by, in.Name, "")
-		})
-	action(a, op{pattern: "PUT /providers/{name}/key", right: auth.Own, summary: "Store a provider's API key"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			ProviderPath
-			Body ProviderKey
-		}) error {
-			return models.SetKey(ctx, by, in.Name, in.Body.Key, in.Body.Shared)
-		})
-	action(a, op{pattern: "DELETE /providers/{name}/key", right: auth.Own, summary: "Delete a provider's API key"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			ProviderPath
-			Shared bool `query:"shared"`
-		}) error {
-			return models.SetKey(ctx, by, in.Name, "", in.Shared)
+	action(a, endpoint{pattern: "DELETE /providers/{name}/key", summary: "Delete a provider's API key"}, ops.SetKey,
+		func(q *providerKeyQuery) operation.ProviderKey {
+			return operation.ProviderKey{Provider: q.Name, Shared: q.Shared}
 		})
 }

@@ -8,8 +8,8 @@ import (
 
 // Paging are the parameters of a list that is held in memory.
 type Paging struct {
-	Cursor string `query:"cursor" json:"cursor,omitempty" doc:"The next_cursor of the page before."`
-	Limit  int    `query:"limit" json:"limit,omitempty" minimum:"0" doc:"The most items to return. Without it, all are."`
+	Cursor string `query:"cursor" doc:"The next_cursor of the page before."`
+	Limit  int    `query:"limit" minimum:"0" doc:"The most items to return. Without it, all are."`
 }
 
 // Page is part of every list.
@@ -27,7 +27,7 @@ func page[T any](items []T, p Paging, key func(T) string) ([]T, Page, error) {
 		items = items[last+1:]
 	}
 	if p.Limit > 0 && len(items) > p.Limit {
-		return items[:p.Limit], Page{key(items[p.Limit-1])}, nil
+		return items[:p.Limit], Page{NextCursor: key(items[p.Limit-1])}, nil
 	}
 	return append([]T{}, items...), Page{}, nil
 }

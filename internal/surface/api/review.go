@@ -1,16 +1,13 @@
 package api
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/access/review"
-	"github.com/patchbay/patchbay/internal/base/wake"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
-	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // A ReviewList has the servers that wait for approval, or that the scan objects to.
@@ -48,89 +45,65 @@ type PendingReviews struct {
 	Settings []string `json:"settings,omitempty"`
 }
 
-// HeldSettings returns the templates and model providers that wait for approval.
-func (s Services) HeldSettings(ctx context.Context, by *auth.Identity) ([]review.Setting, error) {
-	templates, err := s.Workspaces.Templates.FromFile().Held(ctx, by)
-	if err != nil {
-		return nil, err
-	}
-	providers, err := s.Chats.Models.FileProviders().Held(ctx, by)
-	return append(templates, providers...), err
+type approveServerRequest struct {
+	ServerPath
+	Body *ServerApproval
 }
 
-// ReviewsChanged are the signals after which other servers or settings may wait for approval.
-func (s Services) ReviewsChanged() []*wake.Signal {
-	return []*wake.Signal{s.Gateway.Changed(), s.Chats.DB.Signal(store.TopicTemplates), s.Chats.DB.Signal(store.TopicModels)}
-}
-
-func (a *API) pendingReviews(ctx context.Context, by *auth.Identity) (pending PendingReviews, err error) {
-	if pending.Servers, err = a.Reviews.Pending(by); err != nil {
-		return pending, err
-	}
-	held, err := a.HeldSettings(ctx, by)
-	for _, setting := range held {
-		pending.Settings = append(pending.Settings, setting.Kind+" "+setting.Name)
-	}
-	return pending, err
+type approvalPath struct {
+	ID string `path:"id"`
 }
 
 func (a *API) reviewRoutes() {
-	publishAfter(a, "reviews.changed", a.ReviewsChanged(), a.pendingReviews)
-	route(a, op{pattern: "GET /reviews", right: auth.Administer, summary: "List the servers that need a look"},
-		func(ctx context.Context, by *auth.Identity, in *Paging) (list ReviewList, err error) {
-			if list.Reviews, err = a.Reviews.List(ctx, by); err == nil {
-				list.Reviews, list.Page, err = page(list.Reviews, *in, func(r servers.Review) string { return r.Server })
-			}
-			return list, err
-		})
-	route(a, op{pattern: "GET /servers/{name}/diff", right: auth.Administer, summary: "Show what waits for approval"},
-		func(ctx context.Context, by *auth.Identity, in *ServerPath) (servers.Review, error) {
-			return a.Reviews.Get(ctx, by, in.Name)
-		})
-	route(a, op{pattern: "POST /servers/{name}/inspect", right: auth.Administer, summary: "Run a quarantined server once, to list its tools"},
-		func(ctx context.Context, by *auth.Identity, in *ServerPath) (servers.Review, error) {
-			return a.Reviews.Inspect(ctx, by, in.Name)
-		})
-	a.serverAction("quarantine", "Stop a server until it is approved", a.Reviews.Quarantine)
-	route(a, op{pattern: "POST /servers/{name}/approve", right: auth.Administer, summary: "Approve a server, and what it has held"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			ServerPath
-			Body *ServerApproval
-		}) (gateway.Status, error) {
-			var digest string
-			if in.Body != nil {
-				digest = in.Body.Digest
-			}
-			if err := a.Reviews.Approve(ctx, by, in.Name, digest); err != nil {
-				return gateway.Status{}, err
-			}
-			return a.serverStatus(ctx, by, in.Name)
+	ops := a.ops.Reviews
+	publish(a, "reviews.changed", ops.Pending, none{}, pendingReviews, a.ops.Changes.Reviews...)
+
+	listRoute(a, endpoint{pattern: "GET /reviews", summary: "List the servers that need a look"}, ops.List,
+		func(review servers.Review) string { return review.Server },
+		func(reviews []servers.Review, next Page) ReviewList { return ReviewList{Reviews: reviews, Page: next} })
+	route(a, endpoint{pattern: "GET /servers/{name}/diff", summary: "Show what waits for approval"}, ops.Get, (*ServerPath).serverName)
+	route(a, endpoint{pattern: "POST /servers/{name}/inspect", summary: "Run a quarantined server once, to list its tools"},
+		ops.Inspect, (*ServerPath).serverName)
+	route(a, endpoint{pattern: "POST /servers/{name}/quarantine", summary: "Stop a server until it is approved"},
+		ops.Quarantine, (*ServerPath).serverName)
+	route(a, endpoint{pattern: "POST /servers/{name}/approve", summary: "Approve a server, and what it has held"}, ops.Approve,
+		func(r *approveServerRequest) operation.Approval {
+			return operation.Approval{Name: r.Name, Digest: cmp.Or(r.Body, &ServerApproval{}).Digest}
 		})
 }
 
-func (a *API) approvals(_ context.Context, by *auth.Identity) (ApprovalList, error) {
-	requests, err := a.ParkedCalls(by)
-	list := ApprovalList{[]Approval{}}
-	for _, r := range requests {
-		list.Approvals = append(list.Approvals, Approval{r.ID, r.User, r.Server, r.Tool, json.RawMessage(r.Arguments), r.Rule, r.Created, r.Expires})
+func pendingReviews(pending operation.Pending) PendingReviews {
+	rendered := PendingReviews{Servers: pending.Servers}
+	for _, setting := range pending.Settings {
+		rendered.Settings = append(rendered.Settings, setting.Kind+" "+setting.Name)
 	}
-	return list, err
+	return rendered
 }
 
 func (a *API) approvalRoutes() {
-	publish(a, "approvals.changed", a.Approvals.Changed(), a.approvals)
-	route(a, op{pattern: "GET /approvals", right: auth.Audit, summary: "List the calls that wait for a person"},
-		func(ctx context.Context, by *auth.Identity, _ *none) (ApprovalList, error) {
-			return a.approvals(ctx, by)
+	ops := a.ops.Reviews
+	publish(a, "approvals.changed", ops.ParkedCalls, none{}, approvalList, a.ops.Changes.Approvals)
+
+	routeGiving(a, endpoint{pattern: "GET /approvals", summary: "List the calls that wait for a person"}, ops.ParkedCalls, noInput, approvalList)
+	action(a, endpoint{pattern: "POST /approvals/{id}/approve", summary: "Let a parked call run"}, ops.Answer,
+		func(p *approvalPath) operation.Answer { return operation.Answer{ID: p.ID, Approved: true} })
+	action(a, endpoint{pattern: "POST /approvals/{id}/deny", summary: "Refuse a parked call"}, ops.Answer,
+		func(p *approvalPath) operation.Answer { return operation.Answer{ID: p.ID, Approved: false} })
+}
+
+func approvalList(parked []policy.Request) ApprovalList {
+	list := ApprovalList{Approvals: []Approval{}}
+	for _, call := range parked {
+		list.Approvals = append(list.Approvals, Approval{
+			ID:        call.ID,
+			User:      call.User,
+			Server:    call.Server,
+			Tool:      call.Tool,
+			Arguments: json.RawMessage(call.Arguments),
+			Rule:      call.Rule,
+			CreatedAt: call.Created,
+			ExpiresAt: call.Expires,
 		})
-	answer := func(verb, summary string, approved bool) {
-		action(a, op{pattern: "POST /approvals/{id}/" + verb, right: auth.Administer, summary: summary},
-			func(_ context.Context, by *auth.Identity, in *struct {
-				ID string `path:"id"`
-			}) error {
-				return a.Approvals.Answer(by, in.ID, approved)
-			})
 	}
-	answer("approve", "Let a parked call run", true)
-	answer("deny", "Refuse a parked call", false)
+	return list
 }

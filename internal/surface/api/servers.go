@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 
@@ -34,69 +34,44 @@ type ServerPath struct {
 	Name string `path:"name"`
 }
 
-func (a *API) view(ctx context.Context, by *auth.Identity) *gateway.View {
-	return a.Gateway.Discover(ctx, &gateway.Caller{Identity: by})
-}
+func (p *ServerPath) serverName() operation.ServerName { return operation.ServerName{Name: p.Name} }
 
-func (a *API) serverStatus(ctx context.Context, by *auth.Identity, name string) (gateway.Status, error) {
-	view := a.Gateway.Probe(ctx, &gateway.Caller{Identity: by}, name)
-	s, err := view.Server(name)
-	if err != nil {
-		return gateway.Status{}, err
-	}
-	return view.Status(s), nil
+type serverLogQuery struct {
+	ServerPath
+	After int64 `query:"after" doc:"Only lines with a higher seq."`
+	Limit int   `query:"limit" default:"100" minimum:"1"`
 }
 
 func (a *API) serverRoutes() {
-	publish(a, "servers.changed", a.Gateway.Changed(), func(ctx context.Context, by *auth.Identity) (ServerList, error) {
-		return ServerList{Servers: a.view(ctx, by).Statuses()}, nil
-	})
-	route(a, op{pattern: "GET /servers", right: auth.Read, summary: "List the servers"},
-		func(ctx context.Context, by *auth.Identity, in *Paging) (list ServerList, err error) {
-			list.Servers, list.Page, err = page(a.view(ctx, by).Statuses(), *in, func(s gateway.Status) string { return s.Name })
+	ops := a.ops.Servers
+	publish(a, "servers.changed", ops.List, none{},
+		func(view *gateway.View) ServerList { return ServerList{Servers: view.Statuses()} }, a.ops.Changes.Servers)
+
+	jsonRoute(a, endpoint{pattern: "GET /servers", summary: "List the servers"}, ops.List.Declaration,
+		func(ctx context.Context, c operation.Caller, paging *Paging) (list ServerList, err error) {
+			view, err := ops.List.Do(ctx, c, none{})
+			if err != nil {
+				return list, err
+			}
+			list.Servers, list.Page, err = page(view.Statuses(), *paging, func(s gateway.Status) string { return s.Name })
 			return list, err
 		})
-	route(a, op{pattern: "GET /servers/{name}", right: auth.Read, summary: "Describe a server"},
-		func(ctx context.Context, by *auth.Identity, in *ServerPath) (gateway.Status, error) {
-			return a.serverStatus(ctx, by, in.Name)
-		})
-	route(a, op{pattern: "POST /servers", right: auth.Own, summary: "Add a server; a member's is quarantined", status: http.StatusCreated},
-		func(ctx context.Context, by *auth.Identity, in *body[NewServer]) (gateway.Status, error) {
-			entry, err := config.ParseServer(in.Body.Entry)
+	routeGiving(a, endpoint{pattern: "GET /servers/{name}", summary: "Describe a server"}, ops.Get, (*ServerPath).serverName, operation.Server.Status)
+	jsonRoute(a, endpoint{pattern: "POST /servers", summary: "Add a server; a member's is quarantined", status: http.StatusCreated}, ops.Add.Declaration,
+		func(ctx context.Context, c operation.Caller, r *body[NewServer]) (gateway.Status, error) {
+			entry, err := config.ParseServer(r.Body.Entry)
 			if err != nil {
 				return gateway.Status{}, fault.Invalid.Errorf("%w", err)
 			}
-			name, err := a.Registry.Add(ctx, by, in.Body.Name, entry)
-			if err != nil {
-				return gateway.Status{}, err
-			}
-			return a.serverStatus(ctx, by, name)
+			return ops.Add.Do(ctx, c, operation.NewServer{Name: r.Body.Name, Entry: entry})
 		})
-	action(a, op{pattern: "DELETE /servers/{name}", right: auth.Administer, summary: "Remove a server"},
-		func(ctx context.Context, by *auth.Identity, in *ServerPath) error {
-			return a.Registry.Remove(ctx, by, in.Name)
-		})
-	a.serverAction("enable", "Enable a server", a.Registry.Enable)
-	a.serverAction("disable", "Disable a server", a.Registry.Disable)
-	a.serverAction("restart", "Restart a server", a.Registry.Restart)
-	route(a, op{pattern: "GET /servers/{name}/logs", right: auth.Audit, summary: "Read the end of a server's log"},
-		func(_ context.Context, by *auth.Identity, in *struct {
-			ServerPath
-			After int64 `query:"after" doc:"Only lines with a higher seq."`
-			Limit int   `query:"limit" default:"100" minimum:"1"`
-		}) (ServerLog, error) {
-			lines, err := a.Registry.Logs(by, in.Name, in.After, in.Limit)
-			return ServerLog{append([]upstream.Line{}, lines...)}, err
-		})
-}
-
-// serverAction adds an admin's route that changes a server and describes it.
-func (a *API) serverAction(verb, summary string, change func(context.Context, *auth.Identity, string) error) {
-	route(a, op{pattern: "POST /servers/{name}/" + verb, right: auth.Administer, summary: summary},
-		func(ctx context.Context, by *auth.Identity, in *ServerPath) (gateway.Status, error) {
-			if err := change(ctx, by, in.Name); err != nil {
-				return gateway.Status{}, err
-			}
-			return a.serverStatus(ctx, by, in.Name)
-		})
+	action(a, endpoint{pattern: "DELETE /servers/{name}", summary: "Remove a server"}, ops.Remove, (*ServerPath).serverName)
+	route(a, endpoint{pattern: "POST /servers/{name}/enable", summary: "Enable a server"}, ops.Enable, (*ServerPath).serverName)
+	route(a, endpoint{pattern: "POST /servers/{name}/disable", summary: "Disable a server"}, ops.Disable, (*ServerPath).serverName)
+	route(a, endpoint{pattern: "POST /servers/{name}/restart", summary: "Restart a server"}, ops.Restart, (*ServerPath).serverName)
+	routeGiving(a, endpoint{pattern: "GET /servers/{name}/logs", summary: "Read the end of a server's log"}, ops.Logs,
+		func(q *serverLogQuery) operation.ServerLogQuery {
+			return operation.ServerLogQuery{Name: q.Name, After: q.After, Limit: q.Limit}
+		},
+		func(lines []upstream.Line) ServerLog { return ServerLog{Lines: append([]upstream.Line{}, lines...)} })
 }

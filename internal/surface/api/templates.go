@@ -4,9 +4,9 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
@@ -18,39 +18,35 @@ type TemplateList struct {
 
 // TemplatePath names a template in a route.
 type TemplatePath struct {
-	Template string `path:"template" json:"template" doc:"NAME, or ORGANIZATION/NAME."`
+	Template string `path:"template" doc:"NAME, or ORGANIZATION/NAME."`
+}
+
+func (p *TemplatePath) templateName() operation.TemplateName {
+	return operation.TemplateName{Template: p.Template}
+}
+
+type putTemplateRequest struct {
+	TemplatePath
+	Body json.RawMessage
 }
 
 func (a *API) templateRoutes() {
-	s := a.Workspaces
-	toolRoute(a, "list_templates", op{pattern: "GET /templates", right: auth.Read, summary: "List workspace templates"},
-		func(ctx context.Context, by *auth.Identity, in *Paging) (list TemplateList, err error) {
-			if list.Templates, err = s.Templates.List(ctx, by); err == nil {
-				list.Templates, list.Page, err = page(list.Templates, *in, func(t workspace.Template) string { return t.Organization + "/" + t.Name })
-			}
-			return list, err
+	ops := a.ops.Templates
+	listRoute(a, endpoint{pattern: "GET /templates", summary: "List workspace templates"}, ops.List,
+		func(t workspace.Template) string { return t.Organization + "/" + t.Name },
+		func(templates []workspace.Template, next Page) TemplateList {
+			return TemplateList{Templates: templates, Page: next}
 		})
-	toolRoute(a, "get_template", op{pattern: "GET /templates/{template}", right: auth.Read, summary: "Describe a template"},
-		func(ctx context.Context, by *auth.Identity, in *TemplatePath) (workspace.Template, error) {
-			return s.Templates.Get(ctx, by, in.Template)
-		})
-	route(a, op{pattern: "PUT /templates/{template}", right: auth.Administer, summary: "Add or replace a template, written as in the configuration"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			TemplatePath
-			Body json.RawMessage
-		}) (workspace.Template, error) {
-			t, err := config.ParseTemplate("body", in.Body)
+	route(a, endpoint{pattern: "GET /templates/{template}", summary: "Describe a template"}, ops.Get, (*TemplatePath).templateName)
+	jsonRoute(a, endpoint{pattern: "PUT /templates/{template}", summary: "Add or replace a template, written as in the configuration"}, ops.Put.Declaration,
+		func(ctx context.Context, c operation.Caller, r *putTemplateRequest) (workspace.Template, error) {
+			template, err := config.ParseTemplate("body", r.Body)
 			if err != nil {
 				return workspace.Template{}, fault.Invalid.Errorf("%w", err)
 			}
-			return s.Templates.Put(ctx, by, in.Template, t)
+			return ops.Put.Do(ctx, c, operation.NewTemplate{Name: r.Template, Template: template})
 		})
-	action(a, op{pattern: "DELETE /templates/{template}", right: auth.Administer, summary: "Remove a template"},
-		func(ctx context.Context, by *auth.Identity, in *TemplatePath) error {
-			return s.Templates.Delete(ctx, by, in.Template)
-		})
-	action(a, op{pattern: "POST /templates/{template}/approve", right: auth.Administer, summary: "Approve a template that changed in the configuration"},
-		func(ctx context.Context, by *auth.Identity, in *TemplatePath) error {
-			return s.Templates.FromFile().Approve(ctx, by, in.Template, "")
-		})
+	action(a, endpoint{pattern: "DELETE /templates/{template}", summary: "Remove a template"}, ops.Delete, (*TemplatePath).templateName)
+	action(a, endpoint{pattern: "POST /templates/{template}/approve", summary: "Approve a template that changed in the configuration"},
+		a.ops.Reviews.ApproveTemplate, func(p *TemplatePath) operation.Approval { return operation.Approval{Name: p.Template} })
 }

@@ -8,11 +8,10 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // A Tool is one tool of one server.
@@ -40,75 +39,83 @@ type ToolPath struct {
 	Name string `path:"name" doc:"The exposed name."`
 }
 
-func newTool(s *catalog.Server, e *catalog.Entry) Tool {
-	return Tool{e.Name, e.Exposed, s.Name, e.Description(), json.RawMessage(e.Raw)}
+func (p *ToolPath) toolName() operation.ToolName { return operation.ToolName{Name: p.Name} }
+
+type serverToolsQuery struct {
+	ServerPath
+	Paging
 }
 
-func toolPage(tools []Tool, p Paging) (list ToolList, err error) {
-	list.Tools, list.Page, err = page(tools, p, func(t Tool) string { return t.ExposedName })
-	return list, err
+type searchQuery struct {
+	Query  string `query:"query" required:"true"`
+	Server string `query:"server"`
+	Limit  int    `query:"limit" default:"5" minimum:"1" maximum:"1000"`
+}
+
+type toolCallRequest struct {
+	ToolPath
+	Body *ToolCall
 }
 
 func (a *API) toolRoutes() {
-	route(a, op{pattern: "GET /tools", right: auth.Read, summary: "List every tool that the caller may use"},
-		func(ctx context.Context, by *auth.Identity, in *Paging) (ToolList, error) {
-			var tools []Tool
-			for s, e := range a.view(ctx, by).Entries(catalog.Tool) {
-				tools = append(tools, newTool(s, e))
-			}
-			return toolPage(tools, *in)
+	ops := a.ops.Tools
+	jsonRoute(a, endpoint{pattern: "GET /tools", summary: "List every tool that the caller may use"}, ops.List.Declaration, a.listTools)
+	jsonRoute(a, endpoint{pattern: "GET /servers/{name}/tools", summary: "List a server's tools"}, ops.List.Declaration, a.listServerTools)
+	route(a, endpoint{pattern: "GET /search", summary: "Find the best tools for a query"}, ops.Search,
+		func(q *searchQuery) operation.SearchQuery {
+			return operation.SearchQuery{Query: q.Query, Server: q.Server, Limit: q.Limit}
 		})
-	route(a, op{pattern: "GET /servers/{name}/tools", right: auth.Read, summary: "List a server's tools"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			ServerPath
-			Paging
-		}) (ToolList, error) {
-			view := a.view(ctx, by)
-			s, err := view.Server(in.Name)
-			if err != nil {
-				return ToolList{}, err
-			}
-			var tools []Tool
-			for _, e := range view.Tools(s) {
-				tools = append(tools, newTool(s, e))
-			}
-			return toolPage(tools, in.Paging)
-		})
-	route(a, op{pattern: "GET /search", right: auth.Read, summary: "Find the best tools for a query"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			Query  string `query:"query" required:"true"`
-			Server string `query:"server"`
-			Limit  int    `query:"limit" default:"5" minimum:"1" maximum:"1000"`
-		}) (gateway.SearchResult, error) {
-			return a.view(ctx, by).Search(in.Query, in.Server, in.Limit)
-		})
-	route(a, op{pattern: "GET /tools/{name}", right: auth.Read, summary: "Describe a tool"},
-		func(ctx context.Context, by *auth.Identity, in *ToolPath) (Tool, error) {
-			s, e, err := a.view(ctx, by).Find(in.Name)
-			if err != nil {
-				return Tool{}, err
-			}
-			return newTool(s, e), nil
-		})
-	route(a, op{pattern: "POST /tools/{name}/call", right: auth.Use, summary: "Call a tool, and get its MCP result",
-		maxBody: int64(a.Gateway.Config().Limits.MessageSize)},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			ToolPath
-			Body *ToolCall
-		}) (json.RawMessage, error) {
-			var arguments wire.Raw
-			if in.Body != nil && wire.Present(wire.Raw(in.Body.Arguments)) {
-				if arguments = wire.Raw(in.Body.Arguments); arguments.Kind() != '{' {
-					return nil, fault.Invalid.Errorf("arguments must be an object")
-				}
-				if refusal := wire.Check(arguments, a.Gateway.Config().Limits.JSONDepth); refusal != nil {
-					return nil, fault.Invalid.Errorf("%w", refusal)
-				}
-			}
-			result, err := a.Gateway.CallTool(ctx, &gateway.Caller{Identity: by}, in.Name, arguments)
-			if refusal, ok := errors.AsType[*wire.Error](err); ok {
-				return nil, huma.NewError(http.StatusBadGateway, "the server answered with an error: "+refusal.Message)
-			}
-			return json.RawMessage(result.Raw()), err
-		})
+	routeGiving(a, endpoint{pattern: "GET /tools/{name}", summary: "Describe a tool"}, ops.Describe, (*ToolPath).toolName,
+		func(tool catalog.Offered) Tool { return newTool(tool.Server, tool.Entry) })
+	jsonRoute(a, endpoint{pattern: "POST /tools/{name}/call", summary: "Call a tool, and get its MCP result", carriesMessage: true},
+		ops.Call.Declaration, a.callTool)
+}
+
+func (a *API) listTools(ctx context.Context, c operation.Caller, paging *Paging) (ToolList, error) {
+	view, err := a.ops.Tools.List.Do(ctx, c, operation.ToolsQuery{Discover: true})
+	if err != nil {
+		return ToolList{}, err
+	}
+	var tools []Tool
+	for server, tool := range view.Entries(catalog.Tool) {
+		tools = append(tools, newTool(server, tool))
+	}
+	return toolPage(tools, *paging)
+}
+
+func (a *API) listServerTools(ctx context.Context, c operation.Caller, q *serverToolsQuery) (ToolList, error) {
+	view, err := a.ops.Tools.List.Do(ctx, c, operation.ToolsQuery{Discover: true})
+	if err != nil {
+		return ToolList{}, err
+	}
+	server, err := view.Server(q.Name)
+	if err != nil {
+		return ToolList{}, err
+	}
+	var tools []Tool
+	for _, tool := range view.Tools(server) {
+		tools = append(tools, newTool(server, tool))
+	}
+	return toolPage(tools, q.Paging)
+}
+
+func (a *API) callTool(ctx context.Context, c operation.Caller, r *toolCallRequest) (json.RawMessage, error) {
+	call := operation.ToolCall{ToolName: r.toolName()}
+	if r.Body != nil {
+		call.Arguments = wire.Raw(r.Body.Arguments)
+	}
+	result, err := a.ops.Tools.Call.Do(ctx, c, call)
+	if answered, ok := errors.AsType[*wire.Error](err); ok && fault.KindOf(err) == fault.Internal {
+		return nil, huma.NewError(http.StatusBadGateway, "the server answered with an error: "+answered.Message)
+	}
+	return json.RawMessage(result.Raw()), err
+}
+
+func newTool(server *catalog.Server, tool *catalog.Entry) Tool {
+	return Tool{Name: tool.Name, ExposedName: tool.Exposed, Server: server.Name, Description: tool.Description(), Definition: json.RawMessage(tool.Raw)}
+}
+
+func toolPage(tools []Tool, paging Paging) (list ToolList, err error) {
+	list.Tools, list.Page, err = page(tools, paging, func(t Tool) string { return t.ExposedName })
+	return list, err
 }

@@ -1,19 +1,15 @@
 package api
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
-// A NewUser is a user to add.
-type NewUser struct {
-	Name         string     `json:"name"`
-	Role         store.Role `json:"role,omitempty" enum:"admin,member,auditor" doc:"Defaults to member."`
-	Organization string     `json:"organization,omitempty" doc:"Defaults to the default organization."`
-}
+// A NewUser is the body of POST /users.
+type NewUser = operation.NewUser
 
 // A UserChange is a user's new role.
 type UserChange struct {
@@ -47,56 +43,52 @@ type OrganizationPath struct {
 	Organization string `path:"org" doc:"A name or an id."`
 }
 
+type changeUserRequest struct {
+	UserPath
+	Body UserChange
+}
+
+type memberPath struct {
+	OrganizationPath
+	UserPath
+}
+
 func (a *API) userRoutes() {
-	route(a, op{pattern: "GET /me", right: auth.Read, summary: "Describe the caller"},
-		func(ctx context.Context, by *auth.Identity, _ *none) (auth.Person, error) { return a.Auth.Me(ctx, by) })
-	route(a, op{pattern: "GET /users", right: auth.Audit, summary: "List the users"},
-		func(ctx context.Context, by *auth.Identity, in *Paging) (list UserList, err error) {
-			if list.Users, err = a.Auth.Users(ctx, by); err == nil {
-				list.Users, list.Page, err = page(list.Users, *in, func(p auth.Person) string { return p.ID })
-			}
-			return list, err
+	ops := a.ops.Users
+	routeGiving(a, endpoint{pattern: "GET /me", summary: "Describe the caller"}, ops.Me, noInput, func(me operation.Me) auth.Person { return me.Person })
+	listRoute(a, endpoint{pattern: "GET /users", summary: "List the users"}, ops.List,
+		func(p auth.Person) string { return p.ID },
+		func(users []auth.Person, next Page) UserList { return UserList{Users: users, Page: next} })
+	route(a, endpoint{pattern: "POST /users", summary: "Add a user", status: http.StatusCreated}, ops.Create, wholeBody)
+	route(a, endpoint{pattern: "PATCH /users/{user}", summary: "Change a user's role"}, ops.SetRole,
+		func(r *changeUserRequest) operation.RoleChange {
+			return operation.RoleChange{User: r.User, Role: r.Body.Role}
 		})
-	route(a, op{pattern: "POST /users", right: auth.Administer, summary: "Add a user", status: http.StatusCreated},
-		func(ctx context.Context, by *auth.Identity, in *body[NewUser]) (auth.Person, error) {
-			return a.Auth.CreateUser(ctx, by, in.Body.Name, in.Body.Role, in.Body.Organization)
-		})
-	route(a, op{pattern: "PATCH /users/{user}", right: auth.Administer, summary: "Change a user's role"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			UserPath
-			Body UserChange
-		}) (auth.Person, error) {
-			return a.Auth.SetRole(ctx, by, in.User, in.Body.Role)
-		})
-	action(a, op{pattern: "DELETE /users/{user}", right: auth.Administer, summary: "Delete a user with their tokens and credentials"},
-		func(ctx context.Context, by *auth.Identity, in *UserPath) error {
-			return a.Auth.DeleteUser(ctx, by, in.User)
-		})
+	action(a, endpoint{pattern: "DELETE /users/{user}", summary: "Delete a user with their tokens and credentials"}, ops.Delete,
+		func(p *UserPath) operation.UserRef { return operation.UserRef{User: p.User} })
 }
 
 func (a *API) organizationRoutes() {
-	route(a, op{pattern: "GET /orgs", right: auth.Read, summary: "List organizations"},
-		func(ctx context.Context, by *auth.Identity, in *Paging) (list OrganizationList, err error) {
-			if list.Organizations, err = a.Auth.Organizations(ctx, by); err == nil {
-				list.Organizations, list.Page, err = page(list.Organizations, *in, func(o store.Organization) string { return o.ID })
-			}
-			return list, err
+	ops := a.ops.Organizations
+	listRoute(a, endpoint{pattern: "GET /orgs", summary: "List organizations"}, ops.List,
+		func(o store.Organization) string { return o.ID },
+		func(all []store.Organization, next Page) OrganizationList {
+			return OrganizationList{Organizations: all, Page: next}
 		})
-	route(a, op{pattern: "POST /orgs", right: auth.Administer, summary: "Add an organization", status: http.StatusCreated},
-		func(ctx context.Context, by *auth.Identity, in *body[NewOrganization]) (store.Organization, error) {
-			return a.Auth.CreateOrganization(ctx, by, in.Body.Name)
+	route(a, endpoint{pattern: "POST /orgs", summary: "Add an organization", status: http.StatusCreated}, ops.Create,
+		func(r *body[NewOrganization]) operation.OrganizationRef {
+			return operation.OrganizationRef{Organization: r.Body.Name}
 		})
-	action(a, op{pattern: "DELETE /orgs/{org}", right: auth.Administer, summary: "Delete an organization that has no members"},
-		func(ctx context.Context, by *auth.Identity, in *OrganizationPath) error {
-			return a.Auth.DeleteOrganization(ctx, by, in.Organization)
+	action(a, endpoint{pattern: "DELETE /orgs/{org}", summary: "Delete an organization that has no members"}, ops.Delete,
+		func(p *OrganizationPath) operation.OrganizationRef {
+			return operation.OrganizationRef{Organization: p.Organization}
 		})
-	for method, summary := range map[string]string{http.MethodPut: "Put a user in an organization", http.MethodDelete: "Take a user out of an organization"} {
-		action(a, op{pattern: method + " /orgs/{org}/members/{user}", right: auth.Administer, summary: summary},
-			func(ctx context.Context, by *auth.Identity, in *struct {
-				OrganizationPath
-				UserPath
-			}) error {
-				return a.Auth.SetMember(ctx, by, in.Organization, in.User, method == http.MethodPut)
-			})
-	}
+	action(a, endpoint{pattern: "PUT /orgs/{org}/members/{user}", summary: "Put a user in an organization"}, ops.SetMember,
+		func(p *memberPath) operation.Membership {
+			return operation.Membership{Organization: p.Organization, User: p.User, IsMember: true}
+		})
+	action(a, endpoint{pattern: "DELETE /orgs/{org}/members/{user}", summary: "Take a user out of an organization"}, ops.SetMember,
+		func(p *memberPath) operation.Membership {
+			return operation.Membership{Organization: p.Organization, User: p.User, IsMember: false}
+		})
 }

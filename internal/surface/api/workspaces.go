@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"math"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
@@ -43,22 +40,22 @@ type TaskReport struct {
 	Link    string `json:"link,omitempty"`
 }
 
-// Unconfined says whether local workspaces may run without a sandbox.
-type Unconfined struct {
-	Allowed bool `json:"allowed"`
-}
+// Unconfined is the body of PUT /drivers/local/unconfined.
+type Unconfined = operation.Unconfined
 
-// A GitCredential is what the daemon clones and pushes with at one host.
-type GitCredential struct {
-	Host       string `json:"host" example:"github.com"`
-	Credential string `json:"credential" doc:"A token, or USER:PASSWORD. An empty one removes it."`
-}
+// A GitCredential is the body of PUT /git/credentials.
+type GitCredential = operation.GitCredential
 
 // WorkspacePath names a workspace in a route.
 type WorkspacePath struct {
-	Workspace string `path:"workspace" json:"workspace" doc:"Its name or id."`
+	Workspace string `path:"workspace" doc:"Its name or id."`
 }
 
+func (p *WorkspacePath) target() operation.InWorkspace {
+	return operation.InWorkspace{Workspace: p.Workspace}
+}
+
+// inWorkspace is a request about a workspace that has a body.
 type inWorkspace[T any] struct {
 	WorkspacePath
 	Body T
@@ -66,135 +63,73 @@ type inWorkspace[T any] struct {
 
 type logQuery struct {
 	WorkspacePath
-	After int64 `query:"after" json:"after,omitempty" doc:"Only lines with a higher id."`
-	Limit int   `query:"limit" json:"limit,omitempty" default:"200" minimum:"0" doc:"How many of the latest lines to give."`
+	After int64 `query:"after" doc:"Only lines with a higher id."`
+	Limit int   `query:"limit" default:"200" minimum:"0" doc:"How many of the latest lines to give."`
 }
 
-// toolRoute adds a route that does the work of a built-in tool, under that
-// tool's limits and rules. The JSON names of In's fields, and those of its
-// Body, are the tool's arguments.
-func toolRoute[In, Out any](a *API, tool string, o op, handle func(context.Context, *auth.Identity, *In) (Out, error)) {
-	route(a, o, func(ctx context.Context, by *auth.Identity, in *In) (out Out, err error) {
-		err = a.guard(ctx, by, tool, in, func(ctx context.Context) (err error) {
-			out, err = handle(ctx, by, in)
-			return err
-		})
-		return out, err
-	})
+func (q *logQuery) input() operation.LogQuery {
+	return operation.LogQuery{InWorkspace: q.target(), After: q.After, Limit: q.Limit}
 }
 
-func (a *API) guard(ctx context.Context, by *auth.Identity, tool string, in any, f func(context.Context) error) error {
-	data, err := json.Marshal(in)
-	if err != nil {
-		return err
-	}
-	fields := wire.Split(data)
-	arguments := append(wire.Split(fields.Get("Body")), fields.Without("Body")...)
-	return a.Gateway.Guard(ctx, by, tool, arguments.Raw(), f)
+type deleteWorkspaceQuery struct {
+	WorkspacePath
+	Force bool `query:"force" doc:"Delete even if that loses unpushed work."`
 }
 
 func (a *API) workspaceRoutes() {
-	s := a.Workspaces
-	publish(a, "workspaces.changed", s.Records.Changed(), func(ctx context.Context, by *auth.Identity) (list WorkspaceList, err error) {
-		if by.Scope.Agent && !a.Gateway.View(&gateway.Caller{Identity: by}).Has("list_workspaces") {
-			return list, fault.Forbidden.Errorf("this token may not list workspaces")
-		}
-		list.Workspaces, err = s.Records.List(ctx, by)
-		return list, err
-	})
-	toolRoute(a, "list_workspaces", op{pattern: "GET /workspaces", right: auth.Read, summary: "List your workspaces"},
-		func(ctx context.Context, by *auth.Identity, in *Paging) (list WorkspaceList, err error) {
-			if list.Workspaces, err = s.Records.List(ctx, by); err == nil {
-				list.Workspaces, list.Page, err = page(list.Workspaces, *in, func(w workspace.Workspace) string { return w.ID })
+	ops := a.ops.Workspaces
+	publish(a, "workspaces.changed", ops.List, none{},
+		func(all []workspace.Workspace) WorkspaceList { return WorkspaceList{Workspaces: all} }, a.ops.Changes.Workspaces)
+
+	listRoute(a, endpoint{pattern: "GET /workspaces", summary: "List your workspaces"}, ops.List,
+		func(w workspace.Workspace) string { return w.ID },
+		func(all []workspace.Workspace, next Page) WorkspaceList {
+			return WorkspaceList{Workspaces: all, Page: next}
+		})
+	route(a, endpoint{pattern: "GET /workspaces/{workspace}", summary: "Describe a workspace"}, ops.Get, (*WorkspacePath).target)
+	route(a, endpoint{pattern: "POST /workspaces", summary: "Create a workspace, and wait until it is ready", status: http.StatusCreated}, ops.Create,
+		func(r *body[NewWorkspace]) operation.NewWorkspace {
+			in := operation.NewWorkspace{Name: r.Body.Name, Template: r.Body.Template, Parameters: map[string]wire.Raw{}}
+			for name, value := range r.Body.Parameters {
+				in.Parameters[name] = wire.Raw(value)
 			}
-			return list, err
+			return in
 		})
-	toolRoute(a, "get_workspace", op{pattern: "GET /workspaces/{workspace}", right: auth.Read, summary: "Describe a workspace"},
-		func(ctx context.Context, by *auth.Identity, in *WorkspacePath) (workspace.Workspace, error) {
-			return s.Records.Get(ctx, by, in.Workspace)
+	route(a, endpoint{pattern: "POST /workspaces/{workspace}/start", summary: "Start a workspace, and wait until it is ready"},
+		ops.Start, (*WorkspacePath).target)
+	route(a, endpoint{pattern: "POST /workspaces/{workspace}/stop", summary: "Stop a workspace, keeping its files"}, ops.Stop, (*WorkspacePath).target)
+	action(a, endpoint{pattern: "DELETE /workspaces/{workspace}", summary: "Delete a workspace and its files"}, ops.Delete,
+		func(q *deleteWorkspaceQuery) operation.DeleteWorkspace {
+			return operation.DeleteWorkspace{InWorkspace: q.target(), Force: q.Force}
 		})
-	toolRoute(a, "create_workspace", op{pattern: "POST /workspaces", right: auth.Use, summary: "Create a workspace, and wait until it is ready", status: http.StatusCreated},
-		func(ctx context.Context, by *auth.Identity, in *body[NewWorkspace]) (workspace.Workspace, error) {
-			req := workspace.Request{Name: in.Body.Name, Template: in.Body.Template, Parameters: map[string]config.Text{}}
-			for name, raw := range in.Body.Parameters {
-				var value config.Text
-				if err := value.UnmarshalJSON(raw); err != nil {
-					return workspace.Workspace{}, fault.Invalid.Errorf("parameter %s %w", name, err)
-				}
-				req.Parameters[name] = value
-			}
-			return s.Lifecycle.Create(ctx, by, req, nil)
+	routeGiving(a, endpoint{pattern: "GET /workspaces/{workspace}/logs", summary: "Read the end of a workspace's log"}, ops.Logs, (*logQuery).input,
+		func(lines []store.LogLine) WorkspaceLog { return WorkspaceLog{Lines: lines} })
+	register(a, endpoint{pattern: "GET /workspaces/{workspace}/logs/stream", summary: "Follow a workspace's log as server-sent events"},
+		ops.FollowLogs.Declaration, a.followLogs)
+	route(a, endpoint{pattern: "PUT /workspaces/{workspace}/task", summary: "Report on the task in a workspace"}, ops.Report,
+		func(r *inWorkspace[TaskReport]) operation.TaskReport {
+			return operation.TaskReport{InWorkspace: r.target(), Summary: r.Body.Summary, State: r.Body.State, Link: r.Body.Link}
 		})
-	toolRoute(a, "start_workspace", op{pattern: "POST /workspaces/{workspace}/start", right: auth.Use, summary: "Start a workspace, and wait until it is ready"},
-		func(ctx context.Context, by *auth.Identity, in *WorkspacePath) (workspace.Workspace, error) {
-			return s.Lifecycle.Start(ctx, by, in.Workspace, nil)
+	routeGiving(a, endpoint{pattern: "GET /workspaces/{workspace}/servers", summary: "List the servers that a workspace has"},
+		ops.Servers, (*WorkspacePath).target, func(statuses []gateway.Status) ServerList { return ServerList{Servers: statuses} })
+	route(a, endpoint{pattern: "POST /workspaces/{workspace}/push", summary: "Push a workspace's branch"}, ops.Push,
+		func(r *inWorkspace[*workspace.Push]) operation.Push {
+			return operation.Push{InWorkspace: r.target(), Push: *cmp.Or(r.Body, &workspace.Push{})}
 		})
-	toolRoute(a, "stop_workspace", op{pattern: "POST /workspaces/{workspace}/stop", right: auth.Use, summary: "Stop a workspace, keeping its files"},
-		func(ctx context.Context, by *auth.Identity, in *WorkspacePath) (workspace.Workspace, error) {
-			return s.Lifecycle.Stop(ctx, by, in.Workspace)
-		})
-	action(a, op{pattern: "DELETE /workspaces/{workspace}", right: auth.Use, summary: "Delete a workspace and its files"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			WorkspacePath
-			Force bool `query:"force" json:"force" doc:"Delete even if that loses unpushed work."`
-		}) error {
-			return a.guard(ctx, by, "delete_workspace", in, func(ctx context.Context) error { return s.Lifecycle.Delete(ctx, by, in.Workspace, in.Force) })
-		})
-	toolRoute(a, "workspace_logs", op{pattern: "GET /workspaces/{workspace}/logs", right: auth.Read, summary: "Read the end of a workspace's log"},
-		func(ctx context.Context, by *auth.Identity, in *logQuery) (WorkspaceLog, error) {
-			lines, err := s.Records.Logs(ctx, by, in.Workspace, in.After, in.Limit)
-			return WorkspaceLog{lines}, err
-		})
-	register(a, op{pattern: "GET /workspaces/{workspace}/logs/stream", right: auth.Read, summary: "Follow a workspace's log as server-sent events"}, a.followLogs)
-	toolRoute(a, "report_task", op{pattern: "PUT /workspaces/{workspace}/task", right: auth.Use, summary: "Report on the task in a workspace"},
-		func(ctx context.Context, by *auth.Identity, in *inWorkspace[TaskReport]) (workspace.Workspace, error) {
-			return s.Records.Report(ctx, by, in.Workspace, store.Task{Summary: in.Body.Summary, State: in.Body.State, Link: in.Body.Link})
-		})
-	route(a, op{pattern: "POST /workspaces/{workspace}/push", right: auth.Own, summary: "Push a workspace's branch"},
-		func(ctx context.Context, by *auth.Identity, in *struct {
-			WorkspacePath
-			Body *workspace.Push
-		}) (workspace.Pushed, error) {
-			return s.Git.Push(ctx, by, in.Workspace, *cmp.Or(in.Body, new(workspace.Push)))
-		})
-	action(a, op{pattern: "PUT /drivers/local/unconfined", right: auth.Administer, summary: "Allow or forbid local workspaces without a sandbox"},
-		func(ctx context.Context, by *auth.Identity, in *body[Unconfined]) error {
-			return s.Drivers.AllowUnconfined(ctx, by, in.Body.Allowed)
-		})
-	action(a, op{pattern: "PUT /git/credentials", right: auth.Own, summary: "Store or remove your credential for a git host"},
-		func(ctx context.Context, by *auth.Identity, in *body[GitCredential]) error {
-			return s.Git.SetCredential(ctx, by, in.Body.Host, in.Body.Credential)
-		})
-	a.templateRoutes()
-	a.processRoutes()
-	a.fileRoutes()
+	action(a, endpoint{pattern: "PUT /drivers/local/unconfined", summary: "Allow or forbid local workspaces without a sandbox"},
+		ops.AllowUnconfined, wholeBody)
+	action(a, endpoint{pattern: "PUT /git/credentials", summary: "Store or remove your credential for a git host"}, ops.SetGitCredential, wholeBody)
 }
 
 // followLogs sends an event "line" for each line. A limit of 0 sends only new ones.
-func (a *API) followLogs(ctx context.Context, by *auth.Identity, in *logQuery) (*huma.StreamResponse, error) {
-	var lines []store.LogLine
-	if err := a.guard(ctx, by, "workspace_logs", in, func(ctx context.Context) (err error) {
-		lines, err = a.Workspaces.Records.Logs(ctx, by, in.Workspace, in.After, max(in.Limit, 1))
-		return err
-	}); err != nil {
+func (a *API) followLogs(ctx context.Context, c operation.Caller, q *logQuery) (*huma.StreamResponse, error) {
+	lines, err := a.ops.Workspaces.FollowLogs.Do(ctx, c, q.input())
+	if err != nil {
 		return nil, err
 	}
 	return a.stream(func(ctx context.Context, send sender) {
-		after := in.After
-		for _, line := range lines {
-			if after = line.ID; in.Limit > 0 {
-				send("line", line)
-			}
-		}
-		for range a.Workspaces.Records.Logged().Changes(ctx, eventGap) {
-			lines, err := a.Workspaces.Records.Logs(ctx, by, in.Workspace, after, math.MaxInt32)
-			if err != nil {
-				return
-			}
-			for _, line := range lines {
-				after = line.ID
-				send("line", line)
-			}
+		for line := range lines(ctx) {
+			send("line", line)
 		}
 	}), nil
 }

@@ -1,26 +1,36 @@
-// Package builtin defines the tools and prompts that Patchbay serves itself.
-// Each is a thin adapter over a service, with schemas derived from its types.
+// Package builtin shows operations as the tools that Patchbay serves itself, and
+// adds its prompts. It supplies what a model reads: titles, descriptions, and
+// schemas that are derived from the operations' types.
 package builtin
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
-	"reflect"
 	"slices"
-	"strings"
 	"sync"
 
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/operation"
 )
+
+// All returns the built-in tools and prompts, in the order in which they are listed.
+func All(ops *operation.Set) gateway.Builtins {
+	return slices.Concat(
+		finderTools(ops.Tools),
+		serverTools(ops.Servers),
+		identityTools(ops),
+		workspaceTools(ops),
+		processTools(ops.Processes),
+		fileTools(ops.Files),
+		contextTools(ops.Context),
+		chatTools(ops),
+		gateway.Builtins{delegatePrompt.builtin(), checkPrompt.builtin()},
+	)
+}
 
 // annotations are the hints of a tool. All are spelt out, because the defaults
 // are the most alarming values.
@@ -31,13 +41,13 @@ type annotations struct {
 	OpenWorld   bool `json:"openWorldHint"`
 }
 
-var reads = annotations{ReadOnly: true, Idempotent: true}
+var readOnly = annotations{ReadOnly: true, Idempotent: true}
 
-// A spec describes a tool. A tool that is not read-only needs auth.Use.
-type spec struct {
-	group, name, title, description string
-	hints                           annotations
-	// refine adds what struct tags cannot say, such as enums and bounds.
+// A presentation is what a model is told of a tool, beside its name and schemas.
+type presentation struct {
+	title, description string
+	hints              annotations
+	// refine adds to the input schema what struct tags cannot say, such as enums and bounds.
 	refine func(input *jsonschema.Schema)
 }
 
@@ -46,88 +56,84 @@ type toolDefinition struct {
 	Title        string             `json:"title"`
 	Description  string             `json:"description"`
 	InputSchema  *jsonschema.Schema `json:"inputSchema"`
-	OutputSchema *jsonschema.Schema `json:"outputSchema"`
+	OutputSchema *jsonschema.Schema `json:"outputSchema,omitzero"`
 	Annotations  annotations        `json:"annotations"`
 }
 
-// tool makes a built-in of a typed function. In and Out are structs whose
-// jsonschema tags describe their fields; a field without omitempty is required.
-func tool[In, Out any](s spec, run func(context.Context, *gateway.Invocation, In) (Out, error)) gateway.Builtin {
-	return rawTool[In, Out](s, func(ctx context.Context, call *gateway.Invocation, in In) (wire.Object, error) {
-		out, err := run(ctx, call, in)
-		if err != nil {
-			return nil, err
-		}
-		content := encode(out)
-		return wire.TextResult(string(content)).With("structuredContent", content), nil
+// tool shows an operation as a tool whose result is the operation's output. The
+// jsonschema tags of In and Out describe their fields, and a field without
+// omitempty is required.
+func tool[In, Out any](op operation.Op[In, Out], p presentation) gateway.Builtin {
+	return toolGiving(op, p, func(out Out) Out { return out })
+}
+
+// toolGiving is tool for a result that is made from the operation's output.
+func toolGiving[In, Out, Result any](op operation.Op[In, Out], p presentation, convert func(Out) Result) gateway.Builtin {
+	return customTool(op, p, hooks[In, Out]{
+		outputSchema: schemaOf[Result](),
+		render:       func(out Out) wire.Object { return structuredResult(convert(out)) },
 	})
 }
 
-// encode writes a result as REST does, without the optional members that are 0 or false.
-func encode(result any) wire.Raw {
-	return wire.Marshal(result, jsonv1.OmitEmptyWithLegacySemantics(true))
+// structuredResult returns a value as structured content, and as the text of that.
+func structuredResult[T any](value T) wire.Object {
+	content := operation.Encode(value)
+	return wire.TextResult(string(content)).With("structuredContent", content)
 }
 
-// rawTool is tool for a function that builds its own result.
-func rawTool[In, Out any](s spec, run func(context.Context, *gateway.Invocation, In) (wire.Object, error)) gateway.Builtin {
+// textTool is tool for a result whose text is not just its JSON.
+func textTool[In, Out any](op operation.Op[In, Out], p presentation, asText func(Out) wire.Object) gateway.Builtin {
+	return customTool(op, p, hooks[In, Out]{
+		outputSchema: schemaOf[Out](),
+		render:       func(out Out) wire.Object { return asText(out).With("structuredContent", operation.Encode(out)) },
+	})
+}
+
+// hooks are the places where tools differ in how they read and answer a call.
+type hooks[In, Out any] struct {
+	// adjust, if set, changes the input after it has been decoded.
+	adjust func(*In)
+	// outputSchema is nil for a tool whose result need not be structured.
+	outputSchema *jsonschema.Schema
+	render       func(Out) wire.Object
+}
+
+func customTool[In, Out any](op operation.Op[In, Out], p presentation, h hooks[In, Out]) gateway.Builtin {
 	input := schemaOf[In]()
-	if s.refine != nil {
-		s.refine(input)
+	if p.refine != nil {
+		p.refine(input)
 	}
-	resolve := sync.OnceValues(func() (*jsonschema.Resolved, error) { return input.Resolve(nil) })
+	validator := sync.OnceValues(func() (*jsonschema.Resolved, error) { return input.Resolve(nil) })
+	readInput := func(arguments wire.Raw) (in In, err error) {
+		resolved, err := validator()
+		if err != nil {
+			return in, err
+		}
+		if in, err = decode[In](arguments, resolved); err != nil {
+			return in, fault.Invalid.Errorf("Bad arguments for %s: %v\nIts input schema: %s", op.Tool.Name, err, wire.Marshal(input))
+		}
+		if h.adjust != nil {
+			h.adjust(&in)
+		}
+		return in, nil
+	}
 	return gateway.Builtin{
-		Kind: catalog.Tool, Group: s.group,
-		Definition: wire.Marshal(toolDefinition{s.name, s.title, s.description, input, schemaOf[Out](), s.hints}),
-		Run: func(ctx context.Context, call *gateway.Invocation) (wire.Object, error) {
-			if !s.hints.ReadOnly {
-				if err := call.Require(auth.Use); err != nil {
-					return nil, err
-				}
-			}
-			schema, err := resolve()
+		Kind:  catalog.Tool,
+		Group: op.Tool.Group,
+		Definition: wire.Marshal(toolDefinition{
+			Name:         op.Tool.Name,
+			Title:        p.title,
+			Description:  p.description,
+			InputSchema:  input,
+			OutputSchema: h.outputSchema,
+			Annotations:  p.hints,
+		}),
+		Run: func(ctx context.Context, invocation *gateway.Invocation) (wire.Object, error) {
+			out, err := op.Invoke(ctx, invocation, func() (In, error) { return readInput(invocation.Arguments) })
 			if err != nil {
 				return nil, err
 			}
-			in, err := decode[In](call.Arguments, schema)
-			if err != nil {
-				return nil, fault.Invalid.Errorf("Bad arguments for %s: %v\nIts input schema: %s", s.name, err, wire.Marshal(input))
-			}
-			return run(ctx, call, in)
+			return h.render(out), nil
 		},
 	}
-}
-
-// decode checks arguments against their schema. Models write null for an
-// argument that they mean to leave out, so it is read that way.
-func decode[In any](arguments wire.Raw, schema *jsonschema.Resolved) (in In, err error) {
-	if !wire.Present(arguments) || arguments.Kind() == '{' {
-		members := slices.DeleteFunc(wire.Split(arguments), func(m wire.Member) bool { return !wire.Present(m.Value) })
-		for i, m := range members {
-			if whole, ok := bytes.CutSuffix(m.Value, []byte(".0")); ok { // Some clients have only floats.
-				members[i].Value = whole
-			}
-		}
-		arguments = members.Raw()
-	}
-	var instance any
-	if err := json.Unmarshal(arguments, &instance); err != nil {
-		return in, err
-	}
-	if err := schema.Validate(instance); err != nil {
-		return in, errors.New(strings.NewReplacer("validating root: ", "", "validating /properties/", "").Replace(err.Error()))
-	}
-	err = json.Unmarshal(arguments, &in)
-	return in, err
-}
-
-// schemaOf panics on a type that has no schema, which any test would show.
-func schemaOf[T any]() *jsonschema.Schema {
-	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[wire.Raw]():        {Type: "object"},
-		reflect.TypeFor[json.RawMessage](): {Type: "object"},
-	}})
-	if err != nil {
-		panic(err)
-	}
-	return schema
 }

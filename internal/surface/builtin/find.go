@@ -2,31 +2,21 @@ package builtin
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"strings"
+	"strconv"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
-	"github.com/patchbay/patchbay/internal/gateway/search"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
-const maxHits = 50
-
-type searchInput struct {
-	Query  string `json:"query" jsonschema:"What you want to do, in a few words: an action and its object."`
-	Limit  int    `json:"limit,omitempty" jsonschema:"How many tools to return, up to 50."`
-	Server string `json:"server,omitempty" jsonschema:"Search only this server."`
-}
-
-type describeInput struct {
-	Name string `json:"name" jsonschema:"The tool's name, as search_tools gives it."`
-}
+// How many tools search_tools gives by default, and at most.
+const (
+	defaultHits = 5
+	maxHits     = 50
+)
 
 type toolDescription struct {
 	Name         string   `json:"name"`
@@ -40,99 +30,71 @@ type toolDescription struct {
 	Instructions string   `json:"server_instructions,omitempty"`
 }
 
-type callInput struct {
-	describeInput
-	Arguments wire.Raw `json:"arguments,omitempty" jsonschema:"The tool's arguments."`
-}
-
-// A finder serves the tools that stand in for a list too long to show.
-type finder struct {
-	gateway *gateway.Gateway
-	results results
-}
-
-// Find returns the tools that search, describe and call all the others.
-func Find(g *gateway.Gateway, replicaHandle func(string) string) gateway.Builtins {
-	f := &finder{gateway: g, results: results{local: replicaHandle}}
+// finderTools stand in for a list of tools that is too long to show.
+func finderTools(ops operation.Tools) gateway.Builtins {
 	return gateway.Builtins{
-		tool(spec{
-			group: "gateway", name: "search_tools", title: "Search tools", hints: reads,
+		customTool(ops.Search, presentation{
+			title: "Search tools",
 			description: "Find tools for a task among all of the connected MCP servers. Search for one step at a time. " +
 				"Each hit has a signature, and names in call_with the tool that calls it.",
+			hints: readOnly,
 			refine: func(input *jsonschema.Schema) {
-				input.Properties["limit"].Default, input.Properties["limit"].Minimum = []byte("5"), new(1.0)
+				input.Properties["limit"].Default = []byte(strconv.Itoa(defaultHits))
+				input.Properties["limit"].Minimum = new(1.0)
 			},
-		}, func(ctx context.Context, call *gateway.Invocation, in searchInput) (gateway.SearchResult, error) {
-			return g.Discover(ctx, call.Caller).Search(in.Query, in.Server, min(cmp.Or(in.Limit, 5), maxHits))
+		}, hooks[operation.SearchQuery, gateway.SearchResult]{
+			adjust:       func(query *operation.SearchQuery) { query.Limit = min(cmp.Or(query.Limit, defaultHits), maxHits) },
+			outputSchema: schemaOf[gateway.SearchResult](),
+			render:       structuredResult[gateway.SearchResult],
 		}),
-		tool(spec{
-			group: "gateway", name: "describe_tool", title: "Describe a tool", hints: reads,
+		toolGiving(ops.Describe, presentation{
+			title:       "Describe a tool",
 			description: "Get a tool's whole description and schemas, when its signature is not enough.",
-		}, f.describe),
-		f.caller(catalog.Reads, "Call a tool that only reads", annotations{ReadOnly: true, OpenWorld: true},
-			"Call a tool that changes nothing. Any other is refused."),
-		f.caller(catalog.Writes, "Call a tool that writes", annotations{OpenWorld: true},
-			"Call a tool that reads or adds. One that may delete or overwrite is refused."),
-		f.caller(catalog.Destroys, "Call any tool", annotations{Destructive: true, OpenWorld: true},
-			"Call a tool that may delete or overwrite, or that does not say what it changes."),
-		rawTool[pageInput, page](spec{
-			group: "gateway", name: "read_result", title: "Read more of a result", hints: reads,
-			description: "Read on in a result that was cut, with the handle and offset given at its end.",
-		}, func(_ context.Context, call *gateway.Invocation, in pageInput) (wire.Object, error) {
-			return f.results.read(ownerOf(call.Caller), in, f.pageSize())
+			hints:       readOnly,
+		}, describe),
+		relayTool(ops.CallUpTo[catalog.Reads], presentation{
+			title:       "Call a tool that only reads",
+			description: "Call a tool that changes nothing. Any other is refused.",
+			hints:       annotations{ReadOnly: true, OpenWorld: true},
 		}),
+		relayTool(ops.CallUpTo[catalog.Writes], presentation{
+			title:       "Call a tool that writes",
+			description: "Call a tool that reads or adds. One that may delete or overwrite is refused.",
+			hints:       annotations{OpenWorld: true},
+		}),
+		relayTool(ops.CallUpTo[catalog.Destroys], presentation{
+			title:       "Call any tool",
+			description: "Call a tool that may delete or overwrite, or that does not say what it changes.",
+			hints:       annotations{Destructive: true, OpenWorld: true},
+		}),
+		textTool(ops.ReadResult, presentation{
+			title:       "Read more of a result",
+			description: "Read on in a result that was cut, with the handle and offset given at its end.",
+			hints:       readOnly,
+		}, operation.ResultPage.AsText),
 	}
 }
 
-func (f *finder) pageSize() int { return int(f.gateway.Config().Limits.ResultSize) }
-
-func (f *finder) describe(ctx context.Context, call *gateway.Invocation, in describeInput) (toolDescription, error) {
-	s, e, err := f.gateway.Discover(ctx, call.Caller).Find(in.Name)
-	if err != nil {
-		return toolDescription{}, err
+func describe(tool catalog.Offered) toolDescription {
+	definition := wire.Split(tool.Raw)
+	return toolDescription{
+		Name:         tool.Exposed,
+		Server:       tool.Server.Name,
+		Tool:         tool.Name,
+		Description:  tool.Description(),
+		InputSchema:  definition.Get("inputSchema"),
+		OutputSchema: definition.Get("outputSchema"),
+		Annotations:  definition.Get("annotations"),
+		CallWith:     tool.Server.Risk(tool.Entry).CallWith(),
+		Instructions: tool.Server.Offer.Instructions,
 	}
-	o := wire.Split(e.Raw)
-	return toolDescription{e.Exposed, s.Name, e.Name, e.Description(), o.Get("inputSchema"), o.Get("outputSchema"),
-		o.Get("annotations"), s.Risk(e).CallWith(), s.Offer.Instructions}, nil
 }
 
-// caller returns the tool that calls others up to a risk. It has no output
-// schema, because its result is the other tool's and need not be structured.
-func (f *finder) caller(risk catalog.Risk, title string, hints annotations, description string) gateway.Builtin {
-	b := rawTool[callInput, struct{}](spec{group: "gateway", name: risk.CallWith(), title: title, hints: hints,
-		description: description + " Find its name with search_tools.",
-	}, func(ctx context.Context, call *gateway.Invocation, in callInput) (wire.Object, error) {
-		return f.call(ctx, call, in, risk)
-	})
-	b.Definition, b.Relays = wire.Split(b.Definition).Without("outputSchema").Raw(), true
-	return b
-}
-
-func (f *finder) call(ctx context.Context, call *gateway.Invocation, in callInput, limit catalog.Risk) (wire.Object, error) {
-	var schema wire.Raw
-	// Any error of a look-up is met again by the call, which records it.
-	if s, e, err := f.gateway.View(call.Caller).Find(in.Name); err == nil && !s.IsBuiltin() && s.Risk(e) <= limit {
-		schema = wire.Get(e.Raw, "inputSchema")
-		if err := search.CheckArguments(schema, in.Arguments); err != nil {
-			return nil, fault.Invalid.Errorf("Bad arguments for %s: %v\nIts input schema: %s", in.Name, err, schema)
-		}
-	}
-	result, err := f.gateway.Relay(ctx, call, in.Name, in.Arguments, limit)
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		result = wire.ErrorResult(fmt.Sprintf("The server answered with error %d: %s", refusal.Code, refusal.Message))
-	} else if fault.KindOf(err) != fault.Internal {
-		return wire.ErrorResult(err.Error()), nil
-	} else if err != nil {
-		return nil, err
-	}
-	if schema != nil && wire.IsTrue(result.Get("isError")) && blamesArguments(wire.ResultText(result)) {
-		result = withText(result, "Its input schema: "+string(schema))
-	}
-	return f.results.cut(ownerOf(call.Caller), result, f.pageSize()), nil
-}
-
-// blamesArguments recognises how the SDKs report arguments that fail a schema.
-func blamesArguments(text string) bool {
-	text = strings.ToLower(text)
-	return strings.Contains(text, "-32602") || strings.Contains(text, "validat") || strings.Contains(text, "invalid argument")
+// relayTool returns a tool that calls others. It has no output schema, because
+// its result is the other tool's.
+func relayTool(op operation.Op[operation.ToolCall, wire.Object], p presentation) gateway.Builtin {
+	p.description += " Find its name with search_tools."
+	relay := customTool(op, p, hooks[operation.ToolCall, wire.Object]{render: func(result wire.Object) wire.Object { return result }})
+	relay.Relays = true
+	return relay
 }

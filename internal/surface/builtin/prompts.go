@@ -29,33 +29,35 @@ type promptArgument struct {
 	Required    bool   `json:"required"`
 }
 
-func (p prompt) builtin(g *gateway.Gateway) gateway.Builtin {
-	return gateway.Builtin{
-		Kind: catalog.Prompt, Group: "chats", Definition: wire.Marshal(p), Needs: p.needs,
-		Run: func(_ context.Context, call *gateway.Invocation) (wire.Object, error) {
-			args := map[string]string{}
-			for _, a := range p.Arguments {
-				if args[a.Name] = strings.TrimSpace(wire.String(wire.Get(call.Arguments, a.Name))); a.Required && args[a.Name] == "" {
-					return nil, fault.Invalid.Errorf("missing required prompt argument: %s", a.Name)
-				}
-			}
-			content := wire.Object{wire.Field("type", wire.Quote("text")), wire.Field("text", wire.Quote(p.render(args, g.View(call.Caller).Has)))}
-			message := wire.Object{wire.Field("role", wire.Quote("user")), wire.Field("content", content.Raw())}
-			return wire.Object{wire.Field("description", wire.Quote(p.Description)), wire.Field("messages", wire.Array(message.Raw()))}, nil
-		},
+func (p prompt) builtin() gateway.Builtin {
+	return gateway.Builtin{Kind: catalog.Prompt, Group: "chats", Definition: wire.Marshal(p), Needs: p.needs, Run: p.run}
+}
+
+func (p prompt) run(_ context.Context, invocation *gateway.Invocation) (wire.Object, error) {
+	args := map[string]string{}
+	for _, argument := range p.Arguments {
+		value := strings.TrimSpace(wire.String(wire.Get(invocation.Arguments, argument.Name)))
+		if argument.Required && value == "" {
+			return nil, fault.Invalid.Errorf("missing required prompt argument: %s", argument.Name)
+		}
+		args[argument.Name] = value
 	}
+	content := wire.Object{wire.Field("type", wire.Quote("text")), wire.Field("text", wire.Quote(p.render(args, invocation.View.Has)))}
+	message := wire.Object{wire.Field("role", wire.Quote("user")), wire.Field("content", content.Raw())}
+	return wire.Object{wire.Field("description", wire.Quote(p.Description)), wire.Field("messages", wire.Array(message.Raw()))}, nil
 }
 
 var delegatePrompt = prompt{
 	Name: "agents_delegate", Title: "Delegate a task",
 	Description: "Hand a coding task to a server-side agent, and see it through to the end.",
 	Arguments: []promptArgument{
-		{"task", "What the agent should do.", true},
-		{"model_config_id", "The model to use, if not the default.", false},
+		{Name: "task", Description: "What the agent should do.", Required: true},
+		{Name: "model_config_id", Description: "The model to use, if not the default."},
 	},
 	needs: []string{"create_chat", "get_chat", "get_chat_messages", "send_chat_message"},
 	render: func(args map[string]string, has func(string) bool) string {
-		create := "Call create_chat with the task as its prompt. The agent sees nothing of this conversation, so add what it needs to know, such as the repository."
+		create := "Call create_chat with the task as its prompt. " +
+			"The agent sees nothing of this conversation, so add what it needs to know, such as the repository."
 		if id := args["model_config_id"]; id != "" {
 			create += fmt.Sprintf(" Set model_config_id to %q.", id)
 		} else if has("list_chat_model_configs") {
@@ -85,7 +87,7 @@ var delegatePrompt = prompt{
 var checkPrompt = prompt{
 	Name: "agents_check", Title: "Check on a chat",
 	Description: "Summarise how a delegated chat is going.",
-	Arguments:   []promptArgument{{"chat_id", "The id of the chat.", true}},
+	Arguments:   []promptArgument{{Name: "chat_id", Description: "The id of the chat.", Required: true}},
 	needs:       []string{"get_chat", "get_chat_messages"},
 	render: func(args map[string]string, has func(string) bool) string {
 		next := "Say whether it needs anything from me, such as an answer or an approval."

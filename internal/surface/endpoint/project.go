@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/store"
 )
 
 // projectOf returns the directory that a client names as its project, or "" if
@@ -16,7 +16,7 @@ func (e *Endpoint) projectOf(r *http.Request, id *auth.Identity) (dir string, tr
 	if r.URL.RawQuery == "" || !isLocal(r, id) {
 		return "", false
 	}
-	trusted = id.Role == store.RoleAdmin || e.readsHome(r)
+	trusted = access.Can(id, access.Read, access.LocalFiles{HomeToken: e.homeTokenHolder(r)})
 	if !trusted && !e.Private {
 		return "", false
 	}
@@ -35,15 +35,18 @@ func isLocal(r *http.Request, id *auth.Identity) bool {
 	return err == nil && peer.Addr().IsLoopback() && !proxied && id.Scope.Workspace == ""
 }
 
-// readsHome reports whether a client can read the daemon's home. A client names
-// its own project, so only that shows that it could have read any project itself.
-func (e *Endpoint) readsHome(r *http.Request) bool {
+// homeTokenHolder returns the holder of the token that a client found in the
+// daemon's home, or nil if it presented none that is valid.
+func (e *Endpoint) homeTokenHolder(r *http.Request) *auth.Identity {
 	token := r.Header.Get(headerHome)
 	if token == "" {
-		return false
+		return nil
 	}
-	id, err := e.Auth.Authenticate(r.Context(), token)
-	return err == nil && id.Can(auth.Administer)
+	holder, err := e.Auth.Authenticate(r.Context(), token)
+	if err != nil {
+		return nil
+	}
+	return holder
 }
 
 // realDir returns the one name of a directory, or "" if path is none.

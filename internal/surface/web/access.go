@@ -1,59 +1,50 @@
 package web
 
 import (
-	"maps"
-	"slices"
-	"time"
-
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wake"
-	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
 func (d *dashboard) accessRoutes() {
-	access := []*wake.Signal{d.Auth.Changed()}
-	d.page("/settings/tokens", auth.Read, func(r request) (page, error) {
-		tokens, err := d.Auth.Tokens(r.Context(), r.by)
-		profiles := append([]option{{"", "Every tool"}}, optionsOf(slices.Sorted(maps.Keys(d.Gateway.Config().Profiles))...)...)
-		return page{title: "Tokens", body: tokensPage(tokens, profiles), watch: access}, err
+	tokens, users := d.ops.Tokens, d.ops.Users
+	d.page("/settings/tokens", tokens.List.Declaration, d.tokensPage)
+	d.action("/settings/tokens", tokens.Create.Declaration, func(r request) (outcome, error) {
+		created, err := do(r, tokens.Create, operation.NewToken{
+			User:      r.field("user"),
+			Name:      r.field("name"),
+			Agent:     r.isChecked("agent"),
+			Profile:   r.field("profile"),
+			ExpiresIn: r.field("lifetime"),
+		})
+		return outcome{result: newToken(created.Secret)}, err
 	})
-	d.action("/settings/tokens", auth.Own, d.createToken)
-	d.action("/settings/tokens/{id}/revoke", auth.Own, func(r request) (outcome, error) {
-		return outcome{Notice: "Revoked the token"}, d.Auth.RevokeToken(r.Context(), r.by, r.PathValue("id"))
+	form(d, "/settings/tokens/{id}/revoke", tokens.Revoke, "Revoked the token",
+		func(r request) operation.TokenID { return operation.TokenID{ID: r.PathValue("id")} })
+
+	d.page("/settings/users", users.List.Declaration, func(r request) (page, error) {
+		all, err := read(r, users.List, none)
+		return page{title: "Users", body: usersPage(all), watch: []*wake.Signal{d.ops.Changes.Access}}, err
 	})
-	d.page("/settings/users", auth.Audit, func(r request) (page, error) {
-		users, err := d.Auth.Users(r.Context(), r.by)
-		return page{title: "Users", body: usersPage(users), watch: access}, err
+	d.action("/settings/users", users.Create.Declaration, func(r request) (outcome, error) {
+		added, err := do(r, users.Create, operation.NewUser{Name: r.field("name"), Role: store.Role(r.field("role")), Organization: auth.DefaultOrganization})
+		return outcome{Notice: "Added " + added.Name + ". A token lets them sign in."}, err
 	})
-	d.action("/settings/users", auth.Administer, func(r request) (outcome, error) {
-		p, err := d.Auth.CreateUser(r.Context(), r.by, r.field("name"), store.Role(r.field("role")), auth.DefaultOrganization)
-		return outcome{Notice: "Added " + p.Name + ". A token lets them sign in."}, err
-	})
-	d.action("/settings/users/{id}/role", auth.Administer, func(r request) (outcome, error) {
-		return outcome{}, errorOf(d.Auth.SetRole(r.Context(), r.by, r.PathValue("id"), store.Role(r.field("role"))))
-	})
-	d.action("/settings/users/{id}/delete", auth.Administer, func(r request) (outcome, error) {
-		return outcome{}, d.Auth.DeleteUser(r.Context(), r.by, r.PathValue("id"))
-	})
+	form(d, "/settings/users/{id}/role", users.SetRole, "",
+		func(r request) operation.RoleChange {
+			return operation.RoleChange{User: r.PathValue("id"), Role: store.Role(r.field("role"))}
+		})
+	form(d, "/settings/users/{id}/delete", users.Delete, "",
+		func(r request) operation.UserRef { return operation.UserRef{User: r.PathValue("id")} })
 }
 
-func (d *dashboard) createToken(r request) (outcome, error) {
-	req := auth.TokenRequest{User: r.field("user"), Name: r.field("name"), Scope: store.Scope{Agent: r.field("agent") != ""}}
-	if profile := r.field("profile"); profile != "" {
-		if err := d.Gateway.Fleet.Roster().Policy.CheckProfile(profile); err != nil {
-			return outcome{}, err
-		}
-		req.Scope.Profiles = []string{profile}
+func (d *dashboard) tokensPage(r request) (page, error) {
+	tokens, err := read(r, d.ops.Tokens.List, none)
+	if err != nil {
+		return page{}, err
 	}
-	if text := r.field("lifetime"); text != "" {
-		lifetime, err := config.ParseDuration(text)
-		if err != nil {
-			return outcome{}, fault.Invalid.Errorf("the lifetime: %w", err)
-		}
-		req.Lifetime = time.Duration(lifetime)
-	}
-	secret, _, err := d.Auth.CreateToken(r.Context(), r.by, req)
-	return outcome{result: newToken(secret)}, err
+	profiles, err := read(r, d.ops.Tokens.Profiles, none)
+	choices := append([]option{{label: "Every tool"}}, optionsOf(profiles...)...)
+	return page{title: "Tokens", body: tokensPage(tokens, choices), watch: []*wake.Signal{d.ops.Changes.Access}}, err
 }

@@ -3,16 +3,14 @@ package web
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"net/http"
 	"net/url"
 
 	"github.com/a-h/templ"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // An outcome tells the page what became of a form.
@@ -27,9 +25,18 @@ type outcome struct {
 	result templ.Component
 }
 
+// form shows an operation as a form whose outcome is only a notice, if that is
+// not empty. The page shows the rest once it is refreshed.
+func form[In, Out any](d *dashboard, path string, op operation.Op[In, Out], notice string, input func(request) In) {
+	d.action(path, op.Declaration, func(r request) (outcome, error) {
+		_, err := do(r, op, input(r))
+		return outcome{Notice: notice}, err
+	})
+}
+
 // action adds the route of a form. Without JavaScript the browser is sent back.
-func (d *dashboard) action(path string, right auth.Right, act func(request) (outcome, error)) {
-	d.signedIn("POST "+path, right, func(w http.ResponseWriter, r request) error {
+func (d *dashboard) action(path string, op *operation.Declaration, act func(request) (outcome, error)) {
+	d.signedIn("POST "+path, op, func(w http.ResponseWriter, r request) error {
 		if r.ParseForm() != nil {
 			return fault.Invalid.Errorf("the form is malformed, or larger than %d MiB", maxForm>>20)
 		}
@@ -63,13 +70,3 @@ func writeOutcome(w http.ResponseWriter, status int, o outcome) {
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(o) // The browser has gone.
 }
-
-// guard does the work of a built-in tool under that tool's limits and rules.
-func (d *dashboard) guard(r request, tool string, arguments wire.Object, work func(context.Context) error) error {
-	return d.Gateway.Guard(r.Context(), r.by, tool, arguments.Raw(), work)
-}
-
-func argument[T any](name string, value T) wire.Member { return wire.Field(name, wire.Marshal(value)) }
-
-// errorOf drops a result that the page will show anyway, once it is refreshed.
-func errorOf[T any](_ T, err error) error { return err }

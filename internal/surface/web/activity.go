@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -38,40 +38,57 @@ func callFilter(r request, limit int) store.CallFilter {
 }
 
 func (d *dashboard) activityRoutes() {
-	d.page("/activity", auth.Read, func(r request) (_ page, err error) {
-		list := callList{filter: callFilter(r, pageSize+1), servers: serverOptions(d.Gateway.View(r.caller()))}
-		if list.calls, err = d.Activity.Calls(r.Context(), r.by, list.filter); len(list.calls) > pageSize {
-			list.calls, list.more = list.calls[:pageSize], true
-		}
-		return page{title: "Activity", body: activityPage(list), watch: []*wake.Signal{d.Activity.Changed()}}, err
-	})
+	d.page("/activity", d.ops.Activity.Calls.Declaration, d.activityPage)
 	d.export("activity.jsonl", "application/jsonl", "", func(w io.Writer, c store.Call) error { return json.NewEncoder(w).Encode(c) })
 	// The byte order mark tells spreadsheets that this is UTF-8.
 	d.export("activity.csv", "text/csv; charset=utf-8", "\ufeffid,at,duration_ms,user,method,server,tool,outcome,decision,arguments,result\n", writeRow)
 }
 
+func (d *dashboard) activityPage(r request) (page, error) {
+	view, err := read(r, d.ops.Tools.List, operation.ToolsQuery{})
+	if err != nil {
+		return page{}, err
+	}
+	// One call more than the page has shows whether there are more.
+	list := callList{filter: callFilter(r, pageSize+1), servers: serverOptions(view)}
+	list.calls, err = read(r, d.ops.Activity.Calls, list.filter)
+	if len(list.calls) > pageSize {
+		list.calls = list.calls[:pageSize]
+		list.more = true
+	}
+	return page{title: "Activity", body: activityPage(list), watch: []*wake.Signal{d.ops.Changes.Activity}}, err
+}
+
 // export adds a download of every call that the filter selects, newest first.
 func (d *dashboard) export(name, contentType, header string, write func(io.Writer, store.Call) error) {
-	d.signedIn("GET /"+name, auth.Read, func(w http.ResponseWriter, r request) error {
+	op := d.ops.Activity.Calls
+	d.signedIn("GET /"+name, op.Declaration, func(w http.ResponseWriter, r request) error {
 		filter := callFilter(r, exportBatch)
-		calls, err := d.Activity.Calls(r.Context(), r.by, filter)
+		batch, err := read(r, op, filter)
 		if err != nil {
 			return err
 		}
 		w.Header().Set("Content-Type", contentType)
 		w.Header().Set("Content-Disposition", "attachment; filename="+name)
 		_, err = io.WriteString(w, header)
-		for err == nil && len(calls) > 0 {
-			err, filter.Before = write(w, calls[0]), calls[0].ID
-			if calls = calls[1:]; err == nil && len(calls) == 0 {
-				calls, err = d.Activity.Calls(r.Context(), r.by, filter)
+		abortOn(err)
+		for len(batch) > 0 {
+			for _, call := range batch {
+				abortOn(write(w, call))
+				filter.Before = call.ID
 			}
-		}
-		if err != nil {
-			panic(http.ErrAbortHandler) // so that part of the log does not pass for all of it
+			batch, err = read(r, op, filter)
+			abortOn(err)
 		}
 		return nil
 	})
+}
+
+// abortOn breaks a download off, so that a part of the log does not pass for all of it.
+func abortOn(err error) {
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
 }
 
 func writeRow(w io.Writer, c store.Call) error {

@@ -13,7 +13,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -96,7 +96,7 @@ func activityPage(l callList) templ.Component {
 			}
 			return nil
 		})
-		templ_7745c5c3_Err = heading("Activity", pick(can(ctx, auth.Audit), "Every call", "Your calls")+", from any client, as they happen.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var2), templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = heading("Activity", pick(can(ctx, access.Audit), "Every call", "Your calls")+", from any client, as they happen.").Render(templ.WithChildren(ctx, templ_7745c5c3_Var2), templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
@@ -108,7 +108,7 @@ func activityPage(l callList) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if can(ctx, auth.Audit) {
+		if can(ctx, access.Audit) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<input name=\"user\" value=\"")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -6,12 +6,13 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/config/preset"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 func (d *dashboard) addServer(r request) (outcome, error) {
@@ -19,18 +20,18 @@ func (d *dashboard) addServer(r request) (outcome, error) {
 	if err != nil {
 		return outcome{}, fault.Invalid.Errorf("%w", err)
 	}
-	if r.field("kind") == "json" && r.by.Can(auth.Administer) {
+	if r.field("kind") == "json" && can(r.Context(), access.Administer) {
 		return d.importServers(r, incoming)
 	}
 	var names []string
 	for _, in := range incoming {
-		name, err := d.Registry.Add(r.Context(), r.by, in.Name, in.Entry)
+		added, err := do(r, d.ops.Servers.Add, operation.NewServer{Name: in.Name, Entry: in.Entry})
 		if err != nil {
 			return outcome{}, err
 		}
-		names = append(names, name)
+		names = append(names, added.Name)
 	}
-	return outcome{Notice: "Added " + strings.Join(names, ", ") + pick(r.by.Can(auth.Administer), "", ", for an admin to approve")}, nil
+	return outcome{Notice: "Added " + strings.Join(names, ", ") + pick(can(r.Context(), access.Administer), "", ", for an admin to approve")}, nil
 }
 
 // readServers returns the servers that the form describes.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -35,7 +36,7 @@ type bar struct {
 
 func (d *dashboard) charts(r request, p period) ([]chart, error) {
 	since := time.Now().Truncate(p.step).Add(-time.Duration(p.steps-1) * p.step)
-	traffic, err := d.Activity.Traffic(r.Context(), r.by, since, p.step)
+	traffic, err := read(r, d.ops.Activity.Traffic, operation.Period{Since: since, Step: p.step})
 	if err != nil {
 		return nil, err
 	}

@@ -2,17 +2,15 @@ package web
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/wake"
-	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -43,115 +41,99 @@ type transcript struct {
 	servers   []gateway.Status
 }
 
+func chatInPath(r request) operation.ChatID { return operation.ChatID{ID: r.PathValue("id")} }
+
 func (d *dashboard) chatRoutes() {
-	d.page("/chats", auth.Read, d.chatsPage)
-	d.page("/chats/{id}", auth.Read, d.chatPage)
-	d.action("/chats", auth.Use, func(r request) (o outcome, err error) {
-		draft := chat.Draft{Prompt: r.text("prompt"), ModelConfigID: r.field("model"), Workspace: r.field("workspace")}
-		err = d.guard(r, "create_chat", wire.Split(wire.Marshal(draft)), func(ctx context.Context) error {
-			c, err := d.Chats.Create(ctx, r.by, draft)
-			o.Location = at("chats", c.ID)
-			return err
-		})
-		return o, err
+	ops := d.ops.Chats
+	d.page("/chats", ops.List.Declaration, d.chatsPage)
+	d.page("/chats/{id}", ops.Messages.Declaration, d.chatPage)
+	d.action("/chats", ops.Create.Declaration, func(r request) (outcome, error) {
+		created, err := do(r, ops.Create, chat.Draft{Prompt: r.text("prompt"), ModelConfigID: r.field("model"), Workspace: r.field("workspace")})
+		return outcome{Location: at("chats", created.ID)}, err
 	})
-	d.action("/chats/{id}/send", auth.Use, func(r request) (o outcome, err error) {
-		id, text := r.PathValue("id"), r.text("text")
-		err = d.guard(r, "send_chat_message", wire.Object{argument("chat_id", id), argument("text", text)}, func(ctx context.Context) error {
-			receipt, err := d.Chats.Send(ctx, r.by, id, text, chat.BusyQueue)
-			o.Notice = strings.Join(receipt.Warnings, " ")
-			return err
-		})
-		return o, err
+	d.action("/chats/{id}/send", ops.Send.Declaration, func(r request) (outcome, error) {
+		receipt, err := do(r, ops.Send, operation.ChatMessage{ChatID: chatInPath(r), Text: r.text("text")})
+		return outcome{Notice: strings.Join(receipt.Warnings, " ")}, err
 	})
-	change := func(verb, tool string, do func(context.Context, *auth.Identity, string) (chat.Chat, error)) {
-		d.action("/chats/{id}/"+verb, auth.Use, func(r request) (outcome, error) {
-			id := r.PathValue("id")
-			return outcome{}, d.guard(r, tool, wire.Object{argument("chat_id", id)}, func(ctx context.Context) error { return errorOf(do(ctx, r.by, id)) })
-		})
-	}
-	change("interrupt", "interrupt_chat", d.Chats.Interrupt)
-	for verb, archived := range map[string]bool{"archive": true, "unarchive": false} {
-		change(verb, "archive_chat", func(ctx context.Context, by *auth.Identity, id string) (chat.Chat, error) {
-			return d.Chats.SetArchived(ctx, by, id, archived)
-		})
-	}
+	form(d, "/chats/{id}/interrupt", ops.Interrupt, "", chatInPath)
+	form(d, "/chats/{id}/archive", ops.Archive, "", chatInPath)
+	form(d, "/chats/{id}/unarchive", ops.Unarchive, "", chatInPath)
 }
 
 func (d *dashboard) chatsPage(r request) (_ page, err error) {
-	ctx := r.Context()
-	l := chatList{
-		filter:     chat.Filter{Query: r.field("q"), IncludeArchived: r.field("archived") != "", Cursor: r.field("cursor")},
+	list := chatList{
+		filter:     chat.Filter{Query: r.field("q"), IncludeArchived: r.isChecked("archived"), Cursor: r.field("cursor")},
 		models:     input{name: "model", label: "Model"},
-		workspaces: input{name: "workspace", label: "Workspace", value: r.field("workspace"), options: []option{{"", "Let the agent create one"}}},
+		workspaces: input{name: "workspace", label: "Workspace", value: r.field("workspace"), options: []option{{label: "Let the agent create one"}}},
 	}
-	l.List, err = d.Chats.List(ctx, r.by, l.filter)
-	models, modelsErr := d.Chats.Models.Usable(ctx)
-	for _, m := range models {
-		l.models.options = append(l.models.options, option{m.ID, cmp.Or(m.DisplayName, m.ID)})
-		l.models.value = pick(m.IsDefault, m.ID, l.models.value)
-	}
-	workspaces, workspacesErr := d.Workspaces.Records.List(ctx, r.by)
-	for _, w := range workspaces {
-		l.workspaces.options = append(l.workspaces.options, option{w.Name, w.Name})
-	}
-	return page{title: "Chats", body: chatsPage(l), watch: []*wake.Signal{d.Chats.Changed(), d.Workspaces.Records.Changed()}},
-		cmp.Or(d.Gateway.Permit(r.by, "list_chats"), err, modelsErr, workspacesErr)
-}
-
-func (d *dashboard) chatPage(r request) (_ page, err error) {
-	if err := d.Gateway.Permit(r.by, "get_chat_messages"); err != nil {
+	if list.List, err = read(r, d.ops.Chats.List, list.filter); err != nil {
 		return page{}, err
 	}
-	ctx, id := r.Context(), r.PathValue("id")
-	before, _ := strconv.ParseInt(r.field("before"), 10, 64) // Nonsense means the latest.
-	t := transcript{isLatest: before == 0, results: map[string]chat.Message{}}
-	if t.page, err = d.Chats.Messages(ctx, r.by, id, chat.PageRequest{Limit: transcriptPage, BeforeID: before, IncludeTools: true}); err != nil {
-		return page{}, err
-	}
-	if t.isLatest {
-		err = d.catchUp(r, id, &t)
-	} else {
-		t.Chat, err = d.Chats.Get(ctx, r.by, id)
-	}
+	models, err := readIfAllowed(r, d.ops.Models.Usable, none)
 	if err != nil {
 		return page{}, err
 	}
-	for _, m := range t.page.Messages {
-		t.results[m.ToolCallID] = m
+	for _, model := range models {
+		list.models.options = append(list.models.options, option{value: model.ID, label: cmp.Or(model.DisplayName, model.ID)})
+		if model.IsDefault {
+			list.models.value = model.ID
+		}
 	}
-	approvals, _ := d.ParkedCalls(r.by) // A member waits for an admin.
-	if i := slices.IndexFunc(approvals, func(a policy.Request) bool { return a.ID == t.ApprovalID }); i >= 0 {
-		t.approval = &approvals[i]
+	workspaces, err := readIfAllowed(r, d.ops.Workspaces.List, none)
+	for _, w := range workspaces {
+		list.workspaces.options = append(list.workspaces.options, option{value: w.Name, label: w.Name})
 	}
-	if t.WorkspaceID != "" {
-		w, _ := d.Workspaces.Records.Get(ctx, r.by, t.WorkspaceID) // It may have been deleted.
-		t.workspace = w.Name
-	}
-	caller, err := d.Chats.Caller(ctx, r.by, id)
-	if err == nil {
-		t.servers = d.Gateway.View(caller).Statuses()
-	}
-	return page{title: t.Title, body: chatPage(t), watch: []*wake.Signal{d.Chats.DB.Signal(store.ChatTopic(id))}}, err
+	return page{title: "Chats", body: chatsPage(list), watch: []*wake.Signal{d.ops.Changes.Chats, d.ops.Changes.Workspaces}}, err
 }
 
-// catchUp adds what has happened since the transcript's page was read: further
-// messages, the reply that is arriving, and the status that they led to.
-func (d *dashboard) catchUp(r request, id string, t *transcript) error {
-	var after int64
-	for _, m := range t.page.Messages {
-		after = m.ID
+func (d *dashboard) chatPage(r request) (_ page, err error) {
+	id := chatInPath(r)
+	before, _ := strconv.ParseInt(r.field("before"), 10, 64) // Nonsense means the latest.
+	t := transcript{isLatest: before == 0, results: map[string]chat.Message{}}
+	t.page, err = read(r, d.ops.Chats.Messages, operation.MessageQuery{ChatID: id, Limit: transcriptPage, BeforeID: before, IncludeTools: true})
+	if err != nil {
+		return page{}, err
 	}
-	for e, err := range d.Chats.Follow(r.Context(), r.by, id, after) {
+	if err := d.catchUp(r, id, &t); err != nil {
+		return page{}, err
+	}
+	for _, message := range t.page.Messages {
+		t.results[message.ToolCallID] = message
+	}
+	parked, _ := read(r, d.ops.Reviews.ParkedCalls, none) // A member may not see them, and waits for an admin.
+	if i := slices.IndexFunc(parked, func(call policy.Request) bool { return call.ID == t.ApprovalID }); i >= 0 {
+		t.approval = &parked[i]
+	}
+	if t.WorkspaceID != "" {
+		w, _ := read(r, d.ops.Workspaces.Get, operation.InWorkspace{Workspace: t.WorkspaceID}) // It may have been deleted.
+		t.workspace = w.Name
+	}
+	t.servers, err = readIfAllowed(r, d.ops.Chats.Servers, id)
+	return page{title: t.Title, body: chatPage(t), watch: []*wake.Signal{d.ops.Changes.Chat(id.ID)}}, err
+}
+
+// catchUp adds the chat's status. To the latest page it also adds what has
+// happened since that was read: further messages, and the reply that is arriving.
+func (d *dashboard) catchUp(r request, id operation.ChatID, t *transcript) error {
+	follow := operation.FollowChat{ChatID: id}
+	if messages := t.page.Messages; len(messages) > 0 {
+		follow.AfterID = messages[len(messages)-1].ID
+	}
+	followed, err := read(r, d.ops.Chats.Follow, follow)
+	t.Chat = followed.Chat
+	if err != nil || !t.isLatest {
+		return err
+	}
+	for event, err := range followed.Events(r.Context()) {
 		switch {
 		case err != nil:
 			return err
-		case e.Message != nil:
-			t.page.Messages = append(t.page.Messages, *e.Message)
-		case e.Delta != nil:
-			t.draft = e.Delta.Text
+		case event.Message != nil:
+			t.page.Messages = append(t.page.Messages, *event.Message)
+		case event.Delta != nil:
+			t.draft = event.Delta.Text
 		default:
-			t.Chat = *e.Status
+			t.Chat = *event.Status
 			return nil
 		}
 	}

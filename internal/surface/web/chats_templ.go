@@ -15,7 +15,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
@@ -233,12 +233,12 @@ func newChatButton(l chatList) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if l.models.options == nil && can(ctx, auth.Administer) {
+		if l.models.options == nil && can(ctx, access.Administer) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 5, "<a class=\"btn primary\" href=\"/settings/models\">Add a model</a>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if l.models.options != nil && can(ctx, auth.Use) {
+		} else if l.models.options != nil && can(ctx, access.Use) {
 			templ_7745c5c3_Err = opener("new-chat", "New chat", "primary").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -399,7 +399,7 @@ func chatPage(t transcript) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if can(ctx, auth.Use) {
+			if can(ctx, access.Use) {
 				templ_7745c5c3_Err = post(button{label: pick(t.Archived, "Unarchive", "Archive"), path: at("chats", t.ID, pick(t.Archived, "unarchive", "archive"))}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -467,7 +467,7 @@ func chatPage(t transcript) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if can(ctx, auth.Use) && t.isLatest {
+		if can(ctx, access.Use) && t.isLatest {
 			templ_7745c5c3_Err = composer(t).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

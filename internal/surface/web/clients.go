@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/config/clients"
 )
@@ -17,14 +18,14 @@ func clientTitle(name string) string { return cmp.Or(clientTitles[name], sentenc
 // isAtHome reports whether the user is the daemon's owner, on its machine. Only
 // then are the clients there theirs, and find it without being told how.
 func (r request) isAtHome() bool {
-	return auth.IsLoopback(r.Host) && r.by.UserName == auth.AdminUser
+	return access.Can(r.caller.Identity, access.Read, access.LocalClients{OverLoopback: auth.IsLoopback(r.Host)})
 }
 
 // A connection is what one client needs in its file to start Patchbay.
 type connection struct{ client, path, text string }
 
 func (d *dashboard) clientsPage(r request) (page, error) {
-	origin := pick(d.Auth.HTTPS || r.TLS != nil, "https://", "http://") + r.Host
+	origin := pick(d.auth.HTTPS || r.TLS != nil, "https://", "http://") + r.Host
 	launch := clients.Launch{Command: "patchbay", Args: []string{"mcp"}}
 	if !r.isAtHome() {
 		launch.Env = map[string]string{"PATCHBAY_URL": origin, "PATCHBAY_TOKEN": "YOUR_TOKEN"}

@@ -7,10 +7,10 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // A clientFile is one client's configuration on the daemon's machine.
@@ -34,7 +34,7 @@ type candidate struct {
 func (c *candidate) id() string { return c.Client + "/" + c.Name + " " + c.runs }
 
 func (d *dashboard) importRoutes() {
-	d.page("/import", auth.Administer, func(r request) (_ page, err error) {
+	d.page("/import", d.ops.Servers.Import.Declaration, func(r request) (_ page, err error) {
 		p := page{title: "Import servers", section: "/servers", body: templ.NopComponent}
 		if !isStream(r.Request) { // Nothing on it is live, and the files can be large.
 			var files []clientFile
@@ -43,7 +43,7 @@ func (d *dashboard) importRoutes() {
 		}
 		return p, err
 	})
-	d.action("/import", auth.Administer, func(r request) (outcome, error) {
+	d.action("/import", d.ops.Servers.Import.Declaration, func(r request) (outcome, error) {
 		files, err := d.clientFiles(r)
 		if err != nil {
 			return outcome{}, err
@@ -73,6 +73,10 @@ func (d *dashboard) clientFiles(r request) (files []clientFile, err error) {
 	if err != nil {
 		return nil, err
 	}
+	daemon, err := read(r, d.ops.Daemon.Status, none)
+	if err != nil {
+		return nil, err
+	}
 	for _, f := range machine.Discover() {
 		if f.Project != "" {
 			continue
@@ -80,7 +84,7 @@ func (d *dashboard) clientFiles(r request) (files []clientFile, err error) {
 		entries, err := f.Entries()
 		file := clientFile{File: f, problem: err}
 		for _, e := range entries {
-			if e.IsDaemonAt(d.Daemon.Status().URL) {
+			if e.IsDaemonAt(daemon.URL) {
 				continue
 			}
 			c := &candidate{Incoming: servers.Incoming{Name: e.Name, Client: f.Client.Name, Entry: e.Server}, runs: clients.Describe(e.Name, e.Server), notes: e.Notes}
@@ -102,7 +106,7 @@ func (d *dashboard) preview(r request, all []*candidate) error {
 	for _, c := range all {
 		incoming = append(incoming, c.Incoming)
 	}
-	results, err := d.Registry.Import(r.Context(), r.by, incoming, true)
+	results, err := read(r, d.ops.Servers.Import, operation.Import{Servers: incoming, DryRun: true})
 	for i, result := range results {
 		switch c := all[i]; {
 		case result.Outcome != "added":
@@ -123,7 +127,7 @@ func offered(files []clientFile) (all []*candidate) {
 
 // importServers also moves the keys in the entries to the vault.
 func (d *dashboard) importServers(r request, incoming []servers.Incoming) (outcome, error) {
-	results, err := d.Registry.Import(r.Context(), r.by, incoming, false)
+	results, err := do(r, d.ops.Servers.Import, operation.Import{Servers: incoming})
 	if err != nil {
 		return outcome{}, err
 	}

@@ -4,10 +4,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/config/preset"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // An integration is a server that takes credentials, or a preset that would.
@@ -45,8 +46,8 @@ func (i integration) state() (tone, label string) {
 }
 
 // rightToFill returns what a user needs to store credentials for a server.
-func rightToFill(account credentials.Status) auth.Right {
-	return pick(account.SharedOnly, auth.Administer, auth.Own)
+func rightToFill(account credentials.Status) access.Right {
+	return pick(account.SharedOnly, access.Administer, access.Own)
 }
 
 // accountPath is the address of an action on the user's account, or everyone's.
@@ -57,47 +58,55 @@ func accountPath(server, verb string, shared bool, pairs ...string) string {
 // withSharedConfirm lets an admin who uses the shared account see that it is
 // held back, since they are the one to confirm it.
 func (d *dashboard) withSharedConfirm(r request, account credentials.Status) credentials.Status {
-	if account.Shared && r.by.Can(auth.Administer) {
-		shared, _ := d.Accounts.Status(r.Context(), r.by, servers.Account{Server: account.ServerName, Shared: true}) // It was read a moment ago.
+	if account.Shared && can(r.Context(), access.Administer) {
+		shared, _ := read(r, d.ops.Accounts.Get, servers.Account{Server: account.ServerName, Shared: true}) // It was read a moment ago.
 		account.Confirm = shared.Confirm
 	}
 	return account
 }
 
+func accountInPath(r request) servers.Account {
+	return servers.Account{Server: r.PathValue("name"), Shared: r.isChecked("shared")}
+}
+
 func (d *dashboard) integrationRoutes() {
-	d.page("/integrations", auth.Read, d.integrationsPage)
-	change := func(verb string, do func(request, servers.Account) (outcome, error)) {
-		d.action("/integrations/{name}/"+verb, auth.Own, func(r request) (outcome, error) {
-			return do(r, servers.Account{Server: r.PathValue("name"), Shared: r.field("shared") != ""})
+	ops := d.ops.Accounts
+	d.page("/integrations", ops.List.Declaration, d.integrationsPage)
+	d.action("/integrations/{name}/connect", ops.Save.Declaration, d.connect)
+	d.action("/integrations/{name}/disconnect", ops.Delete.Declaration, func(r request) (outcome, error) {
+		_, err := do(r, ops.Delete, accountInPath(r))
+		return outcome{Notice: "Disconnected " + r.PathValue("name")}, err
+	})
+	form(d, "/integrations/{name}/confirm", ops.Confirm, "",
+		func(r request) operation.Confirmation {
+			return operation.Confirmation{Account: accountInPath(r), Seen: r.field("seen")}
 		})
-	}
-	change("connect", d.connect)
-	change("disconnect", func(r request, a servers.Account) (outcome, error) {
-		return outcome{Notice: "Disconnected " + a.Server}, d.Accounts.Delete(r.Context(), r.by, a)
-	})
-	change("confirm", func(r request, a servers.Account) (outcome, error) {
-		return outcome{}, d.Accounts.Confirm(r.Context(), r.by, a, r.field("seen"))
-	})
-	change("login", func(r request, a servers.Account) (outcome, error) {
-		url, err := d.Accounts.BeginLogin(r.Context(), r.by, a)
-		return outcome{Open: url}, err
+	d.action("/integrations/{name}/login", ops.BeginLogin.Declaration, func(r request) (outcome, error) {
+		address, err := do(r, ops.BeginLogin, accountInPath(r))
+		return outcome{Open: address}, err
 	})
 }
 
+// integrationsPage lists the servers that take credentials, and then the presets that would.
 func (d *dashboard) integrationsPage(r request) (page, error) {
-	accounts, err := d.Accounts.Statuses(r.Context(), r.by)
+	accounts, err := read(r, d.ops.Accounts.List, none)
+	if err != nil {
+		return page{}, err
+	}
+	view, err := read(r, d.ops.Tools.List, operation.ToolsQuery{})
 	if err != nil {
 		return page{}, err
 	}
 	var all []integration
-	used := map[string]bool{}
+	presetsInUse := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(accounts)) {
 		p, _ := preset.Find(accounts[name].Preset) // Most servers have none.
-		all, used[p.Name] = append(all, integration{d.withSharedConfirm(r, accounts[name]), name, p, true}), true
+		all = append(all, integration{Status: d.withSharedConfirm(r, accounts[name]), name: name, preset: p, added: true})
+		presetsInUse[p.Name] = true
 	}
-	view := d.Gateway.View(r.caller())
 	for _, p := range preset.All() {
-		if _, err := view.Server(p.Name); err != nil && !used[p.Name] && len(p.Fields) > 0 {
+		_, noSuchServer := view.Server(p.Name)
+		if noSuchServer != nil && !presetsInUse[p.Name] && len(p.Fields) > 0 {
 			all = append(all, integration{Status: credentials.Status{Fields: p.Fields}, name: p.Name, preset: p})
 		}
 	}
@@ -105,39 +114,46 @@ func (d *dashboard) integrationsPage(r request) (page, error) {
 }
 
 // connect stores the fields, first adding the server if it is only a preset.
-func (d *dashboard) connect(r request, a servers.Account) (outcome, error) {
-	ctx, adding := r.Context(), r.field("add") != ""
-	if adding {
-		p, err := preset.Find(a.Server)
-		if err != nil {
-			return outcome{}, err
-		}
-		entry, err := p.For(p.Name)
-		if err != nil {
-			return outcome{}, err
-		}
-		if _, err := d.Registry.Add(ctx, r.by, p.Name, entry); err != nil {
+func (d *dashboard) connect(r request) (outcome, error) {
+	account, isPreset := accountInPath(r), r.isChecked("add")
+	if isPreset {
+		if err := d.addPreset(r, account.Server); err != nil {
 			return outcome{}, err
 		}
 	}
-	status, err := d.Accounts.Status(ctx, r.by, a)
+	status, err := read(r, d.ops.Accounts.Get, account)
 	if err != nil {
 		return outcome{}, err
 	}
 	fields := map[string]string{}
-	for _, f := range status.Fields {
-		if value := r.field("." + f.Name); value != "" {
-			fields[f.Name] = value
+	for _, field := range status.Fields {
+		if value := r.field("." + field.Name); value != "" {
+			fields[field.Name] = value
 		}
 	}
-	if len(fields) == 0 && adding { // The preset works without a key.
-		return outcome{Notice: "Added " + a.Server}, nil
-	} else if len(fields) == 0 {
+	switch {
+	case len(fields) == 0 && isPreset: // The preset works without a key.
+		return outcome{Notice: "Added " + account.Server}, nil
+	case len(fields) == 0:
 		return outcome{Error: "Fill in at least one field."}, nil
 	}
-	if err := d.Accounts.Save(ctx, r.by, a, fields); err != nil {
+	if _, err := do(r, d.ops.Accounts.Save, operation.NewKeys{Account: account, Fields: fields}); err != nil {
 		return outcome{}, err
 	}
-	d.Gateway.Probe(ctx, r.caller(), a.Server)
-	return outcome{Notice: "Saved the credentials for " + a.Server}, nil
+	// Asking after the server starts it, so that the page soon says whether the keys work.
+	_, _ = read(r, d.ops.Servers.Get, operation.ServerName{Name: account.Server})
+	return outcome{Notice: "Saved the credentials for " + account.Server}, nil
+}
+
+func (d *dashboard) addPreset(r request, name string) error {
+	p, err := preset.Find(name)
+	if err != nil {
+		return err
+	}
+	entry, err := p.For(p.Name)
+	if err != nil {
+		return err
+	}
+	_, err = do(r, d.ops.Servers.Add, operation.NewServer{Name: p.Name, Entry: entry})
+	return err
 }

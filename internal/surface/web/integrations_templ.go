@@ -13,7 +13,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 )
 
 func integrationsPage(all []integration) templ.Component {
@@ -232,7 +232,7 @@ func integrationCard(i integration) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		if can(ctx, rightToFill(i.Status)) || i.Connected && can(ctx, auth.Own) {
+		if can(ctx, rightToFill(i.Status)) || i.Connected && can(ctx, access.Own) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 15, "<div class=\"actions\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -260,7 +260,7 @@ func integrationCard(i integration) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-			} else if i.Shared && can(ctx, auth.Administer) {
+			} else if i.Shared && can(ctx, access.Administer) {
 				templ_7745c5c3_Err = post(button{"Disconnect everyone", accountPath(i.name, "disconnect", true), "danger", "Disconnect everyone from " + i.name + "? The shared credentials are deleted."}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -346,7 +346,7 @@ func credentialDialog(i integration) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-			} else if can(ctx, auth.Administer) {
+			} else if can(ctx, access.Administer) {
 				templ_7745c5c3_Err = checkbox("shared", "Share with users who have none", false).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -10,7 +10,7 @@ import "github.com/a-h/templ"
 import templruntime "github.com/a-h/templ/runtime"
 
 import (
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/version"
 )
 
@@ -326,7 +326,7 @@ func frame(p page, current string, waiting int) templ.Component {
 			}
 			ctx = templ.InitializeContext(ctx)
 			for _, s := range sections {
-				if s.path != "/review" || can(ctx, auth.Audit) {
+				if s.path != "/review" || can(ctx, access.Audit) {
 					templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 22, "<a href=\"")
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
@@ -567,7 +567,7 @@ func settingsTabs(current string) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		for _, tab := range []option{{"/settings", "Clients"}, {"/settings/tokens", "Tokens"}, {"/settings/users", "Users"}, {"/settings/models", "Models"}} {
-			if tab.label != "Users" || can(ctx, auth.Audit) {
+			if tab.label != "Users" || can(ctx, access.Audit) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 38, "<a href=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

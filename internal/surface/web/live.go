@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -70,7 +71,7 @@ func (d *dashboard) stream(w http.ResponseWriter, r request, load loader) error 
 		return err
 	}
 	stale := wake.NewFlag()
-	signals := append(append(d.ReviewsChanged(), d.Approvals.Changed()), p.watch...)
+	signals := slices.Concat(d.ops.Changes.Reviews, []*wake.Signal{d.ops.Changes.Approvals}, p.watch)
 	wg.Go(func() {
 		for range wake.Any(ctx, minRest, signals...) {
 			stale.Raise()

@@ -1,42 +1,37 @@
 package web
 
 import (
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/chat"
-	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 func (d *dashboard) modelRoutes() {
-	models := d.Chats.Models
-	d.page("/settings/models", auth.Read, func(r request) (page, error) {
-		settings, err := models.Settings(r.Context(), r.by)
-		return page{title: "Models", body: modelsPage(settings), watch: []*wake.Signal{d.Chats.DB.Signal(store.TopicModels), d.Vault.Changed()}}, err
+	ops := d.ops.Models
+	d.page("/settings/models", ops.Settings.Declaration, func(r request) (page, error) {
+		settings, err := read(r, ops.Settings, none)
+		return page{title: "Models", body: modelsPage(settings), watch: []*wake.Signal{d.ops.Changes.Models, d.ops.Changes.Vault}}, err
 	})
-	change := func(path string, right auth.Right, notice string, do func(request) error) {
-		d.action("/settings/"+path, right, func(r request) (outcome, error) { return outcome{Notice: notice}, do(r) })
-	}
-	change("providers", auth.Administer, "Saved the provider", func(r request) error {
-		spec := chat.ProviderSpec{Type: r.field("type"), BaseURL: r.field("url"), PerUser: r.field("per-user") != ""}
-		if err := models.PutProvider(r.Context(), r.by, r.field("name"), spec); err != nil || r.field("key") == "" {
-			return err
+	d.action("/settings/providers", ops.PutProvider.Declaration, func(r request) (outcome, error) {
+		spec := chat.ProviderSpec{Type: r.field("type"), BaseURL: r.field("url"), PerUser: r.isChecked("per-user")}
+		_, err := do(r, ops.PutProvider, operation.NewProvider{Name: r.field("name"), Spec: spec})
+		if err == nil && r.field("key") != "" {
+			_, err = do(r, ops.SetKey, operation.ProviderKey{Provider: r.field("name"), Key: r.field("key"), Shared: !spec.PerUser})
 		}
-		return models.SetKey(r.Context(), r.by, r.field("name"), r.field("key"), !spec.PerUser)
+		return outcome{Notice: "Saved the provider"}, err
 	})
-	d.action("/settings/providers/{name}/key", auth.Own, func(r request) (outcome, error) {
-		return outcome{Notice: pick(r.field("key") == "", "Deleted the key", "Saved the key")},
-			models.SetKey(r.Context(), r.by, r.PathValue("name"), r.field("key"), r.field("shared") != "")
+	d.action("/settings/providers/{name}/key", ops.SetKey.Declaration, func(r request) (outcome, error) {
+		_, err := do(r, ops.SetKey, operation.ProviderKey{Provider: r.PathValue("name"), Key: r.field("key"), Shared: r.isChecked("shared")})
+		return outcome{Notice: pick(r.field("key") == "", "Deleted the key", "Saved the key")}, err
 	})
-	change("providers/{name}/delete", auth.Administer, "Removed the provider", func(r request) error {
-		return models.DeleteProvider(r.Context(), r.by, r.PathValue("name"))
+	form(d, "/settings/providers/{name}/delete", ops.DeleteProvider, "Removed the provider",
+		func(r request) operation.ProviderName { return operation.ProviderName{Name: r.PathValue("name")} })
+	form(d, "/settings/models", ops.Put, "Saved the model", func(r request) operation.NewModel {
+		spec := chat.ModelSpec{Provider: r.field("provider"), Model: r.field("model"), Default: r.isChecked("default")}
+		return operation.NewModel{ID: r.field("name"), Spec: spec}
 	})
-	change("models", auth.Administer, "Saved the model", func(r request) error {
-		spec := chat.ModelSpec{Provider: r.field("provider"), Model: r.field("model"), Default: r.field("default") != ""}
-		return models.PutModel(r.Context(), r.by, r.field("name"), spec)
-	})
-	change("models/{name}/delete", auth.Administer, "Removed the model", func(r request) error {
-		return models.DeleteModel(r.Context(), r.by, r.PathValue("name"))
-	})
+	form(d, "/settings/models/{name}/delete", ops.Delete, "Removed the model",
+		func(r request) operation.ModelID { return operation.ModelID{ID: r.PathValue("name")} })
 }
 
 func providerOptions(s chat.Settings) []option {

@@ -12,7 +12,7 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"cmp"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/chat"
 )
 
@@ -57,7 +57,7 @@ func modelsPage(s chat.Settings) templ.Component {
 					}()
 				}
 				ctx = templ.InitializeContext(ctx)
-				if can(ctx, auth.Administer) {
+				if can(ctx, access.Administer) {
 					templ_7745c5c3_Err = opener("new-provider", "Add provider", pick(len(s.Providers) == 0, "primary", "")).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
@@ -318,7 +318,7 @@ func settingRow(name, about, problem, path string, inFile bool) templ.Component 
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if can(ctx, auth.Administer) && !inFile {
+		if can(ctx, access.Administer) && !inFile {
 			templ_7745c5c3_Err = post(button{"Remove", path + "/delete", "small danger", "Remove " + name + "?"}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -386,7 +386,7 @@ func providerRow(p chat.ProviderSetting) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			if can(ctx, auth.Own) {
+			if can(ctx, access.Own) {
 				templ_7745c5c3_Err = opener("key-"+p.Name, "Set key", "small").Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -407,7 +407,7 @@ func providerRow(p chat.ProviderSetting) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					if can(ctx, auth.Administer) {
+					if can(ctx, access.Administer) {
 						templ_7745c5c3_Err = checkbox("shared", "For every user", !p.PerUser).Render(ctx, templ_7745c5c3_Buffer)
 						if templ_7745c5c3_Err != nil {
 							return templ_7745c5c3_Err

@@ -13,7 +13,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
@@ -207,7 +207,7 @@ func welcome(s firstSteps, servers int) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			if can(ctx, auth.Administer) {
+			if can(ctx, access.Administer) {
 				{
 					templ_7745c5c3_ElementWriter := templ_7745c5c3_Buffer
 					templ_7745c5c3_Buffer := templ.GetBuffer()

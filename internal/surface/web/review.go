@@ -1,11 +1,12 @@
 package web
 
 import (
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/access/review"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 // A queue is all that waits for approval.
@@ -21,36 +22,35 @@ type serverReview struct {
 }
 
 func (d *dashboard) reviewRoutes() {
-	d.page("/review", auth.Audit, d.reviewPage)
-	d.action("/review/{name}/inspect", auth.Administer, func(r request) (outcome, error) {
-		found, err := d.Reviews.Inspect(r.Context(), r.by, r.PathValue("name"))
+	ops := d.ops.Reviews
+	d.page("/review", ops.ParkedCalls.Declaration, d.reviewPage)
+	d.action("/review/{name}/inspect", ops.Inspect.Declaration, func(r request) (outcome, error) {
+		found, err := do(r, ops.Inspect, serverInPath(r))
 		return outcome{Notice: "Found " + count(len(found.Items), "item") + " to review"}, err
 	})
-	// The digest is in the path, so that nothing can be approved unseen.
-	d.action("/review/{name}/approve/{digest}", auth.Administer, func(r request) (outcome, error) {
-		return outcome{Notice: "Approved " + r.PathValue("name")}, d.Reviews.Approve(r.Context(), r.by, r.PathValue("name"), r.PathValue("digest"))
-	})
-	approveSettings(d, d.Workspaces.Templates.FromFile)
-	approveSettings(d, d.Chats.Models.FileProviders)
-	for verb, approved := range map[string]bool{"approve": true, "deny": false} {
-		d.action("/approvals/{id}/"+verb, auth.Administer, func(r request) (outcome, error) {
-			return outcome{Notice: pick(approved, "Approved", "Denied") + " the call"}, d.Approvals.Answer(r.by, r.PathValue("id"), approved)
-		})
-	}
+	approvalForm(d, "/review", ops.Approve)
+	approvalForm(d, "/review/template", ops.ApproveTemplate)
+	approvalForm(d, "/review/provider", ops.ApproveProvider)
+	form(d, "/approvals/{id}/approve", ops.Answer, "Approved the call",
+		func(r request) operation.Answer { return operation.Answer{ID: r.PathValue("id"), Approved: true} })
+	form(d, "/approvals/{id}/deny", ops.Answer, "Denied the call",
+		func(r request) operation.Answer { return operation.Answer{ID: r.PathValue("id"), Approved: false} })
 }
 
-func approveSettings[T any](d *dashboard, current func() review.Settings[T]) {
-	d.action("/review/"+current().Kind.Name+"/{name}/approve/{digest}", auth.Administer, func(r request) (outcome, error) {
-		return outcome{Notice: "Approved " + r.PathValue("name")}, current().Approve(r.Context(), r.by, r.PathValue("name"), r.PathValue("digest"))
+// approvalForm has the digest in its path, so that nothing can be approved unseen.
+func approvalForm[Out any](d *dashboard, prefix string, op operation.Op[operation.Approval, Out]) {
+	d.action(prefix+"/{name}/approve/{digest}", op.Declaration, func(r request) (outcome, error) {
+		_, err := do(r, op, operation.Approval{Name: r.PathValue("name"), Digest: r.PathValue("digest")})
+		return outcome{Notice: "Approved " + r.PathValue("name")}, err
 	})
 }
 
 func (d *dashboard) reviewPage(r request) (_ page, err error) {
 	var q queue
-	if q.calls, err = d.ParkedCalls(r.by); err != nil {
+	if q.calls, err = read(r, d.ops.Reviews.ParkedCalls, none); err != nil {
 		return page{}, err
 	}
-	if q.settings, err = d.HeldSettings(r.Context(), r.by); err != nil {
+	if q.settings, err = read(r, d.ops.Reviews.Settings, none); err != nil {
 		return page{}, err
 	}
 	q.servers, err = d.serverReviews(r)
@@ -59,8 +59,12 @@ func (d *dashboard) reviewPage(r request) (_ page, err error) {
 
 // serverReviews gives an auditor only the names, since unreviewed text is for admins.
 func (d *dashboard) serverReviews(r request) (all []serverReview, err error) {
-	view := d.Gateway.View(r.caller())
-	if !r.by.Can(auth.Administer) {
+	view, err := read(r, d.ops.Tools.List, operation.ToolsQuery{})
+	if err != nil {
+		return nil, err
+	}
+	reviews, err := read(r, d.ops.Reviews.List, none)
+	if fault.KindOf(err) == fault.Forbidden {
 		for _, s := range view.Servers() {
 			if awaitsReview(s) {
 				all = append(all, serverReview{Review: servers.Review{Server: s.Name, Quarantined: s.State == catalog.Quarantined}})
@@ -68,21 +72,19 @@ func (d *dashboard) serverReviews(r request) (all []serverReview, err error) {
 		}
 		return all, nil
 	}
-	reviews, err := d.Reviews.List(r.Context(), r.by)
 	for _, one := range reviews {
-		s, unlisted := view.Server(one.Server)
-		all = append(all, serverReview{one, unlisted == nil && s.File == ""})
+		listed, notListed := view.Server(one.Server)
+		all = append(all, serverReview{Review: one, removable: notListed == nil && listed.File == ""})
 	}
 	return all, err
 }
 
-// waiting counts what the user could approve.
+// waiting counts what the user could approve. The review page reports a failure to read it.
 func (d *dashboard) waiting(r request) int {
-	servers, err := d.Reviews.Pending(r.by)
-	if err != nil {
+	pending, err := read(r, d.ops.Reviews.Pending, none)
+	if fault.KindOf(err) == fault.Forbidden {
 		return 0
 	}
-	calls, _ := d.ParkedCalls(r.by)                  // An admin may see them.
-	settings, _ := d.HeldSettings(r.Context(), r.by) // The review page reports a failure.
-	return len(calls) + len(servers) + len(settings)
+	calls, _ := read(r, d.ops.Reviews.ParkedCalls, none)
+	return len(calls) + len(pending.Servers) + len(pending.Settings)
 }

@@ -12,7 +12,7 @@ import templruntime "github.com/a-h/templ/runtime"
 import (
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/access/review"
 )
@@ -182,7 +182,7 @@ func approvalCard(a policy.Request) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if can(ctx, auth.Administer) {
+		if can(ctx, access.Administer) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 10, "<div class=\"actions\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -329,7 +329,7 @@ func reviewCard(r serverReview) templ.Component {
 			return templ_7745c5c3_Err
 		}
 		switch {
-		case !can(ctx, auth.Administer):
+		case !can(ctx, access.Administer):
 		case r.Quarantined:
 			if r.removable {
 				templ_7745c5c3_Err = post(removeButton(r.Server, false)).Render(ctx, templ_7745c5c3_Buffer)
@@ -515,7 +515,7 @@ func approveButton(digest string, subject ...string) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if !can(ctx, auth.Administer) {
+		} else if !can(ctx, access.Administer) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 42, "<small>Waits for an admin</small>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

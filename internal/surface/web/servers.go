@@ -5,15 +5,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 
-const logTail = 200
+const (
+	// logTail is how many lines of a log a page shows.
+	logTail = 200
+	// serverPageSize is how many tools a server's own page shows at a time.
+	serverPageSize = 10
+)
 
 // A server is a status with what this user can do about it.
 type server struct {
@@ -29,49 +35,53 @@ type serverDetail struct {
 	log   []upstream.Line
 }
 
+func serverInPath(r request) operation.ServerName {
+	return operation.ServerName{Name: r.PathValue("name")}
+}
+
 func (d *dashboard) serverRoutes() {
-	d.page("/servers", auth.Read, func(r request) (page, error) {
-		all, err := d.servers(r, d.Gateway.Discover(r.Context(), r.caller()))
+	ops := d.ops.Servers
+	d.page("/servers", ops.List.Declaration, func(r request) (page, error) {
+		all, err := d.servers(r)
 		shown := slices.DeleteFunc(slices.Clone(all), func(s server) bool { return !strings.Contains(s.Name, strings.ToLower(r.field("q"))) })
 		return page{title: "Servers", body: serversPage(r.field("q"), all, shown)}, err
 	})
-	d.page("/servers/{name}", auth.Read, d.serverPage)
-	d.action("/servers", auth.Own, d.addServer)
-	change := func(verb string, o outcome, do func(context.Context, *auth.Identity, string) error) {
-		d.action("/servers/{name}/"+verb, auth.Administer, func(r request) (outcome, error) {
-			return o, do(r.Context(), r.by, r.PathValue("name"))
-		})
-	}
-	change("enable", outcome{}, d.Registry.Enable)
-	change("disable", outcome{}, d.Registry.Disable)
-	change("restart", outcome{Notice: "Restarting"}, d.Registry.Restart)
-	change("quarantine", outcome{}, d.Reviews.Quarantine)
-	d.action("/servers/{name}/remove", auth.Administer, func(r request) (outcome, error) {
-		name := r.PathValue("name")
-		return outcome{Notice: "Removed " + name, Location: pick(r.field("leave") != "", "/servers", "")}, d.Registry.Remove(r.Context(), r.by, name)
+	d.page("/servers/{name}", ops.Get.Declaration, d.serverPage)
+	d.action("/servers", ops.Add.Declaration, d.addServer)
+	form(d, "/servers/{name}/enable", ops.Enable, "", serverInPath)
+	form(d, "/servers/{name}/disable", ops.Disable, "", serverInPath)
+	form(d, "/servers/{name}/restart", ops.Restart, "Restarting", serverInPath)
+	form(d, "/servers/{name}/quarantine", d.ops.Reviews.Quarantine, "", serverInPath)
+	d.action("/servers/{name}/remove", ops.Remove.Declaration, func(r request) (outcome, error) {
+		_, err := do(r, ops.Remove, serverInPath(r))
+		return outcome{Notice: "Removed " + r.PathValue("name"), Location: pick(r.isChecked("leave"), "/servers", "")}, err
 	})
 }
 
-func (d *dashboard) servers(r request, view *gateway.View) (all []server, err error) {
-	accounts, err := d.Accounts.Statuses(r.Context(), r.by)
+func (d *dashboard) servers(r request) (all []server, err error) {
+	view, err := read(r, d.ops.Servers.List, none)
+	if err != nil {
+		return nil, err
+	}
+	accounts, err := read(r, d.ops.Accounts.List, none)
 	for _, s := range view.Servers() {
-		all = append(all, newServer(r.by, view, s, d.withSharedConfirm(r, accounts[s.Name])))
+		all = append(all, newServer(r.Context(), view, s, d.withSharedConfirm(r, accounts[s.Name])))
 	}
 	return all, err
 }
 
-func newServer(by *auth.Identity, view *gateway.View, s *catalog.Server, account credentials.Status) server {
+func newServer(ctx context.Context, view *gateway.View, s *catalog.Server, account credentials.Status) server {
 	status := view.Status(s)
 	switch { // The usual summaries are for agents, and give this dashboard's address.
 	case s.State != catalog.NeedsAuth:
 	case account.Confirm != "":
 		status.Health.Summary = "Has changed, so " + pick(account.Shared, "the shared", "your") + " credentials are held back"
-	case account.SharedOnly && !account.Shared && !by.Can(auth.Administer):
+	case account.SharedOnly && !account.Shared && !can(ctx, access.Administer):
 		status.Health.Summary = "Needs an admin to connect it for everyone"
 	case !account.Connected && !account.Shared && (account.SignIn || len(account.Fields) > 0):
 		status.Health.Summary = pick(account.SignIn, "Needs you to sign in", "Needs your credentials")
 	}
-	return server{status, cureFor(by, s, account), pick(s.NeedsEditing(), status.Health.Action, "")}
+	return server{Status: status, cure: cureFor(ctx, s, account), advice: pick(s.NeedsEditing(), status.Health.Action, "")}
 }
 
 // removeButton leaves the server's own page, which goes with it.
@@ -84,15 +94,16 @@ func awaitsReview(s *catalog.Server) bool {
 	return s.State == catalog.Quarantined || len(s.Offer.Held) > 0
 }
 
-func cureFor(by *auth.Identity, s *catalog.Server, account credentials.Status) cure {
-	switch needsAuth := s.State == catalog.NeedsAuth && by.Can(rightToFill(account)); {
+func cureFor(ctx context.Context, s *catalog.Server, account credentials.Status) cure {
+	needsAuth := s.State == catalog.NeedsAuth && can(ctx, rightToFill(account))
+	switch {
 	case needsAuth && account.Confirm != "":
 		return cure{label: "Confirm", path: "/integrations#integration-" + s.Name}
 	case needsAuth && account.SignIn:
 		return cure{"Sign in", accountPath(s.Name, "login", account.SharedOnly), true}
 	case needsAuth && len(account.Fields) > 0:
 		return cure{label: "Connect", path: "/integrations#connect-" + s.Name}
-	case !by.Can(auth.Administer):
+	case !can(ctx, access.Administer):
 		return cure{}
 	case s.State == catalog.Disabled:
 		return cure{"Enable", at("servers", s.Name, "enable"), true}
@@ -103,20 +114,21 @@ func cureFor(by *auth.Identity, s *catalog.Server, account credentials.Status) c
 }
 
 func (d *dashboard) serverPage(r request) (page, error) {
-	view := d.Gateway.Probe(r.Context(), r.caller(), r.PathValue("name"))
-	s, err := view.Server(r.PathValue("name"))
+	found, err := read(r, d.ops.Servers.Get, serverInPath(r))
 	if err != nil {
 		return page{}, err
 	}
-	account, err := d.Accounts.Status(r.Context(), r.by, servers.Account{Server: s.Name})
+	name := found.Listed.Name
+	account, err := read(r, d.ops.Accounts.Get, servers.Account{Server: name})
 	if err != nil {
 		return page{}, err
 	}
-	detail := serverDetail{server: newServer(r.by, view, s, d.withSharedConfirm(r, account))}
-	if detail.tools, err = d.listTools(r, view, s.Name, 10); err == nil && r.by.Can(auth.Audit) {
-		detail.log, err = d.Registry.Logs(r.by, s.Name, 0, logTail)
+	detail := serverDetail{server: newServer(r.Context(), found.View, found.Listed, d.withSharedConfirm(r, account))}
+	if detail.tools, err = listTools(r, found.View, name, serverPageSize); err != nil {
+		return page{}, err
 	}
-	return page{title: s.Name, body: serverPage(detail), polls: true}, err
+	detail.log, err = readIfAllowed(r, d.ops.Servers.Logs, operation.ServerLogQuery{Name: name, Limit: logTail})
+	return page{title: name, body: serverPage(detail), polls: true}, err
 }
 
 func inState(all []server, state catalog.State) int {

@@ -5,12 +5,13 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 )
 
 func (d *dashboard) signInRoutes() {
-	d.Auth.Page = func(w http.ResponseWriter, r *http.Request, status int, message string) {
+	d.auth.Page = func(w http.ResponseWriter, r *http.Request, status int, message string) {
 		protect(w.Header())
 		if status == http.StatusOK {
 			render(w, r, status, gate("Signed in", signedInToServer(message)))
@@ -25,18 +26,18 @@ func (d *dashboard) signInRoutes() {
 			http.Redirect(w, r, next, http.StatusSeeOther)
 			return
 		}
-		render(w, r, fault.KindOf(err).Status(), gate("Sign in", signInForm(d.Auth.SignIns, next, explain(err))))
+		render(w, r, fault.KindOf(err).Status(), gate("Sign in", signInForm(d.auth.SignIns, next, explain(err))))
 	}
 	d.handle("GET /login", func(w http.ResponseWriter, r *http.Request) {
 		if code := r.FormValue("code"); code != "" && r.Method == http.MethodGet { // A HEAD must not spend it.
-			finish(w, r, d.Auth.RedeemLink(w, r, code))
+			finish(w, r, d.auth.RedeemLink(w, r, code))
 			return
 		}
-		render(w, r, http.StatusOK, gate("Sign in", signInForm(d.Auth.SignIns, localPath(r.FormValue("next")), "")))
+		render(w, r, http.StatusOK, gate("Sign in", signInForm(d.auth.SignIns, localPath(r.FormValue("next")), "")))
 	})
 	d.handle("POST /login", func(w http.ResponseWriter, r *http.Request) { finish(w, r, d.signInWithToken(w, r)) })
 	d.handle("POST /logout", func(w http.ResponseWriter, r *http.Request) {
-		if err := d.Auth.EndSession(w, r); err != nil {
+		if err := d.auth.EndSession(w, r); err != nil {
 			fail(w, r, err)
 			return
 		}
@@ -48,11 +49,14 @@ func (d *dashboard) signInWithToken(w http.ResponseWriter, r *http.Request) erro
 	if err := auth.CheckSameOrigin(r); err != nil {
 		return err
 	}
-	by, err := d.Auth.Authenticate(r.Context(), strings.TrimSpace(r.PostFormValue("token")))
+	by, err := d.auth.Authenticate(r.Context(), strings.TrimSpace(r.PostFormValue("token")))
 	if err != nil {
 		return err
 	}
-	return d.Auth.StartSession(w, r, by)
+	if err := access.Require(by, access.Read, access.Dashboard{}); err != nil {
+		return err
+	}
+	return d.auth.StartSession(w, r, by)
 }
 
 // localPath returns target if a browser would take it for a page of this site,

@@ -9,13 +9,13 @@ import (
 
 	"github.com/a-h/templ"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/search"
+	"github.com/patchbay/patchbay/internal/operation"
 )
 
 const (
@@ -39,22 +39,29 @@ type toolList struct {
 	previous, next string
 }
 
+func toolInPath(r request) operation.ToolName { return operation.ToolName{Name: r.PathValue("name")} }
+
 func (d *dashboard) toolRoutes() {
-	d.page("/tools", auth.Read, func(r request) (page, error) {
-		view := d.Gateway.Discover(r.Context(), r.caller())
-		list, err := d.listTools(r, view, r.field("server"), pageSize)
-		return page{title: "Tools", body: toolsPage(list, serverOptions(view))}, err
-	})
-	d.page("/tools/{name}", auth.Read, func(r request) (page, error) {
-		s, e, err := d.Gateway.Discover(r.Context(), r.caller()).Find(r.PathValue("name"))
-		if err != nil && isStream(r.Request) { // What was typed should outlast a restart of the server.
-			return page{body: templ.NopComponent}, nil
-		} else if err != nil {
+	ops := d.ops.Tools
+	d.page("/tools", ops.List.Declaration, func(r request) (page, error) {
+		view, err := read(r, ops.List, operation.ToolsQuery{Discover: true})
+		if err != nil {
 			return page{}, err
 		}
-		return page{title: e.Name, body: toolPage(tool{e, s}, parameters(e.Raw))}, nil
+		list, err := listTools(r, view, r.field("server"), pageSize)
+		return page{title: "Tools", body: toolsPage(list, serverOptions(view))}, err
 	})
-	d.action("/tools/{name}", auth.Use, d.callTool)
+	d.page("/tools/{name}", ops.Describe.Declaration, func(r request) (page, error) {
+		found, err := read(r, ops.Describe, toolInPath(r))
+		switch {
+		case err == nil:
+			return page{title: found.Name, body: toolPage(tool{Entry: found.Entry, server: found.Server}, parameters(found.Raw))}, nil
+		case isStream(r.Request): // What was typed should outlast a restart of the server.
+			return page{body: templ.NopComponent}, nil
+		}
+		return page{}, err
+	})
+	d.action("/tools/{name}", ops.Call.Declaration, d.callTool)
 }
 
 func serverOptions(view *gateway.View) []option {
@@ -65,10 +72,10 @@ func serverOptions(view *gateway.View) []option {
 	return options
 }
 
-func (d *dashboard) listTools(r request, view *gateway.View, server string, size int) (toolList, error) {
+func listTools(r request, view *gateway.View, server string, size int) (toolList, error) {
 	list := toolList{query: r.field("q"), server: server}
 	if list.query != "" {
-		return list, d.searchTools(view, &list, size)
+		return list, searchTools(view, &list, size)
 	}
 	var upstream, builtin []tool
 	for s, e := range view.Entries(catalog.Tool) {
@@ -93,7 +100,7 @@ func (d *dashboard) listTools(r request, view *gateway.View, server string, size
 
 // searchTools ranks as it does for agents. The ranking knows only whole words,
 // so tools whose names hold what was typed so far fill the rest of the page.
-func (d *dashboard) searchTools(view *gateway.View, list *toolList, size int) error {
+func searchTools(view *gateway.View, list *toolList, size int) error {
 	result, err := view.Search(list.query, list.server, size)
 	if err != nil {
 		return err
@@ -114,21 +121,18 @@ func (d *dashboard) searchTools(view *gateway.View, list *toolList, size int) er
 }
 
 func (d *dashboard) callTool(r request) (outcome, error) {
-	_, e, err := d.Gateway.Discover(r.Context(), r.caller()).Find(r.PathValue("name"))
+	found, err := read(r, d.ops.Tools.Describe, toolInPath(r))
 	if err != nil {
 		return outcome{}, err
 	}
-	arguments, err := readArguments(r, parameters(e.Raw))
+	arguments, err := readArguments(r, parameters(found.Raw))
 	if err != nil {
 		return outcome{}, err
-	}
-	if refusal := wire.Check(arguments, d.Gateway.Config().Limits.JSONDepth); refusal != nil {
-		return outcome{}, fault.Invalid.Errorf("%w", refusal)
 	}
 	began := time.Now()
-	result, err := d.Gateway.CallTool(r.Context(), r.caller(), e.Exposed, arguments)
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		err = fault.Unavailable.Errorf("the server answered with an error: %s", refusal.Message)
+	result, err := do(r, d.ops.Tools.Call, operation.ToolCall{ToolName: toolInPath(r), Arguments: arguments})
+	if answered, ok := errors.AsType[*wire.Error](err); ok && fault.KindOf(err) == fault.Internal {
+		err = fault.Unavailable.Errorf("the server answered with an error: %s", answered.Message)
 	}
 	return outcome{result: toolResult(result, time.Since(began))}, err
 }

@@ -13,7 +13,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
@@ -440,7 +440,7 @@ func toolPage(t tool, all []parameter) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if can(ctx, auth.Use) {
+			if can(ctx, access.Use) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 27, "<div class=\"actions\"><button class=\"btn primary\">Call tool</button><small class=\"wide\">or Ctrl+Enter</small></div>")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

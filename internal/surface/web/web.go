@@ -1,5 +1,5 @@
-// Package web is the dashboard. Like the REST API it only translates to and from
-// the services, which decide what each user may see and do.
+// Package web is the dashboard. Each page and form is a view of one or more
+// operations, which decide what a user may see and do.
 //
 // Pages are rendered on the server. An open page asks for its own address again
 // as an event stream, and is sent each live region whenever that renders
@@ -20,7 +20,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wake"
-	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
@@ -32,15 +32,22 @@ const maxForm = 4 << 20
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; " +
 	"media-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
+// A Mux is where the dashboard's routes go, such as an *http.ServeMux.
+type Mux interface {
+	HandleFunc(pattern string, handler func(http.ResponseWriter, *http.Request))
+}
+
 type dashboard struct {
-	api.Services
-	mux     *http.ServeMux
-	closing context.Context // ends when streams must
+	ops  *operation.Set
+	auth *auth.Service
+	mux  Mux
+	// closing ends when streams must.
+	closing context.Context
 }
 
 // Mount adds the dashboard to a mux. Its streams end when closing does.
-func Mount(closing context.Context, mux *http.ServeMux, s api.Services) {
-	d := &dashboard{s, mux, closing}
+func Mount(closing context.Context, mux Mux, ops *operation.Set, authService *auth.Service) {
+	d := &dashboard{ops: ops, auth: authService, mux: mux, closing: closing}
 	d.handle("GET /assets/{name}", serveAsset)
 	d.handle("/", func(w http.ResponseWriter, r *http.Request) {
 		if !strings.Contains(r.Header.Get("Accept"), "text/html") {
@@ -50,7 +57,7 @@ func Mount(closing context.Context, mux *http.ServeMux, s api.Services) {
 		fail(w, r, fault.NotFound.Errorf("there is no page at this address"))
 	})
 	d.signInRoutes()
-	d.page("/{$}", auth.Read, d.overview)
+	d.page("/{$}", ops.Activity.Traffic.Declaration, d.overview)
 	d.serverRoutes()
 	d.importRoutes()
 	d.toolRoutes()
@@ -59,7 +66,7 @@ func Mount(closing context.Context, mux *http.ServeMux, s api.Services) {
 	d.activityRoutes()
 	d.workspaceRoutes()
 	d.chatRoutes()
-	d.page("/settings", auth.Read, d.clientsPage)
+	d.page("/settings", ops.Daemon.Status.Declaration, d.clientsPage)
 	d.accessRoutes()
 	d.modelRoutes()
 }
@@ -79,48 +86,6 @@ func protect(h http.Header) {
 	h.Set("Cache-Control", "no-store")
 }
 
-// A request is a signed-in user's. Its context ends with their session.
-type request struct {
-	*http.Request
-	by *auth.Identity
-}
-
-func (r request) caller() *gateway.Caller { return &gateway.Caller{Identity: r.by} }
-
-// field returns a parameter or a form's field, without the space around it.
-func (r request) field(name string) string { return strings.TrimSpace(r.FormValue(name)) }
-
-// text returns a field as it was typed. Browsers send each line break as CRLF.
-func (r request) text(name string) string { return strings.ReplaceAll(r.FormValue(name), "\r\n", "\n") }
-
-type viewerKey struct{}
-
-// viewer returns the user for whom a template is rendered.
-func viewer(ctx context.Context) *auth.Identity { return ctx.Value(viewerKey{}).(*auth.Identity) }
-
-func can(ctx context.Context, right auth.Right) bool { return viewer(ctx).Can(right) }
-
-// signedIn adds a route for the users who have a right.
-func (d *dashboard) signedIn(pattern string, right auth.Right, serve func(http.ResponseWriter, request) error) {
-	d.handle(pattern, func(w http.ResponseWriter, r *http.Request) {
-		by, err := d.Auth.Identify(r)
-		if err == nil && by.Scope.Agent {
-			err = fault.Forbidden.Errorf("the dashboard is for people, and this is an agent's token")
-		}
-		if err == nil {
-			err = cmp.Or(by.Require(right), d.Gateway.View(&gateway.Caller{Identity: by}).Check())
-		}
-		if err == nil {
-			ctx, cancel := by.Bind(context.WithValue(r.Context(), viewerKey{}, by))
-			defer cancel()
-			err = serve(w, request{r.WithContext(ctx), by})
-		}
-		if err != nil {
-			fail(w, r, err)
-		}
-	})
-}
-
 // A page is what stands below the navigation.
 type page struct {
 	title string
@@ -135,8 +100,9 @@ type page struct {
 
 type loader func(request) (page, error)
 
-func (d *dashboard) page(path string, right auth.Right, load loader) {
-	d.signedIn("GET "+path, right, func(w http.ResponseWriter, r request) error {
+// page adds the route of a page that mainly shows one operation.
+func (d *dashboard) page(path string, op *operation.Declaration, load loader) {
+	d.signedIn("GET "+path, op, func(w http.ResponseWriter, r request) error {
 		if isStream(r.Request) {
 			return d.stream(w, r, load)
 		}

@@ -1,35 +1,30 @@
 package web
 
 import (
-	"cmp"
-	"context"
 	"encoding/base64"
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/a-h/templ"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
-	"github.com/patchbay/patchbay/internal/project"
+	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
-// A workspaceTab is one view of a workspace, which shows what a tool would.
+// A workspaceTab is one view of a workspace.
 type workspaceTab struct {
-	name, tool string
-	load       func(*dashboard, request, workspace.Workspace) (templ.Component, error)
+	name string
+	load func(*dashboard, request, workspace.Workspace) (templ.Component, error)
 }
 
 var workspaceTabs = []workspaceTab{
-	{"log", "workspace_logs", (*dashboard).workspaceLog},
-	{"changes", "workspace_diff", (*dashboard).workspaceDiff},
-	{"context", "get_context", (*dashboard).workspaceContext},
+	{name: "log", load: (*dashboard).workspaceLog},
+	{name: "changes", load: (*dashboard).workspaceDiff},
+	{name: "context", load: (*dashboard).workspaceContext},
 }
 
 type workspaceDetail struct {
@@ -39,106 +34,78 @@ type workspaceDetail struct {
 	servers []gateway.Status
 }
 
-func (d *dashboard) workspaceRoutes() {
-	d.page("/workspaces", auth.Read, func(r request) (page, error) {
-		all, err := d.Workspaces.Records.List(r.Context(), r.by)
-		templates, other := d.Workspaces.Templates.List(r.Context(), r.by)
-		return page{title: "Workspaces", body: workspacesPage(all, templates), watch: []*wake.Signal{d.Workspaces.Records.Changed()}},
-			cmp.Or(d.Gateway.Permit(r.by, "list_workspaces"), err, other)
-	})
-	d.page("/workspaces/{name}", auth.Read, d.workspacePage)
-	d.action("/workspaces", auth.Use, d.createWorkspace)
-	change := func(verb, tool string, o outcome, do func(ctx context.Context, r request, name string) error) {
-		d.action("/workspaces/{name}/"+verb, auth.Use, func(r request) (outcome, error) {
-			name := r.PathValue("name")
-			arguments := wire.Object{argument("workspace", name)}
-			if path := r.field("path"); path != "" {
-				arguments = append(arguments, argument("path", path))
-			}
-			if r.field("force") != "" {
-				arguments = append(arguments, argument("force", true))
-			}
-			return o, d.guard(r, tool, arguments, func(ctx context.Context) error { return do(ctx, r, name) })
-		})
-	}
-	change("start", "start_workspace", outcome{}, func(ctx context.Context, r request, name string) error {
-		return untilUnderWay(ctx, func(ctx context.Context, p workspace.Progress) error {
-			return errorOf(d.Workspaces.Lifecycle.Start(ctx, r.by, name, p))
-		})
-	})
-	change("stop", "stop_workspace", outcome{}, func(ctx context.Context, r request, name string) error {
-		return errorOf(d.Workspaces.Lifecycle.Stop(ctx, r.by, name))
-	})
-	change("delete", "delete_workspace", outcome{Location: "/workspaces"}, func(ctx context.Context, r request, name string) error {
-		return d.Workspaces.Lifecycle.Delete(ctx, r.by, name, r.field("force") != "")
-	})
-	source := func(verb string, do func(ctx context.Context, c project.Context, path string) error) {
-		change("sources/"+verb, "workspace_write_file", outcome{}, func(ctx context.Context, r request, name string) error {
-			c, err := d.Projects.Open(ctx, r.caller(), name)
-			if err != nil {
-				return err
-			}
-			return do(ctx, c, r.field("path"))
-		})
-	}
-	source("add", func(ctx context.Context, c project.Context, path string) error { return errorOf(c.Add(ctx, path)) })
-	source("remove", func(ctx context.Context, c project.Context, path string) error { return c.Remove(ctx, path) })
+func workspaceInPath(r request) operation.InWorkspace {
+	return operation.InWorkspace{Workspace: r.PathValue("name")}
 }
 
-// untilUnderWay stops waiting for a workspace at its first line of progress,
-// since its page shows the rest.
-func untilUnderWay(ctx context.Context, start func(context.Context, workspace.Progress) error) error {
-	waiting, stop := context.WithCancel(ctx)
-	defer stop()
-	if err := start(waiting, func(string) { stop() }); ctx.Err() != nil || !errors.Is(err, context.Canceled) {
-		return err
-	}
-	return nil
+func sourceInForm(r request) operation.SourcePath {
+	return operation.SourcePath{InProject: operation.InProject{Workspace: r.PathValue("name")}, Path: r.field("path")}
+}
+
+func (d *dashboard) workspaceRoutes() {
+	ops := d.ops.Workspaces
+	d.page("/workspaces", ops.List.Declaration, func(r request) (page, error) {
+		all, err := read(r, ops.List, none)
+		if err != nil {
+			return page{}, err
+		}
+		templates, err := readIfAllowed(r, d.ops.Templates.List, none)
+		return page{title: "Workspaces", body: workspacesPage(all, templates), watch: []*wake.Signal{d.ops.Changes.Workspaces}}, err
+	})
+	d.page("/workspaces/{name}", ops.Get.Declaration, d.workspacePage)
+	d.action("/workspaces", ops.Create.Declaration, d.createWorkspace)
+	d.action("/workspaces/{name}/start", ops.Start.Declaration, func(r request) (outcome, error) {
+		return outcome{}, doUntilUnderWay(r, ops.Start, workspaceInPath(r))
+	})
+	form(d, "/workspaces/{name}/stop", ops.Stop, "", workspaceInPath)
+	d.action("/workspaces/{name}/delete", ops.Delete.Declaration, func(r request) (outcome, error) {
+		_, err := do(r, ops.Delete, operation.DeleteWorkspace{InWorkspace: workspaceInPath(r), Force: r.isChecked("force")})
+		return outcome{Location: "/workspaces"}, err
+	})
+	form(d, "/workspaces/{name}/sources/add", d.ops.Context.AddSource, "", sourceInForm)
+	form(d, "/workspaces/{name}/sources/remove", d.ops.Context.RemoveSource, "", sourceInForm)
+}
+
+// doUntilUnderWay starts a workspace without waiting until it is ready, since
+// its page shows the rest.
+func doUntilUnderWay[In any](r request, op operation.Op[In, workspace.Workspace], in In) error {
+	r.caller.Impatient = true
+	_, err := do(r, op, in)
+	return err
 }
 
 func (d *dashboard) createWorkspace(r request) (outcome, error) {
-	req := workspace.Request{Name: r.field("name"), Template: r.field("template"), Parameters: map[string]config.Text{}}
+	in := operation.NewWorkspace{Name: r.field("name"), Template: r.field("template"), Parameters: map[string]wire.Raw{}}
 	for field := range r.PostForm {
-		if name, ok := strings.CutPrefix(field, "."); ok && r.field(field) != "" {
-			req.Parameters[name] = config.Text(r.field(field))
+		if name, isParameter := strings.CutPrefix(field, "."); isParameter && r.field(field) != "" {
+			in.Parameters[name] = wire.Quote(r.field(field))
 		}
 	}
-	arguments := wire.Object{argument("name", req.Name), argument("template", req.Template), argument("parameters", req.Parameters)}
-	return outcome{Location: pick(req.Name == "", "", at("workspaces", req.Name))}, d.guard(r, "create_workspace", arguments, func(ctx context.Context) error {
-		return untilUnderWay(ctx, func(ctx context.Context, p workspace.Progress) error {
-			return errorOf(d.Workspaces.Lifecycle.Create(ctx, r.by, req, p))
-		})
-	})
+	return outcome{Location: pick(in.Name == "", "", at("workspaces", in.Name))}, doUntilUnderWay(r, d.ops.Workspaces.Create, in)
 }
 
 func (d *dashboard) workspacePage(r request) (page, error) {
-	w, err := d.Workspaces.Records.Get(r.Context(), r.by, r.PathValue("name"))
-	if err = cmp.Or(d.Gateway.Permit(r.by, "get_workspace"), err); err != nil {
+	w, err := read(r, d.ops.Workspaces.Get, workspaceInPath(r))
+	if err != nil {
 		return page{}, err
 	}
-	tab := workspaceTabs[0]
-	for _, t := range workspaceTabs {
-		tab = pick(t.name == r.field("tab"), t, tab)
-	}
+	tab := workspaceTabs[max(0, slices.IndexFunc(workspaceTabs, func(t workspaceTab) bool { return t.name == r.field("tab") }))]
 	detail := workspaceDetail{Workspace: w, tab: tab.name}
-	if err = d.Gateway.Permit(r.by, tab.tool); err == nil {
-		detail.content, err = tab.load(d, r, w)
-	}
-	if err != nil {
+	if detail.content, err = tab.load(d, r, w); err != nil {
 		detail.content = unavailable(explain(err))
 	}
-	detail.servers, err = d.Projects.Servers(r.Context(), r.caller(), w.ID)
-	return page{title: w.Name, body: workspacePage(detail), polls: tab.name != "log",
-		watch: []*wake.Signal{d.Workspaces.Records.Changed(), d.Workspaces.Records.Logged()}}, err
+	detail.servers, err = readIfAllowed(r, d.ops.Workspaces.Servers, workspaceInPath(r))
+	watch := []*wake.Signal{d.ops.Changes.Workspaces, d.ops.Changes.WorkspaceLogs}
+	return page{title: w.Name, body: workspacePage(detail), polls: tab.name != "log", watch: watch}, err
 }
 
-func (d *dashboard) workspaceLog(r request, w workspace.Workspace) (templ.Component, error) {
-	lines, err := d.Workspaces.Records.Logs(r.Context(), r.by, w.ID, 0, logTail)
+func (d *dashboard) workspaceLog(r request, _ workspace.Workspace) (templ.Component, error) {
+	lines, err := read(r, d.ops.Workspaces.Logs, operation.LogQuery{InWorkspace: workspaceInPath(r), Limit: logTail})
 	return workspaceLog(lines), err
 }
 
 func (d *dashboard) workspaceDiff(r request, w workspace.Workspace) (templ.Component, error) {
-	changes, err := d.Workspaces.Git.Diff(r.Context(), r.by, w.ID)
+	changes, err := read(r, d.ops.Files.Diff, operation.DiffFiles{InWorkspace: workspaceInPath(r)})
 	patch := changes.Diff
 	if changes.Encoding == "base64" {
 		decoded, _ := base64.StdEncoding.DecodeString(patch) // The service encoded it.
@@ -154,15 +121,12 @@ type contextSource struct {
 }
 
 func (d *dashboard) workspaceContext(r request, w workspace.Workspace) (templ.Component, error) {
-	c, err := d.Projects.Open(r.Context(), r.caller(), w.ID)
+	in := operation.InProject(workspaceInPath(r))
+	places, err := read(r, d.ops.Context.Sources, in)
 	if err != nil {
 		return nil, err
 	}
-	places, err := c.Sources(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	snapshot, err := c.Snapshot(r.Context(), false)
+	snapshot, err := read(r, d.ops.Context.Snapshot, in)
 	if err != nil {
 		return nil, err
 	}

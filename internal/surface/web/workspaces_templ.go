@@ -14,7 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
@@ -233,7 +233,7 @@ func newWorkspaceButton() templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if can(ctx, auth.Use) {
+		if can(ctx, access.Use) {
 			templ_7745c5c3_Err = opener("new-workspace", "New workspace", "primary").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -415,7 +415,7 @@ func powerButton(w workspace.Workspace, class string) templ.Component {
 		}
 		ctx = templ.InitializeContext(ctx)
 		ctx = templ.ClearChildren(ctx)
-		if can(ctx, auth.Use) {
+		if can(ctx, access.Use) {
 			switch w.State {
 			case workspace.Stopped, workspace.Failed:
 				templ_7745c5c3_Err = post(button{label: "Start", path: at("workspaces", w.Name, "start"), class: class}).Render(ctx, templ_7745c5c3_Buffer)
@@ -491,7 +491,7 @@ func workspacePage(w workspaceDetail) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			if can(ctx, auth.Use) {
+			if can(ctx, access.Use) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 24, "<div class=\"actions\">")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
@@ -1044,7 +1044,7 @@ func workspaceContext(w workspace.Workspace, problem string, all []contextSource
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-				} else if can(ctx, auth.Use) {
+				} else if can(ctx, access.Use) {
 					templ_7745c5c3_Err = post(button{label: "Remove", path: link(at("workspaces", w.Name, "sources", "remove"), "path", s.Path), class: "small"}).Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
@@ -1112,7 +1112,7 @@ func workspaceContext(w workspace.Workspace, problem string, all []contextSource
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if can(ctx, auth.Use) {
+		if can(ctx, access.Use) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 72, "<div class=\"actions\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -1,0 +1,148 @@
+package operation
+
+import (
+	"context"
+
+	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/upstream"
+)
+
+// A ServerName names a server.
+type ServerName struct {
+	Name string `json:"name"`
+}
+
+// A Server is one server, as a caller's view has it.
+type Server struct {
+	View   *gateway.View
+	Listed *catalog.Server
+}
+
+// Status describes the server.
+func (s Server) Status() gateway.Status { return s.View.Status(s.Listed) }
+
+// A NewServer is an entry to add.
+type NewServer struct {
+	Name  string
+	Entry config.Server
+}
+
+// A Proposal is a server that a model suggests.
+type Proposal struct {
+	Name    string                 `json:"name" jsonschema:"Lower-case letters, digits and hyphens."`
+	Command string                 `json:"command,omitempty" jsonschema:"The program of a local server."`
+	Args    []config.Text          `json:"args,omitempty"`
+	Env     map[string]config.Text `json:"env,omitempty"`
+	Cwd     string                 `json:"cwd,omitempty"`
+	URL     string                 `json:"url,omitempty" jsonschema:"The address of a remote server."`
+	Headers map[string]config.Text `json:"headers,omitempty"`
+}
+
+// An Import is servers from clients' configurations.
+type Import struct {
+	Servers []servers.Incoming
+	// DryRun only says what would happen.
+	DryRun bool
+}
+
+// A ServerLogQuery selects the last lines of a server's log.
+type ServerLogQuery struct {
+	Name string
+	// After leaves out the lines up to this sequence number.
+	After int64
+	Limit int
+}
+
+// Servers has the operations on the MCP servers and their entries.
+type Servers struct {
+	// List gives a view whose Statuses and Servers are the list.
+	List    Op[None, *gateway.View]
+	Get     Op[ServerName, Server]
+	Logs    Op[ServerLogQuery, []upstream.Line]
+	Add     Op[NewServer, gateway.Status]
+	Propose Op[Proposal, gateway.Status]
+	Import  Op[Import, []servers.Imported]
+	Remove  Op[ServerName, None]
+	Enable  Op[ServerName, gateway.Status]
+	Disable Op[ServerName, gateway.Status]
+	Restart Op[ServerName, gateway.Status]
+}
+
+func gatewayTool(name string) Tool { return Tool{Group: "gateway", Name: name} }
+
+func declareServers(s *Set) (ops Servers) {
+	registry := s.services.Registry
+	ops.List = declare(s, Spec{Name: "list servers", Right: access.Read, Tool: gatewayTool("list_servers"), Binding: access.BoundByName},
+		func(ctx context.Context, c Caller, _ None) (*gateway.View, error) {
+			return s.services.Gateway.Discover(ctx, c.Caller), nil
+		})
+	ops.Get = declare(s, Spec{Name: "describe a server", Right: access.Read, Tool: gatewayTool("list_servers"), Binding: access.BoundByName},
+		func(ctx context.Context, c Caller, in ServerName) (Server, error) {
+			return s.findServer(ctx, c, in.Name)
+		})
+	ops.Logs = declare(s, Spec{Name: "read a server's log", Right: access.Audit},
+		func(_ context.Context, _ Caller, in ServerLogQuery) ([]upstream.Line, error) {
+			return registry.Logs(in.Name, in.After, in.Limit)
+		})
+
+	ops.Add = declare(s, Spec{Name: "add a server", Right: access.Own}, s.addServer)
+	ops.Propose = declare(s, Spec{Name: "propose a server", Right: access.Use, Tool: gatewayTool("add_server")},
+		func(ctx context.Context, c Caller, in Proposal) (gateway.Status, error) {
+			entry := config.Server{Command: in.Command, Args: in.Args, Env: in.Env, Cwd: in.Cwd, URL: in.URL, Headers: in.Headers}
+			// A tool call is a model's, whoever's token it carries.
+			return s.addServer(ctx, By(c.AsAgent()), NewServer{Name: in.Name, Entry: entry})
+		})
+	ops.Import = declare(s, Spec{Name: "import servers", Right: access.Administer},
+		func(ctx context.Context, c Caller, in Import) ([]servers.Imported, error) {
+			return registry.Import(ctx, c.Identity, in.Servers, in.DryRun)
+		})
+	ops.Remove = declareAction(s, Spec{Name: "remove a server", Right: access.Administer},
+		func(ctx context.Context, _ Caller, in ServerName) error { return registry.Remove(ctx, in.Name) })
+
+	declareChange := func(name string, change func(context.Context, string) error) Op[ServerName, gateway.Status] {
+		return declare(s, Spec{Name: name, Right: access.Administer}, func(ctx context.Context, c Caller, in ServerName) (gateway.Status, error) {
+			if err := change(ctx, in.Name); err != nil {
+				return gateway.Status{}, err
+			}
+			return s.statusAfterChange(ctx, c, in.Name)
+		})
+	}
+	ops.Enable = declareChange("enable a server", registry.Enable)
+	ops.Disable = declareChange("disable a server", registry.Disable)
+	ops.Restart = declareChange("restart a server", registry.Restart)
+	return ops
+}
+
+func (s *Set) addServer(ctx context.Context, c Caller, in NewServer) (gateway.Status, error) {
+	name, err := s.services.Registry.Add(ctx, c.Identity, in.Name, in.Entry)
+	if err != nil {
+		return gateway.Status{}, err
+	}
+	return s.statusAfterChange(ctx, c, name)
+}
+
+func (s *Set) findServer(ctx context.Context, c Caller, name string) (Server, error) {
+	view := s.services.Gateway.Probe(ctx, c.Caller, name)
+	listed, err := view.Server(name)
+	return Server{View: view, Listed: listed}, err
+}
+
+// statusAfterChange describes a server that the caller has just changed. The
+// change has been made, so it is reported even if their profile lacks the server.
+func (s *Set) statusAfterChange(ctx context.Context, c Caller, name string) (gateway.Status, error) {
+	server, err := s.findServer(ctx, c, name)
+	if fault.KindOf(err) == fault.Forbidden {
+		server.View = s.services.Gateway.View(&gateway.Caller{Identity: auth.Anonymous()})
+		server.Listed, err = server.View.Server(name)
+	}
+	if err != nil {
+		return gateway.Status{}, err
+	}
+	return server.Status(), nil
+}

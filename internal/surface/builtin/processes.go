@@ -1,0 +1,29 @@
+package builtin
+
+import (
+	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/operation"
+)
+
+// processTools run commands in a workspace.
+func processTools(ops operation.Processes) gateway.Builtins {
+	return gateway.Builtins{
+		tool(ops.Exec, presentation{
+			title: "Run a command in a workspace",
+			description: "Run a shell command in a workspace, and get its output and exit code. " +
+				"Each call starts a new shell; use $TMPDIR for temporary files. " +
+				"Long output keeps its head and tail, and workspace_process_output has the rest. Run servers with background.",
+			hints: annotations{Destructive: true, OpenWorld: true},
+		}),
+		tool(ops.Output, presentation{
+			title:       "Read a process's output",
+			description: "Read a page of the output of a command from workspace_exec, and see whether it is still running.",
+			hints:       readOnly,
+		}),
+		tool(ops.Signal, presentation{
+			title:       "Signal a process",
+			description: "End or signal a background command, with its children.",
+			hints:       annotations{Destructive: true},
+		}),
+	}
+}
