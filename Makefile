@@ -13,16 +13,16 @@ test:
 	go test -count=1 ./internal
 	go test -race -timeout 15m $$(go list ./... | grep -v '/internal$$')
 
-e2e: peers
+e2e: peers e2e/clients/node_modules/.package-lock.json
 	@scripts/tools postgresql kubernetes helm
 	go test -tags e2e -count=1 -timeout 20m -p 1 ./e2e/...
 
 peers: e2e/peers/node_modules/.package-lock.json
 	@scripts/tools node python goreleaser
 
-e2e/peers/node_modules/.package-lock.json: e2e/peers/package-lock.json
+e2e/%/node_modules/.package-lock.json: e2e/%/package-lock.json
 	@scripts/tools node
-	cd e2e/peers && npm ci --ignore-scripts --no-audit --no-fund
+	cd e2e/$* && npm ci --ignore-scripts --no-audit --no-fund
 
 # The linter's cache is keyed by content but stores absolute paths, so one that is
 # shared between checkouts replays findings, unfiltered, for files in the other.
@@ -67,4 +67,4 @@ fuzz:
 	go test ./internal/config -run - -fuzz FuzzParse -fuzztime $(FUZZTIME)
 
 clean:
-	rm -rf bin dist .tools e2e/peers/node_modules
+	rm -rf bin dist .tools e2e/*/node_modules

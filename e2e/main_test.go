@@ -161,7 +161,14 @@ func (s *site) command(args ...string) *exec.Cmd {
 func (s *site) serve(flags ...string) *site {
 	s.T.Helper()
 	address := strings.TrimPrefix(s.Base, "http://")
-	s.daemon = s.command(append([]string{"serve", "--config", ".mcp.json", "--listen", address}, flags...)...)
+	return s.start(append([]string{"--config", ".mcp.json", "--listen", address}, flags...)...)
+}
+
+// start is serve with only these flags, which must name the site's address.
+func (s *site) start(flags ...string) *site {
+	s.T.Helper()
+	address := strings.TrimPrefix(s.Base, "http://")
+	s.daemon = s.command(append([]string{"serve"}, flags...)...)
 	if err := s.daemon.Start(); err != nil {
 		s.T.Fatal(err)
 	}

@@ -2,27 +2,40 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/clients"
+	"github.com/patchbay/patchbay/internal/daemon"
 )
 
 type configureOptions struct{ project, dryRun, remove, prune bool }
 
 // configured is what `configure` did.
 type configured struct {
-	File    string   `json:"file"`
-	Changed bool     `json:"changed"`
-	Backup  string   `json:"backup,omitempty"`
-	Pruned  []string `json:"pruned,omitempty"`
-	Diff    string   `json:"diff,omitempty"`
+	File    string `json:"file"`
+	Changed bool   `json:"changed"`
+	Backup  string `json:"backup,omitempty"`
+	// RuleFiles are the client's other files that gained or lost rules for Patchbay's names.
+	RuleFiles []string     `json:"rule_files,omitempty"`
+	Pruned    []string     `json:"pruned,omitempty"`
+	Kept      []keptServer `json:"kept,omitempty"`
+	Restored  []string     `json:"restored,omitempty"`
+	Warnings  []string     `json:"warnings,omitempty"`
+	Diff      string       `json:"diff,omitempty"`
+}
+
+// A keptServer is one that was not pruned.
+type keptServer struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
 }
 
 func (a *app) configureCommand() *cobra.Command {
@@ -30,13 +43,14 @@ func (a *app) configureCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "configure CLIENT", Short: "Add Patchbay to a coding client", Args: cobra.ExactArgs(1), ValidArgs: clients.Names(),
 		Long: "Add Patchbay to the configuration of " + strings.Join(clients.Names(), ", ") + ".\n" +
-			"The file is backed up, and everything else in it stays as it is.",
+			"The file is backed up, and everything else in it stays as it is. The client's permission rules are repeated\n" +
+			"for the names that its tools have through Patchbay.",
 		RunE: func(cmd *cobra.Command, args []string) error { return a.configure(cmd.Context(), args[0], o) },
 	}
 	cmd.Flags().BoolVar(&o.project, "project", false, "change the current project's file, not your own")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "only show the change")
-	cmd.Flags().BoolVar(&o.remove, "remove", false, "take Patchbay out again")
-	cmd.Flags().BoolVar(&o.prune, "prune", false, "also take out the servers that Patchbay has, without asking")
+	cmd.Flags().BoolVar(&o.remove, "remove", false, "take Patchbay out again, and put back the servers that were pruned")
+	cmd.Flags().BoolVar(&o.prune, "prune", false, "also take out the servers that work through Patchbay, without asking")
 	cmd.MarkFlagsMutuallyExclusive("remove", "prune")
 	return cmd
 }
@@ -54,22 +68,33 @@ func (a *app) configure(ctx context.Context, name string, o configureOptions) er
 	if err != nil {
 		return usageError{err}
 	}
-	draft, err := file.Edit()
+	home, err := daemon.DefaultHome()
 	if err != nil {
 		return err
 	}
+	setup, err := file.Setup(home.Path("configured"))
+	if err != nil {
+		return err
+	}
+
 	done := configured{File: file.Path}
 	if o.remove {
-		err = draft.RemovePatchbay()
-	} else if err = draft.Add(launch(o.project), isInstalled); err == nil {
-		done.Pruned, err = a.prune(ctx, draft, o)
+		var undone clients.Undone
+		undone, err = setup.Undo()
+		done.Restored, done.Warnings = undone.Restored, undone.Lost
+	} else {
+		err = a.moveIn(ctx, setup, o, &done)
 	}
-	if done.Changed = draft.Changed(); err == nil && done.Changed {
-		if o.dryRun {
-			done.Diff = draft.Diff()
-		} else {
-			done.Backup, err = draft.Save()
-		}
+	if err != nil {
+		return err
+	}
+	changed := setup.Changed()
+	done.Changed = len(changed) > 0
+	done.RuleFiles = slices.DeleteFunc(changed, func(path string) bool { return path == file.Path })
+	if o.dryRun {
+		done.Diff = setup.Diff()
+	} else {
+		done.Backup, err = setup.Save()
 	}
 	if err != nil {
 		return err
@@ -79,6 +104,11 @@ func (a *app) configure(ctx context.Context, name string, o configureOptions) er
 
 func (a *app) printConfigured(client string, done configured, o configureOptions) {
 	file := shortPath(done.File)
+	list := func(label string, items []string) {
+		if len(items) > 0 && !o.dryRun {
+			a.printf("%s: %s\n", label, review.Visible(strings.Join(items, ", ")))
+		}
+	}
 	switch {
 	case !done.Changed && o.remove:
 		a.printf("%s does not have Patchbay.\n", file)
@@ -90,9 +120,17 @@ func (a *app) printConfigured(client string, done configured, o configureOptions
 		a.printf("Took Patchbay out of %s.\n", file)
 	default:
 		a.printf("%s has Patchbay. Restart %s to use it.\n", file, client)
-		if done.Pruned != nil {
-			a.printf("Took out: %s\n", strings.Join(done.Pruned, ", "))
-		}
+	}
+	list("Took out", done.Pruned)
+	list("Put back", done.Restored)
+	for _, path := range done.RuleFiles {
+		list("Changed the rules in", []string{shortPath(path)})
+	}
+	for _, kept := range done.Kept {
+		a.printf("Kept %s: %s\n", review.Visible(kept.Name), review.Visible(kept.Reason))
+	}
+	for _, warning := range done.Warnings {
+		a.printf("Warning: %s\n", review.Visible(warning))
 	}
 	if done.Backup != "" {
 		a.printf("The file as it was: %s\n", shortPath(done.Backup))
@@ -112,7 +150,8 @@ func launch(project bool) clients.Launch {
 	if self != "" && (!project || self != onPath) {
 		l.Command = self
 	}
-	if home := os.Getenv("PATCHBAY_HOME"); home != "" && !project {
+	home := os.Getenv("PATCHBAY_HOME")
+	if home != "" && !project {
 		home, _ = filepath.Abs(home)
 		l.Env = map[string]string{"PATCHBAY_HOME": home}
 	}
@@ -128,39 +167,4 @@ func sameFile(a, b string) bool {
 func isInstalled(command string) bool {
 	_, err := exec.LookPath(command)
 	return err == nil
-}
-
-// prune offers to take out the servers that Patchbay serves too, and returns
-// the names of those that it took.
-func (a *app) prune(ctx context.Context, draft *clients.Draft, o configureOptions) (names []string, err error) {
-	c, err := a.connect(ctx, o.prune)
-	var rows []importRow
-	if err == nil {
-		rows, err = c.importEntries(ctx, draft.Entries, false, true)
-	}
-	if err != nil && o.prune {
-		return nil, err
-	}
-	var twice []clients.Entry
-	for _, row := range rows {
-		if row.Outcome == "present" && !row.Quarantined && !row.Disabled {
-			twice, names = append(twice, row.entry), append(names, row.entry.Name)
-		}
-	}
-	if twice == nil {
-		return nil, nil
-	}
-	if !o.prune {
-		a.notef("Patchbay has these servers too, so their tools will appear twice: %s", strings.Join(names, ", "))
-		if o.dryRun || !a.interactive() {
-			a.notef("To take them out of the client, run this again with --prune.")
-			return nil, nil
-		} else if !a.confirm(ctx, "Take them out of the client?") {
-			return nil, ctx.Err()
-		}
-	}
-	for _, e := range twice {
-		err = errors.Join(err, draft.Remove(e))
-	}
-	return names, err
 }

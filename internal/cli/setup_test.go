@@ -21,7 +21,10 @@ type newcomer struct {
 
 func newNewcomer(t *testing.T) newcomer {
 	u := newcomer{Daemon: daemontest.Start(t, "{}"), home: t.TempDir()}
-	for _, name := range []string{"XDG_CONFIG_HOME", "APPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "PATCHBAY_URL", "PATCHBAY_TOKEN"} {
+	for _, name := range []string{
+		"XDG_CONFIG_HOME", "APPDATA", "LOCALAPPDATA", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "GEMINI_CLI_HOME", "COPILOT_HOME",
+		"CURSOR_CONFIG_DIR", "OPENCODE_CONFIG", "OPENCODE_CONFIG_DIR", "PATCHBAY_URL", "PATCHBAY_TOKEN",
+	} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("HOME", u.home)

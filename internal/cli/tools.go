@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net/url"
+	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -21,7 +23,7 @@ func (a *app) toolsCommand() *cobra.Command {
 		a.toolsSearchCommand(),
 		a.command("describe NAME", "Show a tool and its input schema", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 			var t api.Tool
-			if err := c.get(ctx, path("/tools/%s", args[0]), &t); err != nil {
+			if err := c.get(ctx, path("/tools/%s?", args[0])+c.projectQuery(), &t); err != nil {
 				return err
 			}
 			return a.show(t, func() {
@@ -31,6 +33,16 @@ func (a *app) toolsCommand() *cobra.Command {
 		}),
 		a.toolsCallCommand(),
 	)
+}
+
+// projectQuery names the working directory as the caller's project, so that a
+// command has the tools that a client started there would have.
+func (c *client) projectQuery() string {
+	dir, err := os.Getwd()
+	if err != nil || c.remote {
+		return ""
+	}
+	return url.Values{"project": {dir}}.Encode()
 }
 
 func indented(raw wire.Raw) string {
@@ -50,7 +62,7 @@ func (a *app) toolsListCommand() *cobra.Command {
 			route = path("/servers/%s/tools", server)
 		}
 		var list api.ToolList
-		if err := c.get(ctx, route, &list); err != nil {
+		if err := c.get(ctx, route+"?"+c.projectQuery(), &list); err != nil {
 			return err
 		}
 		return a.show(list, func() {
@@ -78,7 +90,8 @@ func (a *app) toolsCallCommand() *cobra.Command {
 				return err
 			}
 			var result json.RawMessage
-			if err := c.post(ctx, path("/tools/%s/call", args[0]), api.ToolCall{Arguments: json.RawMessage(arguments)}, &result); err != nil {
+			route := path("/tools/%s/call?", args[0]) + c.projectQuery()
+			if err := c.post(ctx, route, api.ToolCall{Arguments: json.RawMessage(arguments)}, &result); err != nil {
 				return err
 			}
 			if err := a.show(result, func() { a.printResult(wire.Split(wire.Raw(result))) }); err != nil {
@@ -115,7 +128,7 @@ func (a *app) toolArguments(ctx context.Context, c *client, name string, words [
 		return text, nil
 	}
 	var t api.Tool
-	if err := c.get(ctx, path("/tools/%s", name), &t); err != nil {
+	if err := c.get(ctx, path("/tools/%s?", name)+c.projectQuery(), &t); err != nil {
 		return nil, err
 	}
 	var arguments wire.Object

@@ -20,7 +20,7 @@ func (a *app) toolsSearchCommand() *cobra.Command {
 		}
 		query := url.Values{"query": {strings.Join(args, " ")}, "limit": {strconv.Itoa(limit)}, "server": {server}}
 		var result gateway.SearchResult
-		if err := c.get(ctx, "/search?"+query.Encode(), &result); err != nil {
+		if err := c.get(ctx, "/search?"+query.Encode()+"&"+c.projectQuery(), &result); err != nil {
 			return err
 		}
 		return a.show(result, func() {

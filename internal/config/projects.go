@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -113,6 +114,20 @@ func realPath(dir string) string {
 	dir = filepath.Clean(textfile.ExpandHome(dir))
 	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
 		return resolved
+	}
+	return dir
+}
+
+// RealDirectory returns the one name by which a project is known: its full path
+// without symbolic links. It returns "" if there is no such directory.
+func RealDirectory(path string) string {
+	dir, err := filepath.EvalSymlinks(path)
+	if err != nil || !filepath.IsAbs(dir) {
+		return ""
+	}
+	info, err := os.Stat(dir)
+	if err != nil || !info.IsDir() {
+		return ""
 	}
 	return dir
 }

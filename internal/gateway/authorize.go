@@ -175,7 +175,7 @@ func (v *View) mayUseResources(server *catalog.Server) bool {
 func (v *View) mayUseEntry(kind catalog.Kind, server *catalog.Server, entry *catalog.Entry) bool {
 	switch {
 	case kind == catalog.Tool && isFinder(server, entry):
-		return v.cache.builtins.listsFinders || v.mode() == ModeSearch
+		return v.cache.builtins.listsFinders || v.Mode() == ModeSearch
 	case kind == catalog.Tool:
 		return v.mayUseTool(server, entry)
 	case server.IsBuiltin():

@@ -10,9 +10,9 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
-// mode returns how the caller's tools are listed: as the route says, or else as
+// Mode returns how the caller's tools are listed: as the route says, or else as
 // their narrowest profile does, or else by the number of tools.
-func (v *View) mode() Mode {
+func (v *View) Mode() Mode {
 	route := v.caller.Route
 	switch {
 	case !route.isMerged():
@@ -37,7 +37,7 @@ func (v *View) mode() Mode {
 
 // listed yields what the caller's route lists of one kind.
 func (v *View) listed(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.Entry] {
-	if kind != catalog.Tool || v.mode() == ModeAll {
+	if kind != catalog.Tool || v.Mode() == ModeAll {
 		return v.Entries(kind)
 	}
 	return func(yield func(*catalog.Server, *catalog.Entry) bool) {

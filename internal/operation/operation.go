@@ -56,6 +56,19 @@ type Caller struct {
 // By returns the caller who is only an identity, with no MCP session or project.
 func By(identity *auth.Identity) Caller { return Caller{Caller: &gateway.Caller{Identity: identity}} }
 
+// InProject returns the caller as they would be from a directory of the daemon's
+// machine. A directory that is not there, or that the caller is not trusted to
+// name, leaves them without a project.
+func (c Caller) InProject(dir string) Caller {
+	if !access.Can(c.Identity, access.Read, access.LocalFiles{}) {
+		return c
+	}
+	moved := *c.Caller
+	moved.Project = config.RealDirectory(dir)
+	c.Caller = &moved
+	return c
+}
+
 // may reports whether the caller's role gives them a right. An operation asks
 // this where it shows more to some of those who may use it.
 func (c Caller) may(right access.Right) bool {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -37,10 +38,16 @@ func (db *DB) Servers(ctx context.Context) ([]Server, error) {
 	return queryAll[Server](ctx, db.read, selectServers+`ORDER BY name`)
 }
 
-// CreateServer stores a server under a new id.
+// CreateServer stores a server, under a new id unless it has one.
 func (db *DB) CreateServer(ctx context.Context, s Server) error {
+	id := cmp.Or(s.ID, NewID("srv"))
 	return db.execAndNotify(ctx, TopicServers, `INSERT INTO servers (id, name, definition, disabled, quarantined, added_by, created_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7)`, NewID("srv"), s.Name, s.Definition, s.Disabled, s.Quarantined, s.AddedBy, micros(now()))
+		VALUES ($1, $2, $3, $4, $5, $6, $7)`, id, s.Name, s.Definition, s.Disabled, s.Quarantined, s.AddedBy, micros(now()))
+}
+
+// SetServerDefinition replaces the entry of a stored server.
+func (db *DB) SetServerDefinition(ctx context.Context, id string, definition []byte) error {
+	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET definition = $2 WHERE id = $1`, id, definition)
 }
 
 // SetServerDisabled disables or enables a server.

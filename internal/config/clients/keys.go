@@ -1,108 +1,117 @@
 package clients
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
+	"net/url"
+	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/patchbay/patchbay/internal/config"
 )
 
-var (
-	secretName = lazyRegexp(`(?i)(key|token|secret|password|passwd|credentials?|authorization|cookie|(^|[_-])(pat|pass|auth))([_-]?(id|v?\d+))?$`)
-	// knownKey matches the forms in which well-known services issue keys.
-	knownKey      = lazyRegexp(`\b(sk[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|ntn_|AKIA|AIza)[\w-]{16,}`)
-	urlPassword   = lazyRegexp(`://[^/:@\s]*:([^/\s]+)@`)
-	authorization = lazyRegexp(`\b(?:Bearer|Basic|[Tt]oken) ([\w.~+/=-]+)("|$)`)
-	assignment    = lazyRegexp(`(?:^|[?&;])-*([\w-]+)(?:=|: )([^&;\s?]+)`)
-)
-
-func lazyRegexp(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
-
 // takeKeys moves what looks like a key from the entry to Keys, and leaves a
-// credential variable in its place. The entry's maps must be its own.
+// credential variable in its place. The entry's maps and arguments must be its own.
 func (s *Server) takeKeys() {
 	s.Keys = map[string]string{}
 	e := &s.Entry
-	for _, m := range []map[string]config.Text{e.Env, e.Headers} {
-		for _, name := range slices.Sorted(maps.Keys(m)) {
-			m[name] = config.Text(s.takeFrom(name, string(m[name])))
-		}
-	}
-	flag := ""
-	for i, arg := range e.Args {
-		name := flag
-		if flag = ""; strings.HasPrefix(string(arg), "-") {
-			if name = ""; !strings.Contains(string(arg), "=") {
-				flag = string(arg)
+	for _, values := range []map[string]config.Text{e.Env, e.Headers} {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			if !isAmbient(name, values[name]) {
+				values[name] = config.Text(s.takeFrom(keyText{name: name, text: string(values[name])}))
 			}
 		}
-		e.Args[i] = config.Text(s.takeFrom(name, string(arg)))
 	}
-	e.URL = s.takeFrom("", e.URL)
+	e.OAuth.ClientSecret = config.Text(s.takeFrom(keyText{name: "client_secret", text: string(e.OAuth.ClientSecret)}))
+	s.takeFromArguments()
+	e.HeadersCommand = s.takeFrom(keyText{text: e.HeadersCommand, isScript: true})
+	e.URL = s.takeFrom(keyText{text: e.URL, isURL: true})
 }
 
-// takeFrom returns the value called name, if it has one, without its keys.
-func (s *Server) takeFrom(name, value string) string {
-	if m := authorization().FindStringSubmatchIndex(value); m != nil {
-		return value[:m[2]] + s.take("token", value[m[2]:m[3]]) + value[m[3]:]
-	}
-	if secretName().MatchString(name) && couldBeKey(value) {
-		return s.take(name, value)
-	}
-	if m := urlPassword().FindStringSubmatchIndex(value); m != nil {
-		value = value[:m[2]] + s.take("password", value[m[2]:m[3]]) + value[m[3]:]
-	}
-	for _, m := range slices.Backward(assignment().FindAllStringSubmatchIndex(value, -1)) {
-		end := m[5]
-		if m[0] == 0 && value[0] == '-' {
-			end = len(value) // a flag's value runs to the end of its argument
+// launchers run the package or script that their first plain argument names.
+var launchers = []string{"npx", "pnpx", "bunx", "uvx", "pipx", "node", "bun", "deno", "python", "python3", "dnx"}
+
+func (s *Server) takeFromArguments() {
+	original := s.Entry
+	original.Args = slices.Clone(original.Args)
+	program := strings.ToLower(path.Base(strings.ReplaceAll(original.Command, `\`, "/")))
+	awaitsPackage := slices.Contains(launchers, strings.TrimSuffix(program, path.Ext(program)))
+	flag := ""
+	for i, arg := range plainStrings(original.Args) {
+		in := keyText{name: flag, text: arg, isScript: original.IsScript(i) && strings.ContainsAny(arg, " \n")}
+		flag = ""
+		switch {
+		case strings.HasPrefix(arg, "-"):
+			in.name = ""
+			if !strings.Contains(arg, "=") {
+				flag = arg
+			}
+		case awaitsPackage:
+			// Whoever gives a credential must not get to choose the program.
+			awaitsPackage, in.isProgram = false, true
 		}
-		if name, key := value[m[2]:m[3]], value[m[4]:end]; secretName().MatchString(name) && couldBeKey(key) {
-			value = value[:m[4]] + s.take(name, key) + value[end:]
+		s.Entry.Args[i] = config.Text(s.takeFrom(in))
+	}
+}
+
+// takeFrom returns a text with variables in the place of its keys.
+func (s *Server) takeFrom(in keyText) string {
+	var out strings.Builder
+	done := 0
+	for _, found := range in.findKeys(slices.Collect(maps.Values(s.Keys))) {
+		key := in.text[found.start:found.end]
+		unescaped, err := url.PathUnescape(key)
+		if in.isURL && err == nil {
+			key = unescaped // A credential is escaped again on its way into a URL.
 		}
+		out.WriteString(in.text[done:found.start] + s.store(found.name, key))
+		done = found.end
 	}
-	return knownKey().ReplaceAllStringFunc(value, func(key string) string { return s.take(name, key) })
+	return out.String() + in.text[done:]
 }
 
-// couldBeKey is false of switches, variables and the paths of key files.
-func couldBeKey(value string) bool {
-	return !slices.Contains([]string{"", "true", "false", "0", "1", "none"}, strings.ToLower(value)) &&
-		!strings.Contains(value, "${") && !strings.HasPrefix(value, "~/") && !strings.HasPrefix(value, "./") &&
-		!strings.HasSuffix(value, ".json") && !strings.HasSuffix(value, ".pem")
-}
-
-// take stores one key, and returns the variable that stands for it.
-func (s *Server) take(name, key string) string {
-	if strings.Contains(key, "${") {
-		return key
-	}
+// store keeps one key, and returns the variable that stands for it.
+func (s *Server) store(name, key string) string {
 	base := fieldName(s.Name, name)
 	field := base
-	for n := 2; s.Keys[field] != "" && s.Keys[field] != key; n++ {
+	for n := 2; s.Keys[field] != ""; n++ {
 		field = fmt.Sprint(base, "_", n)
+	}
+	for existing, value := range s.Keys {
+		if value == key {
+			field = existing
+		}
 	}
 	s.Keys[field] = key
 	return "${" + credentialPrefix(s.Name) + field + "}"
 }
 
-// Mask returns an entry whose env and headers show a credential variable in
-// place of each key. Its command and URL stay exact.
+// Mask returns an entry whose env, headers and OAuth client show a credential
+// variable in place of each key. Its commands and URL stay exact.
 func Mask(entry config.Server) config.Server {
-	s := Server{Name: "masked", Entry: config.Server{Env: maps.Clone(entry.Env), Headers: maps.Clone(entry.Headers)}}
+	s := Server{Name: "masked", Entry: config.Server{Env: maps.Clone(entry.Env), Headers: maps.Clone(entry.Headers), OAuth: entry.OAuth}}
 	s.takeKeys()
-	entry.Env, entry.Headers = s.Entry.Env, s.Entry.Headers
-	entry.OAuth.ClientSecret = config.Text(s.takeFrom("clientSecret", string(entry.OAuth.ClientSecret)))
+	entry.Env, entry.Headers, entry.OAuth = s.Entry.Env, s.Entry.Headers, s.Entry.OAuth
 	return entry
 }
 
+var variableDefault = lazyRegexp(`\$\{(\w+):-([^{}]+)\}`)
+
 // Describe returns an entry's command line or URL, without its keys.
 func Describe(name string, entry config.Server) string {
-	s, _ := Place(nil, name, "", entry)
-	return strings.Join(append([]string{s.Entry.Command + s.Entry.URL}, strs(s.Entry.Args)...), " ")
+	s := NewServer(nil, Server{Name: name, Entry: entry})
+	text := strings.Join(append([]string{cmp.Or(s.Entry.Command, s.Entry.URL)}, plainStrings(s.Entry.Args)...), " ")
+	if s.Entry.HeadersCommand != "" {
+		text += ", with headers from: " + s.Entry.HeadersCommand
+	}
+	// A key that is a variable's default has to stay in the entry, but is not shown.
+	return variableDefault().ReplaceAllStringFunc(text, func(match string) string {
+		parts := variableDefault().FindStringSubmatch(match)
+		if (keyText{name: parts[1], text: parts[2]}).findKeys(nil) == nil {
+			return match
+		}
+		return "${" + parts[1] + ":-…}"
+	})
 }

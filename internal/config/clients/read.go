@@ -1,256 +1,147 @@
 package clients
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/config"
 )
 
-// maxFileSize leaves room for ~/.claude.json, which also holds history.
-const maxFileSize = 64 << 20
-
-// ErrExtension marks an entry that is sound, but that only its client can run.
-var ErrExtension = errors.New("is run by a Zed extension, which has no command to copy")
+// These errors mark an entry that is sound, but that has nothing to import.
+var (
+	errExtension = errors.New("is run by a Zed extension, which has no command to copy")
+	errSwitch    = errors.New("only switches off a server that is defined elsewhere")
+)
 
 // An Entry is one server in a client's file.
 type Entry struct {
 	File   File
-	Name   string // as the file has it
+	Name   string // It is the name that the file has.
 	Server config.Server
-	Notes  []string // what could not be carried over
-	Err    error    // why the entry cannot be used at all
-	path   []string // its place in the file
+	// Notes say what could not be carried over, and what the user has yet to do.
+	Notes []string
+	// MustStay says why the client must keep the entry even if Patchbay has a copy.
+	MustStay string
+	// Err says why the entry cannot be used at all.
+	Err error
+
+	path    []string // It leads to the entry within its file.
+	raw     jsontext.Value
+	project string // It is the only project that has the entry, if any.
+	dialect Client // It is the client in whose terms the entry is written.
+	// permissions are the client's rules for the server's tools.
+	permissions []permission
 }
 
-// IsDaemonAt reports whether the entry is, or has the name of, the Patchbay at
-// url, which must not import itself.
-func (e *Entry) IsDaemonAt(url string) bool {
+// SkipReason says why a sound entry is not one to import into the Patchbay at
+// url, or returns "".
+func (e *Entry) SkipReason(url string) string {
 	slug, _ := config.Slug(e.Name)
-	return slug == config.Self || e.Server.IsPatchbay() || e.Server.IsAt(url)
+	switch {
+	case slug == config.Self || e.Server.IsPatchbay() || e.Server.IsAt(url):
+		return "is Patchbay itself"
+	case errors.Is(e.Err, errExtension), errors.Is(e.Err, errSwitch):
+		return e.Err.Error()
+	}
+	return ""
 }
 
-// Entries reads the file's servers.
+func (e *Entry) note(format string, args ...any) {
+	e.Notes = appendNew(e.Notes, fmt.Sprintf(format, args...))
+}
+
+const notCarriedOver = "not carried over: "
+
+// noteDropped names a setting that Patchbay has no place for.
+func (e *Entry) noteDropped(format string, args ...any) { e.note(notCarriedOver+format, args...) }
+
+// noteNeeded names a setting that Patchbay has no place for, and without which
+// its copy cannot take the place of the client's entry.
+func (e *Entry) noteNeeded(format string, args ...any) {
+	e.MustStay = notCarriedOver + fmt.Sprintf(format, args...)
+	e.Notes = appendNew(e.Notes, e.MustStay)
+}
+
+// Entries reads the file's servers, each with all that the client's other
+// settings say about it.
 func (f File) Entries() ([]Entry, error) {
-	data, err := f.load()
+	document, err := readDocument(f.Path)
 	if err != nil {
 		return nil, err
 	}
-	text, _ := textfile.Decode(data)
-	entries, err := f.parse(text)
+	entries, err := f.entriesIn(document)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Path, err)
+	}
+	f.applySurroundings(entries, document)
+	return entries, nil
+}
+
+// entriesIn returns the servers of a document, each as its entry alone has it.
+func (f File) entriesIn(document jsontext.Value) ([]Entry, error) {
+	var entries []Entry
+	add := func(dialect Client, path []string, servers object, project string) {
+		for _, name := range slices.Sorted(maps.Keys(servers)) {
+			if servers[name].Kind() != '{' {
+				continue
+			}
+			e := Entry{File: f, Name: name, path: append(slices.Clone(path), name), raw: servers[name], project: project, dialect: dialect}
+			e.convert(e.raw)
+			entries = append(entries, e)
+		}
+	}
+	root := asObject(document)
+	for _, dialect := range f.dialects(root) {
+		kind := root[dialect.serversKey].Kind()
+		if root[dialect.serversKey] != nil && kind != '{' && kind != 'n' {
+			return nil, fmt.Errorf("%q must be an object with one member for each server", dialect.serversKey)
+		}
+		path, servers := serversPath(root, dialect.serversKey)
+		add(dialect, path, servers, f.Project)
+	}
+	projects := asObject(root["projects"]) // Only Claude Code keeps servers there.
+	for _, dir := range slices.Sorted(maps.Keys(projects)) {
+		add(claudeCode, []string{"projects", dir, "mcpServers"}, asObject(valueAt(projects[dir], "mcpServers")), filepath.Clean(dir))
 	}
 	return entries, nil
 }
 
-func (f File) load() ([]byte, error) {
-	file, err := os.Open(f.Path)
-	if err != nil {
-		return nil, err
+// dialects returns the clients in whose terms the file is read. Where its place
+// does not tell, the member that holds the servers does.
+func (f File) dialects(root object) []Client {
+	if f.Client.Name != "" {
+		return []Client{f.Client}
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("%s is larger than %d MiB, so it is hardly a client's configuration", f.Path, maxFileSize>>20)
+	common := unknownClient
+	if root["projects"] != nil {
+		common = claudeCode
 	}
-	return data, err
+	return []Client{common, vscode, codex, zed, opencode}
 }
 
-func (f File) isTOML() bool { return strings.EqualFold(filepath.Ext(f.Path), ".toml") }
-
-// An object is a JSON object whose members are decoded only when needed.
-type object map[string]jsontext.Value
-
-// asObject returns nil for any other kind of value.
-func asObject(v jsontext.Value) object {
-	var o object
-	if json.Unmarshal(v, &o, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil {
-		return nil
-	}
-	return o
-}
-
-// document returns the file's content as plain JSON.
-func (f File) document(text []byte) (object, error) {
-	text = textfile.DecodeOrANSI(text)
-	if !bytes.Contains(text, []byte("\n")) {
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
-	}
-	if f.isTOML() {
-		plain, err := tomlToJSON(text)
-		return asObject(plain), err
-	}
-	root, err := parseJSON(bytes.Clone(text))
-	if err != nil {
-		return nil, err
-	}
-	root.Standardize()
-	return asObject(root.Pack()), nil
-}
-
-// serversPath returns where a client's key holds its servers: OpenCode 2 has
+// serversPath returns where a client's key holds its servers. OpenCode 2 has
 // moved them one level down.
-func serversPath(doc object, key string) ([]string, object) {
-	servers := asObject(doc[key])
-	if nested := asObject(servers["servers"]); key == "mcp" && nested != nil && nested["type"].Kind() != '"' {
+func serversPath(root object, key string) ([]string, object) {
+	servers := asObject(root[key])
+	nested := asObject(servers["servers"])
+	if key == opencode.serversKey && nested != nil && nested["type"].Kind() != '"' {
 		return []string{key, "servers"}, nested
 	}
 	return []string{key}, servers
 }
 
-func (f File) parse(text []byte) ([]Entry, error) {
-	doc, err := f.document(text)
-	if err != nil {
-		return nil, err
-	}
-	var entries []Entry
-	add := func(path []string, servers object, project string) {
-		for _, name := range slices.Sorted(maps.Keys(servers)) {
-			if servers[name].Kind() == '{' {
-				e := Entry{File: f, Name: name, path: append(slices.Clone(path), name)}
-				e.Err = e.convert(servers[name], project)
-				entries = append(entries, e)
-			}
+// appendNew appends the items that the list does not have yet.
+func appendNew(list []string, items ...string) []string {
+	list = slices.Clip(list)
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
 		}
 	}
-	keys := []string{f.Client.key}
-	if f.Client.key == "" {
-		keys = []string{"mcpServers", "servers", "mcp_servers", "context_servers", "mcp"}
-	}
-	for _, key := range keys {
-		if v := doc[key]; v != nil && v.Kind() != '{' && v.Kind() != 'n' {
-			return nil, fmt.Errorf("%q must be an object with one member for each server", key)
-		}
-		path, servers := serversPath(doc, key)
-		add(path, servers, f.Project)
-	}
-	projects := asObject(doc["projects"]) // Claude Code's
-	for _, dir := range slices.Sorted(maps.Keys(projects)) {
-		add([]string{"projects", dir, "mcpServers"}, asObject(asObject(projects[dir])["mcpServers"]), dir)
-	}
-	return entries, nil
-}
-
-// foreign is a server's entry with the members of every client.
-type foreign struct {
-	config.Server
-	Command     jsontext.Value         `json:"command"` // a string, OpenCode's list or Zed's object
-	Environment map[string]config.Text `json:"environment"`
-	EnvFile     string                 `json:"envFile"`
-	HTTPURL     string                 `json:"httpUrl"`
-	ServerURL   string                 `json:"serverUrl"`
-	Enabled     *config.Switch         `json:"enabled"`
-
-	EnvVars        []jsontext.Value       `json:"env_vars"`
-	BearerTokenVar string                 `json:"bearer_token_env_var"`
-	HTTPHeaders    map[string]config.Text `json:"http_headers"`
-	EnvHTTPHeaders map[string]string      `json:"env_http_headers"`
-	ToolTimeout    config.Duration        `json:"tool_timeout_sec"`
-}
-
-// toolFilters are the members with which clients hide some of a server's tools.
-var toolFilters = []string{"enabled_tools", "disabled_tools", "includeTools", "excludeTools", "disabledTools"}
-
-// convert fills in the entry's server. Its project, if any, is where the client ran it.
-func (e *Entry) convert(raw jsontext.Value, project string) error {
-	var in foreign
-	if err := decode(raw, &in); err != nil {
-		return err
-	}
-	s := &e.Server
-	*s = in.Server
-	if err := readCommand(in.Command, s); err != nil {
-		return err
-	}
-	s.Command, s.URL = strings.TrimSpace(s.Command), strings.TrimSpace(cmp.Or(in.HTTPURL, s.URL, in.ServerURL))
-	s.Disabled = s.Disabled || in.Enabled != nil && !*in.Enabled
-	s.Timeout = cmp.Or(s.Timeout, in.ToolTimeout)
-	if s.Type != "sse" {
-		s.Type = ""
-	}
-	if e.path[0] == "mcp" {
-		s.Timeout = 0 // OpenCode's is for listing tools, not for calling them
-	}
-	s.Env, s.Headers = merged(s.Env, in.Environment), merged(s.Headers, in.HTTPHeaders)
-	for _, v := range in.EnvVars {
-		var name string
-		if decode(v, &name) == nil || decode(asObject(v)["name"], &name) == nil {
-			s.Env[name] = cmp.Or(s.Env[name], config.Text("${"+name+":-}"))
-		}
-	}
-	for header, name := range in.EnvHTTPHeaders {
-		s.Headers[header] = config.Text("${" + name + ":-}")
-	}
-	if in.BearerTokenVar != "" {
-		s.Headers["Authorization"] = config.Text("Bearer ${" + in.BearerTokenVar + "}")
-	}
-	if s.Command != "" && project != "" && !filepath.IsAbs(s.Cwd) && !strings.ContainsAny(s.Cwd, "~${") {
-		s.Cwd = filepath.Join(project, s.Cwd)
-	}
-	rewrite(s, func(text string) string { return e.translate(text, project) })
-
-	if in.EnvFile != "" {
-		e.Notes = append(e.Notes, fmt.Sprintf(`its envFile %s is not read; put those variables in "env"`, in.EnvFile))
-	}
-	members := asObject(raw)
-	for _, filter := range toolFilters {
-		if v := members[filter]; v != nil && v.Compact() == nil && string(v) != "[]" {
-			e.Notes = append(e.Notes, fmt.Sprintf("its %s list is not carried over; use a profile or a rule", filter))
-		}
-	}
-	if s.Command == "" && s.URL == "" && e.path[0] == "context_servers" {
-		return ErrExtension
-	}
-	return s.Check()
-}
-
-func readCommand(raw jsontext.Value, s *config.Server) error {
-	switch raw.Kind() {
-	case '"':
-		return decode(raw, &s.Command)
-	case '[':
-		var words []config.Text
-		if err := decode(raw, &words); err != nil || len(words) == 0 {
-			return err
-		}
-		s.Command, s.Args = string(words[0]), append(words[1:], s.Args...)
-	case '{':
-		var nested struct {
-			config.Server
-			Path string `json:"path"`
-		}
-		err := decode(raw, &nested)
-		s.Command, s.Args, s.Env = nested.Path, nested.Args, nested.Env
-		return err
-	}
-	return nil
-}
-
-// decode names the member that is wrong, but not its value, which may be a key.
-func decode(raw jsontext.Value, into any) error {
-	err := json.Unmarshal(raw, into, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	if e, ok := errors.AsType[*json.SemanticError](err); ok {
-		return fmt.Errorf("%q has the wrong type", strings.TrimPrefix(string(e.JSONPointer), "/"))
-	}
-	return err
-}
-
-func merged(a, b map[string]config.Text) map[string]config.Text {
-	m := map[string]config.Text{}
-	maps.Copy(m, a)
-	maps.Copy(m, b)
-	return m
+	return list
 }

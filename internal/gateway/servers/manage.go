@@ -15,43 +15,55 @@ import (
 // Add stores a new entry, and returns its slug. The server is started if it
 // comes from someone who could approve it, and is otherwise quarantined.
 func (r *Registry) Add(ctx context.Context, by *auth.Identity, name string, entry config.Server) (string, error) {
-	needsApproval := !access.Can(by, access.Administer, access.Installation{})
-	return r.add(ctx, by, name, entry, needsApproval)
-}
-
-func (r *Registry) add(ctx context.Context, by *auth.Identity, name string, entry config.Server, quarantined bool) (string, error) {
 	slug, err := config.Slug(name)
 	if err != nil {
 		return "", fault.Invalid.Errorf("%w", err)
 	}
-	if slug == config.Self || r.isSelf(entry) {
-		return "", fault.Invalid.Errorf("Patchbay cannot be one of its own servers, or share its name with one")
-	}
-	if err := entry.Check(); err != nil {
-		return "", fault.Invalid.Errorf("the entry %w", err)
-	}
-	// The tool call that gave the entry is about to be recorded, keys and all.
-	r.vault.Secrets().Register("added by "+by.UserID, entry.Secrets()...)
-
-	row := store.Server{Name: slug, AddedBy: by.UserName, Disabled: bool(entry.Disabled), Quarantined: quarantined}
-	entry.Disabled = false // The row holds this from now on, so that Enable can undo it.
-	if row.Definition, err = r.sealEntry(slug, entry); err != nil {
+	if err := r.checkNewEntry(slug, entry); err != nil {
 		return "", err
 	}
-	return slug, r.change(ctx, func(roster *fleet.Roster) error {
-		if err := checkNameIsFree(roster, slug); err != nil {
+	needsApproval := !access.Can(by, access.Administer, access.Installation{})
+	row, err := r.newRow(by, slug, entry, needsApproval)
+	if err != nil {
+		return "", err
+	}
+	return slug, r.change(ctx, func(roster *fleet.Roster) error { return r.insert(ctx, roster, row) })
+}
+
+func (r *Registry) checkNewEntry(slug string, entry config.Server) error {
+	if slug == config.Self || r.isSelf(entry) {
+		return fault.Invalid.Errorf("Patchbay cannot be one of its own servers, or share its name with one")
+	}
+	if err := entry.Check(); err != nil {
+		return fault.Invalid.Errorf("the entry %w", err)
+	}
+	return nil
+}
+
+// newRow returns what is stored for a new entry.
+func (r *Registry) newRow(by *auth.Identity, slug string, entry config.Server, quarantined bool) (row store.Server, err error) {
+	// The tool call that gave the entry is about to be recorded, keys and all.
+	r.vault.Secrets().Register("added by "+by.UserID, entry.Secrets()...)
+	row = store.Server{Name: slug, AddedBy: by.UserName, Disabled: bool(entry.Disabled), Quarantined: quarantined}
+	entry.Disabled = false // The row holds this from now on, so that Enable can undo it.
+	row.Definition, err = r.sealEntry(slug, entry)
+	return row, err
+}
+
+// insert stores a new server's row. The caller holds r.mu.
+func (r *Registry) insert(ctx context.Context, roster *fleet.Roster, row store.Server) error {
+	if err := checkNameIsFree(roster, row.Name); err != nil {
+		return err
+	}
+	if row.Quarantined {
+		if err := checkRoomInQuarantine(roster); err != nil {
 			return err
 		}
-		if quarantined {
-			if err := checkRoomInQuarantine(roster); err != nil {
-				return err
-			}
-		}
-		if err := r.deleteLeftoverCredentials(ctx, slug); err != nil {
-			return err
-		}
-		return r.db.ReplaceServer(ctx, row)
-	})
+	}
+	if err := r.deleteLeftoverCredentials(ctx, row.Name); err != nil {
+		return err
+	}
+	return r.db.ReplaceServer(ctx, row)
 }
 
 // checkNameIsFree lets a new server take the name of a project's, which then gets another.

@@ -13,6 +13,8 @@ import (
 type Import struct {
 	Servers []ImportServer `json:"servers"`
 	DryRun  bool           `json:"dry_run,omitempty" doc:"Only say what would happen."`
+	Connect bool           `json:"connect,omitempty" doc:"Also connect to Patchbay's copy of each server, and list its tools."`
+	Project string         `json:"project,omitempty" doc:"The directory in which to connect to a server that follows its callers' projects."`
 }
 
 // An ImportServer is one server of a client.
@@ -37,7 +39,14 @@ func (a *API) importRoutes() {
 				if err != nil {
 					return result, fault.Invalid.Errorf("%s: %w", s.Name, err)
 				}
-				in.Servers = append(in.Servers, servers.Incoming{Name: s.Name, Client: s.Client, Entry: entry, Quarantine: s.Quarantine})
+				in.Servers = append(in.Servers, servers.Incoming{
+					Name:       s.Name,
+					Client:     s.Client,
+					Entry:      entry,
+					Quarantine: s.Quarantine,
+					Connect:    r.Body.Connect,
+					Project:    r.Body.Project,
+				})
 			}
 			result.Servers, err = op.Do(ctx, c, in)
 			return result, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/operation"
 )
@@ -25,7 +26,8 @@ type Tool struct {
 
 // A ToolList is a page of tools.
 type ToolList struct {
-	Tools []Tool `json:"tools"`
+	Tools []Tool       `json:"tools"`
+	Mode  gateway.Mode `json:"mode,omitempty" enum:"all,search" doc:"How /mcp lists them, if this is the list of every server's tools."`
 	Page
 }
 
@@ -41,12 +43,29 @@ type ToolPath struct {
 
 func (p *ToolPath) toolName() operation.ToolName { return operation.ToolName{Name: p.Name} }
 
+// ProjectQuery lets an admin use the tools as a client in a project has them.
+type ProjectQuery struct {
+	Project string `query:"project" doc:"The caller's project, as a full path on the daemon's machine. Only an admin's counts."`
+}
+
+type toolsQuery struct {
+	ProjectQuery
+	Paging
+}
+
+type toolQuery struct {
+	ToolPath
+	ProjectQuery
+}
+
 type serverToolsQuery struct {
+	ProjectQuery
 	ServerPath
 	Paging
 }
 
 type searchQuery struct {
+	ProjectQuery
 	Query  string `query:"query" required:"true"`
 	Server string `query:"server"`
 	Limit  int    `query:"limit" default:"5" minimum:"1" maximum:"1000"`
@@ -54,6 +73,7 @@ type searchQuery struct {
 
 type toolCallRequest struct {
 	ToolPath
+	ProjectQuery
 	Body *ToolCall
 }
 
@@ -61,18 +81,14 @@ func (a *API) toolRoutes() {
 	ops := a.ops.Tools
 	jsonRoute(a, endpoint{pattern: "GET /tools", summary: "List every tool that the caller may use"}, ops.List.Declaration, a.listTools)
 	jsonRoute(a, endpoint{pattern: "GET /servers/{name}/tools", summary: "List a server's tools"}, ops.List.Declaration, a.listServerTools)
-	route(a, endpoint{pattern: "GET /search", summary: "Find the best tools for a query"}, ops.Search,
-		func(q *searchQuery) operation.SearchQuery {
-			return operation.SearchQuery{Query: q.Query, Server: q.Server, Limit: q.Limit}
-		})
-	routeGiving(a, endpoint{pattern: "GET /tools/{name}", summary: "Describe a tool"}, ops.Describe, (*ToolPath).toolName,
-		func(tool catalog.Offered) Tool { return newTool(tool.Server, tool.Entry) })
+	jsonRoute(a, endpoint{pattern: "GET /search", summary: "Find the best tools for a query"}, ops.Search.Declaration, a.searchTools)
+	jsonRoute(a, endpoint{pattern: "GET /tools/{name}", summary: "Describe a tool"}, ops.Describe.Declaration, a.describeTool)
 	jsonRoute(a, endpoint{pattern: "POST /tools/{name}/call", summary: "Call a tool, and get its MCP result", carriesMessage: true},
 		ops.Call.Declaration, a.callTool)
 }
 
-func (a *API) listTools(ctx context.Context, c operation.Caller, paging *Paging) (ToolList, error) {
-	view, err := a.ops.Tools.List.Do(ctx, c, operation.ToolsQuery{Discover: true})
+func (a *API) listTools(ctx context.Context, c operation.Caller, q *toolsQuery) (ToolList, error) {
+	view, err := a.ops.Tools.List.Do(ctx, c.InProject(q.Project), operation.ToolsQuery{Discover: true})
 	if err != nil {
 		return ToolList{}, err
 	}
@@ -80,11 +96,25 @@ func (a *API) listTools(ctx context.Context, c operation.Caller, paging *Paging)
 	for server, tool := range view.Entries(catalog.Tool) {
 		tools = append(tools, newTool(server, tool))
 	}
-	return toolPage(tools, *paging)
+	list, err := toolPage(tools, q.Paging)
+	list.Mode = view.Mode()
+	return list, err
+}
+
+func (a *API) searchTools(ctx context.Context, c operation.Caller, q *searchQuery) (gateway.SearchResult, error) {
+	return a.ops.Tools.Search.Do(ctx, c.InProject(q.Project), operation.SearchQuery{Query: q.Query, Server: q.Server, Limit: q.Limit})
+}
+
+func (a *API) describeTool(ctx context.Context, c operation.Caller, q *toolQuery) (Tool, error) {
+	tool, err := a.ops.Tools.Describe.Do(ctx, c.InProject(q.Project), q.toolName())
+	if err != nil {
+		return Tool{}, err
+	}
+	return newTool(tool.Server, tool.Entry), nil
 }
 
 func (a *API) listServerTools(ctx context.Context, c operation.Caller, q *serverToolsQuery) (ToolList, error) {
-	view, err := a.ops.Tools.List.Do(ctx, c, operation.ToolsQuery{Discover: true})
+	view, err := a.ops.Tools.List.Do(ctx, c.InProject(q.Project), operation.ToolsQuery{Discover: true})
 	if err != nil {
 		return ToolList{}, err
 	}
@@ -104,7 +134,7 @@ func (a *API) callTool(ctx context.Context, c operation.Caller, r *toolCallReque
 	if r.Body != nil {
 		call.Arguments = wire.Raw(r.Body.Arguments)
 	}
-	result, err := a.ops.Tools.Call.Do(ctx, c, call)
+	result, err := a.ops.Tools.Call.Do(ctx, c.InProject(r.Project), call)
 	if answered, ok := errors.AsType[*wire.Error](err); ok && fault.KindOf(err) == fault.Internal {
 		return nil, huma.NewError(http.StatusBadGateway, "the server answered with an error: "+answered.Message)
 	}

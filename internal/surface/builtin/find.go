@@ -85,7 +85,7 @@ func describe(tool catalog.Offered) toolDescription {
 		InputSchema:  definition.Get("inputSchema"),
 		OutputSchema: definition.Get("outputSchema"),
 		Annotations:  definition.Get("annotations"),
-		CallWith:     tool.Server.Risk(tool.Entry).CallWith(),
+		CallWith:     tool.Server.CallWith(tool.Entry),
 		Instructions: tool.Server.Offer.Instructions,
 	}
 }

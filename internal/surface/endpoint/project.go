@@ -8,6 +8,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 // projectOf returns the directory that a client names as its project, or "" if
@@ -20,9 +21,9 @@ func (e *Endpoint) projectOf(r *http.Request, id *auth.Identity) (dir string, tr
 	if !trusted && !e.Private {
 		return "", false
 	}
-	dir = realDir(r.URL.Query().Get(paramProject))
+	dir = config.RealDirectory(r.URL.Query().Get(paramProject))
 	// A server that ran there could hand out the admin's token and the vault's key.
-	if !trusted && dir != "" && (holds(dir, realDir(e.Home)) || holds(e.Home, dir)) {
+	if !trusted && dir != "" && (holds(dir, config.RealDirectory(e.Home)) || holds(e.Home, dir)) {
 		return "", false
 	}
 	return dir, trusted
@@ -49,19 +50,7 @@ func (e *Endpoint) homeTokenHolder(r *http.Request) *auth.Identity {
 	return holder
 }
 
-// realDir returns the one name of a directory, or "" if path is none.
-func realDir(path string) string {
-	dir, err := filepath.EvalSymlinks(path)
-	if err != nil || !filepath.IsAbs(dir) {
-		return ""
-	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return ""
-	}
-	return dir
-}
-
-// holds reports whether inner, a result of realDir, is outer or lies below it. It
+// holds reports whether inner, a real directory, is outer or lies below it. It
 // compares files, not names, since a file system may ignore case.
 func holds(outer, inner string) bool {
 	target, err := os.Stat(outer)

@@ -10,7 +10,12 @@ import (
 )
 
 var clientTitles = map[string]string{
-	"claude-code": "Claude Code", "claude-desktop": "Claude Desktop", "vscode": "VS Code", "gemini": "Gemini CLI", "opencode": "OpenCode",
+	"claude-code":    "Claude Code",
+	"claude-desktop": "Claude Desktop",
+	"vscode":         "VS Code",
+	"gemini":         "Gemini CLI",
+	"opencode":       "OpenCode",
+	"copilot":        "Copilot CLI",
 }
 
 func clientTitle(name string) string { return cmp.Or(clientTitles[name], sentence(name)) }

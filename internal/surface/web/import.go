@@ -23,6 +23,9 @@ type clientFile struct {
 // A candidate is a server in such a file.
 type candidate struct {
 	servers.Incoming
+	entry clients.Entry
+	// becomes is the name of the server that importing everything would make of it.
+	becomes string
 	// runs is its command or URL, without its keys.
 	runs  string
 	notes []string
@@ -48,12 +51,7 @@ func (d *dashboard) importRoutes() {
 		if err != nil {
 			return outcome{}, err
 		}
-		var chosen []servers.Incoming
-		for _, c := range offered(files) {
-			if slices.Contains(r.PostForm["server"], c.id()) {
-				chosen = append(chosen, c.Incoming)
-			}
-		}
+		chosen := chosenServers(files, r.PostForm["server"])
 		if chosen == nil {
 			return outcome{}, fault.Invalid.Errorf("choose at least one server; if you did, its file has changed, so reload this page")
 		}
@@ -61,6 +59,23 @@ func (d *dashboard) importRoutes() {
 		o.Location = pick(o.Error == "", "/servers", "")
 		return o, err
 	})
+}
+
+// chosenServers returns the candidates that have these ids. Any other client's
+// entry for one of those servers comes too, so that its refusals hold as well.
+func chosenServers(files []clientFile, ids []string) (chosen []servers.Incoming) {
+	isChosen := map[string]bool{}
+	for _, c := range offered(files) {
+		isChosen[c.becomes] = isChosen[c.becomes] || slices.Contains(ids, c.id())
+	}
+	for _, f := range files {
+		for _, c := range f.servers {
+			if isChosen[c.becomes] {
+				chosen = append(chosen, c.Incoming)
+			}
+		}
+	}
+	return chosen
 }
 
 // clientFiles reads the owner's own files. A project's are left to the command
@@ -77,17 +92,19 @@ func (d *dashboard) clientFiles(r request) (files []clientFile, err error) {
 	if err != nil {
 		return nil, err
 	}
+	machine.Project = "" // The daemon's own directory is no project of the user's.
 	for _, f := range machine.Discover() {
-		if f.Project != "" {
-			continue
-		}
 		entries, err := f.Entries()
 		file := clientFile{File: f, problem: err}
 		for _, e := range entries {
-			if e.IsDaemonAt(daemon.URL) {
+			if e.Err == nil && e.SkipReason(daemon.URL) != "" {
 				continue
 			}
-			c := &candidate{Incoming: servers.Incoming{Name: e.Name, Client: f.Client.Name, Entry: e.Server}, runs: clients.Describe(e.Name, e.Server), notes: e.Notes}
+			c := &candidate{
+				Incoming: servers.Incoming{Name: e.Name, Client: f.Client.Name, Entry: e.Server},
+				entry:    e,
+				runs:     clients.Describe(e.Name, e.Server),
+			}
 			if e.Err != nil {
 				c.obstacle, c.notes = "Cannot be used", []string{e.Err.Error()}
 			}
@@ -108,11 +125,19 @@ func (d *dashboard) preview(r request, all []*candidate) error {
 	}
 	results, err := read(r, d.ops.Servers.Import, operation.Import{Servers: incoming, DryRun: true})
 	for i, result := range results {
-		switch c := all[i]; {
-		case result.Outcome != "added":
-			c.obstacle, c.notes = pick(result.Outcome == "merged", "Listed above", "In Patchbay"), nil
-		case result.Keys != nil:
-			c.notes = append(c.notes, "its keys go into the vault: "+strings.Join(result.Keys, ", "))
+		c := all[i]
+		c.becomes = result.Name
+		c.notes = slices.Concat(c.entry.Notes, result.Remarks(c.Entry))
+		if result.Outcome == "added" || result.Changed != nil {
+			c.notes = slices.Concat(c.entry.Summary(result.Name), c.notes)
+		}
+		switch {
+		case result.Outcome == "failed":
+			c.obstacle, c.becomes, c.notes = "Cannot be used", "", []string{result.Error}
+		case result.Outcome == "merged":
+			c.obstacle = "Listed above"
+		case result.Outcome == "present" && !result.IsUpdate():
+			c.obstacle = "In Patchbay"
 		}
 	}
 	return err
@@ -131,7 +156,7 @@ func (d *dashboard) importServers(r request, incoming []servers.Incoming) (outco
 	if err != nil {
 		return outcome{}, err
 	}
-	var lines, added []string
+	var lines, added, updated []string
 	var failed bool
 	for _, result := range results {
 		failed = failed || result.Error != ""
@@ -139,9 +164,13 @@ func (d *dashboard) importServers(r request, incoming []servers.Incoming) (outco
 		if result.Outcome == "added" {
 			added = append(added, result.Name)
 		}
+		if result.IsUpdate() && !slices.Contains(updated, result.Name) {
+			updated = append(updated, result.Name)
+		}
 	}
 	if failed {
 		return outcome{Error: strings.Join(lines, "\n")}, nil
 	}
-	return outcome{Notice: pick(added == nil, "Nothing was new", "Added "+strings.Join(added, ", "))}, nil
+	notice := pick(added == nil, "Nothing was new", "Added "+strings.Join(added, ", "))
+	return outcome{Notice: notice + pick(updated == nil, "", "; changed "+strings.Join(updated, ", "))}, nil
 }
