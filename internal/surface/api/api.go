@@ -80,7 +80,6 @@ func (a *API) buildRoutes() http.Handler {
 	a.importRoutes()
 	a.approvalRoutes()
 	a.toolRoutes()
-	a.activityRoutes()
 	a.tokenRoutes()
 	a.userRoutes()
 	a.organizationRoutes()
@@ -93,5 +92,7 @@ func (a *API) buildRoutes() http.Handler {
 	a.processRoutes()
 	a.fileRoutes()
 	a.contextRoutes()
+	// Events open in the order of these calls, and the one that everyone gets marks the end.
+	a.activityRoutes()
 	return mux
 }
