@@ -102,7 +102,7 @@ func (s *Service) mirror(ctx context.Context, h workspace.Host, transport http.R
 		stopReporting()
 		reporter.Wait()
 		declared := stream.Msg().Servers
-		entries, refused := parse(declared)
+		entries, refused := parseDeclared(declared)
 		project := servers.Project{
 			Workspace:  fleet.Workspace{ID: h.ID, Owner: h.OwnerID, Directory: h.Directory, Spawn: s.spawner(h), Transport: transport},
 			Repository: h.Repository,
@@ -125,8 +125,8 @@ func (s *Service) mirror(ctx context.Context, h workspace.Host, transport http.R
 	return stream.Err()
 }
 
-// parse returns the entries that can run, by slug, and why the others cannot.
-func parse(declared []*agentv1.DeclaredServer) (servers map[string]config.Server, refused map[string]error) {
+// parseDeclared returns the entries that can run, by slug, and why the others cannot.
+func parseDeclared(declared []*agentv1.DeclaredServer) (servers map[string]config.Server, refused map[string]error) {
 	servers, refused = map[string]config.Server{}, map[string]error{}
 	for _, d := range declared {
 		slug, badName := config.Slug(d.Name)
