@@ -38,7 +38,11 @@ nfpms:
     license: Apache-2.0
     section: devel
     recommends: [git]
+    scripts:
+      postinstall: deploy/apparmor/postinst
+      preremove: deploy/apparmor/prerm
     contents:
+      - { src: deploy/apparmor/patchbay, dst: /usr/share/patchbay/apparmor/patchbay }
       - { src: deploy/systemd/patchbay.service, dst: /usr/lib/systemd/user/patchbay.service }
       - { src: bin/completions/patchbay.bash, dst: /usr/share/bash-completion/completions/patchbay }
       - { src: bin/completions/patchbay.zsh, dst: /usr/share/zsh/vendor-completions/_patchbay }

@@ -14,7 +14,7 @@ test:
 	go test -race -timeout 15m $$(go list ./... | grep -v '/internal$$')
 
 e2e: peers e2e/clients/node_modules/.package-lock.json
-	@scripts/tools postgresql kubernetes helm
+	@scripts/tools postgresql kubernetes helm kernel
 	go test -tags e2e -count=1 -timeout 20m -p 1 ./e2e/...
 
 peers: e2e/peers/node_modules/.package-lock.json

@@ -36,7 +36,19 @@ func TestInstalling(t *testing.T) {
 	if len(packages) != 1 {
 		t.Fatalf("the packages are %v", packages)
 	}
-	run(root, "dpkg", "--root", root, "--log", os.DevNull, "--force-not-root", "--force-bad-path", "--install", packages[0])
+	dpkg := func(args ...string) {
+		run(root, append([]string{"dpkg", "--root", root, "--log", os.DevNull, "--force-not-root,bad-path,script-chrootless"}, args...)...)
+	}
+	// The profile is put to use only where AppArmor can read it, as on Ubuntu 24.04.
+	profile := filepath.Join(root, "etc/apparmor.d/patchbay")
+	dpkg("--install", packages[0])
+	run(root, "test", "!", "-L", profile)
+	run(root, "install", "-D", os.DevNull, "etc/apparmor.d/abi/4.0")
+	dpkg("--install", packages[0])
+	contains(t, run(root, "cat", profile), "/usr/bin/patchbay", "userns,")
+	dpkg("--remove", "patchbay")
+	run(root, "test", "!", "-L", profile)
+	dpkg("--install", packages[0])
 	contains(t, run(root, "dpkg", "--root", root, "--listfiles", "patchbay"), "systemd/user/patchbay.service", "completions/patchbay",
 		"_patchbay", "patchbay.fish")
 	if err := os.RemoveAll(clone); err != nil {

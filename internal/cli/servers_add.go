@@ -19,6 +19,7 @@ func (a *app) serversAddCommand() *cobra.Command {
 	var entry config.Server
 	var env, headers []string
 	var idleTimeout, timeout, presetName string
+	var sandbox sandboxFlags
 	cmd := a.command("add (PRESET | NAME URL | NAME -- COMMAND [ARG...])", "Add a server", cobra.MinimumNArgs(1),
 		func(ctx context.Context, c *client, args []string) (err error) {
 			if presetName == "" && entry.URL == "" {
@@ -50,6 +51,7 @@ func (a *app) serversAddCommand() *cobra.Command {
 					return err
 				}
 			}
+			c.applySandbox(&entry, sandbox)
 			for text, into := range map[*string]*config.Duration{&idleTimeout: &entry.IdleTimeout, &timeout: &entry.Timeout} {
 				if *text != "" {
 					*into, err = config.ParseDuration(*text)
@@ -77,6 +79,7 @@ func (a *app) serversAddCommand() *cobra.Command {
 	flags.BoolVar((*bool)(&entry.Lazy), "lazy", false, "start it on its first call")
 	flags.StringVar(&idleTimeout, "idle-timeout", "", "stop it after this `DURATION` without a call")
 	flags.StringVar(&timeout, "timeout", "", "give up on a call after this `DURATION`")
+	sandbox.register(flags)
 	return cmd
 }
 

@@ -83,6 +83,9 @@ func (a *app) printReview(r servers.Review) {
 		a.printf("%s is quarantined. Its entry, from %s:\n\n", r.Server, r.Origin)
 		a.printUntrusted(r.Entry)
 		a.printf("\n")
+		if r.Sandbox != "" {
+			a.printf("%s\n\n", review.Visible(r.Sandbox))
+		}
 	}
 	for _, it := range r.Items {
 		state := "in use"

@@ -43,6 +43,7 @@ func (s *Server) Expand(name string, values Values) (Server, error) {
 	out.Args = x.arguments(s)
 	out.Cwd = x.path(s.Cwd)
 	out.EnvFile = x.path(s.EnvFile)
+	out.Sandbox = x.sandbox(s.Sandbox)
 	out.URL = x.url(s.URL)
 	out.Headers = x.headers(s.Headers)
 	out.HeadersCommand = x.substitute(s.HeadersCommand, x.scriptValue)

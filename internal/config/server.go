@@ -81,6 +81,8 @@ type Server struct {
 	// is not, offered. A Projects that is empty but not nil leaves no project.
 	Projects       []string `json:"projects,omitzero"`
 	ExceptProjects []string `json:"exceptProjects,omitempty"`
+	// Sandbox confines Command.
+	Sandbox *Sandbox `json:"sandbox,omitzero"`
 	// EnvFile is a dotenv file with more variables for Command.
 	EnvFile string `json:"envFile,omitempty"`
 	// HeadersCommand is a shell command that prints more headers for URL, as a JSON object.
@@ -113,7 +115,7 @@ func (s *Server) Check() error {
 	case s.HeadersCommand != "" && s.URL == "":
 		return errors.New(`has a "headersCommand", which needs a "url"`)
 	}
-	if err := cmp.Or(checkProjects("projects", s.Projects), checkProjects("exceptProjects", s.ExceptProjects)); err != nil {
+	if err := cmp.Or(checkProjects("projects", s.Projects), checkProjects("exceptProjects", s.ExceptProjects), s.checkSandbox()); err != nil {
 		return err
 	}
 	for name := range s.Headers {

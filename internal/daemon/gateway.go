@@ -28,6 +28,7 @@ func (d *Daemon) openGateway(tracer *telemetry.Tracer) {
 		Ledger:      ledger,
 		Secrets:     d.Vault.Secrets(),
 		Transport:   transport,
+		Home:        string(d.options.Home),
 	})
 	d.Registry = servers.NewRegistry(servers.Options{
 		DB:          d.DB,

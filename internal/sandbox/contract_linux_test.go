@@ -21,13 +21,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // A box runs scripts in sandboxes of one system.
 type box struct {
 	*System

@@ -82,6 +82,14 @@ func resolveGrants(spec Spec, self string) ([]grant, []link, error) {
 	return simplify(grants), slices.Compact(links), nil
 }
 
+// CanRead reports whether a sandbox may read a path, and that path exists.
+func (s Spec) CanRead(path string) bool {
+	s.Read, s.Write = slices.Concat(s.Read, s.Write), nil
+	grants, _, _ := resolveGrants(s, "") // With an error there are none, and Confine reports it.
+	resolved, _, err := followLinks(path)
+	return !hasHelper || err == nil && accessTo(resolved, grants) >= accessRead
+}
+
 // isGrantable refuses a path that is hidden. It also refuses one that is reached
 // through a link that the sandbox can write, or else a sandbox could choose its
 // own grants for its next start.

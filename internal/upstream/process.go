@@ -41,8 +41,17 @@ func (h *Host) Close() { h.reaper.close() }
 
 // Spawn starts an entry's command in a process group of its own.
 func (h *Host) Spawn(_ context.Context, entry config.Server, stderr io.Writer) (Process, error) {
+	return h.SpawnWith(entry, stderr, func(*exec.Cmd) error { return nil })
+}
+
+// SpawnWith is Spawn that lets adjust change the command before it starts. If
+// adjust sets SysProcAttr, that must make the process the leader of a group.
+func (h *Host) SpawnWith(entry config.Server, stderr io.Writer, adjust func(*exec.Cmd) error) (Process, error) {
 	cmd, err := command(entry)
 	if err != nil {
+		return Process{}, err
+	}
+	if err := adjust(cmd); err != nil {
 		return Process{}, err
 	}
 	childIn, stdin, err := os.Pipe()

@@ -37,7 +37,9 @@ type processGroup struct {
 }
 
 func (w *reaper) start(cmd *exec.Cmd) (processGroup, error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	}
 	if err := cmd.Start(); err != nil {
 		return processGroup{}, err
 	}

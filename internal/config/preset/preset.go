@@ -27,6 +27,8 @@ type Preset struct {
 	Fields []Field         `json:"fields,omitempty"`
 	// TakesDirectories marks a command that needs directories as further arguments.
 	TakesDirectories bool `json:"takesDirectories,omitempty"`
+	// Egress is all that the command needs to reach from a sandbox. Without it, that is not known.
+	Egress []string `json:"egress,omitempty"`
 
 	server config.Server
 }

@@ -30,6 +30,9 @@ type Fleet struct {
 	secrets     *redact.Set
 	host        hostLauncher
 	standIns    standInProjects
+	home        string
+
+	secretSources atomic.Pointer[secretSources]
 
 	epoch   atomic.Pointer[Epoch]
 	changed wake.Signal
@@ -50,11 +53,13 @@ type Options struct {
 	Secrets *redact.Set
 	// Transport carries requests from this machine to remote servers.
 	Transport http.RoundTripper
+	// Home is the daemon's own directory.
+	Home string
 }
 
 // New returns a fleet without servers, which must be closed. [Fleet.Apply] gives it some.
 func New(o Options) *Fleet {
-	f := &Fleet{db: o.DB, credentials: o.Credentials, ledger: o.Ledger, secrets: o.Secrets}
+	f := &Fleet{db: o.DB, credentials: o.Credentials, ledger: o.Ledger, secrets: o.Secrets, home: o.Home}
 	f.host.transport = o.Transport
 	f.closing, f.beginClose = context.WithCancel(context.Background())
 	f.epoch.Store(&Epoch{Roster: &Roster{Config: config.Default(), Policy: &access.Policy{}}})
@@ -87,6 +92,7 @@ func (f *Fleet) invalidate() {
 // Apply makes these the servers that run, all or nothing. Only a server whose
 // fingerprint has changed is restarted. Calls to Apply and Close must not overlap.
 func (f *Fleet) Apply(ctx context.Context, cfg *config.Config, policy *access.Policy, definitions []Definition) error {
+	f.noteSecretSources(cfg, definitions)
 	previous := f.Roster()
 	next := &Roster{Config: cfg, Policy: policy, servers: make(map[string]*Server, len(definitions))}
 	for _, definition := range definitions {

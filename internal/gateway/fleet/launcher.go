@@ -34,6 +34,9 @@ var errWorkspaceStopped = errors.New("its workspace has stopped")
 
 // launcherFor returns the launcher of a scope's instance.
 func (s *Server) launcherFor(scope Scope) (launcher, error) {
+	if s.Entry.Sandbox.IsOn() {
+		return sandboxLauncher{fleet: s.fleet, user: scope.User}, nil
+	}
 	if !s.InProject() {
 		return &s.fleet.host, nil
 	}
@@ -65,7 +68,7 @@ func (s *Server) specFor(ctx context.Context, scope Scope) (upstream.Spec, crede
 }
 
 // Inspect runs the server just long enough to list it, for its review. It gets
-// no credentials, and nothing of the daemon's environment.
+// no credentials and nothing of the daemon's environment, and a command runs in a sandbox.
 func (s *Server) Inspect(ctx context.Context) error {
 	dir, err := s.directoryFor(Scope{})
 	if err != nil {
@@ -83,6 +86,9 @@ func (s *Server) Inspect(ctx context.Context) error {
 	launcher, err := s.launcherFor(scope)
 	if err != nil {
 		return err
+	}
+	if !s.InProject() {
+		launcher = sandboxLauncher{fleet: s.fleet, inspecting: true}
 	}
 	request := launchRequest{server: &s.Definition, dir: dir, unfilled: entry}
 	request.unfilled.Cwd = s.Entry.Cwd

@@ -41,6 +41,15 @@ func (r *Reviews) Inspect(ctx context.Context, by *auth.Identity, name string) (
 // Approve releases a server from quarantine, and admits what it has held. With
 // a review's digest it approves just what that review showed, or nothing.
 func (r *Reviews) Approve(ctx context.Context, by *auth.Identity, name, digest string) error {
+	return r.approve(ctx, by, name, digest, false)
+}
+
+// ApproveWithoutSandbox is Approve for a proposed server that is to run with all the rights of the daemon's user.
+func (r *Reviews) ApproveWithoutSandbox(ctx context.Context, by *auth.Identity, name, digest string) error {
+	return r.approve(ctx, by, name, digest, true)
+}
+
+func (r *Reviews) approve(ctx context.Context, by *auth.Identity, name, digest string, withoutSandbox bool) error {
 	return r.Registry.changeServer(ctx, name, func(s *fleet.Server) error {
 		current, err := r.reviewOf(ctx, s, nil)
 		switch {
@@ -48,8 +57,11 @@ func (r *Reviews) Approve(ctx context.Context, by *auth.Identity, name, digest s
 			return err
 		case digest != "" && digest != current.Digest:
 			return fault.Conflict.Errorf(`%q has changed since it was shown, so nothing was approved; run "patchbay servers approve %[1]s" again`, s.Name)
-		case current.Digest == "":
+		case current.Digest == "" && !withoutSandbox:
 			return nil
+		}
+		if err := r.Registry.settleSandbox(ctx, s, withoutSandbox); err != nil {
+			return err
 		}
 
 		var items []review.Item
@@ -64,6 +76,9 @@ func (r *Reviews) Approve(ctx context.Context, by *auth.Identity, name, digest s
 			return err
 		}
 		if s.Quarantined && r.Registry.OutsideHome(s.File) {
+			if err := r.Registry.saveGrant(ctx, &s.Definition); err != nil {
+				return err
+			}
 			if err := r.Registry.db.ApproveLaunches(ctx, s.File, launchID(&s.Definition)); err != nil {
 				return err
 			}
@@ -72,6 +87,9 @@ func (r *Reviews) Approve(ctx context.Context, by *auth.Identity, name, digest s
 			return err
 		}
 		s.RecheckPins()
+		if withoutSandbox {
+			names = append(names, "without a sandbox")
+		}
 		r.Activity.RecordDecision(by, "servers/approve", s.Name, strings.Join(names, ", "))
 		return nil
 	})

@@ -13,16 +13,19 @@ import (
 )
 
 // Add stores a new entry, and returns its slug. The server is started if it
-// comes from someone who could approve it, and is otherwise quarantined.
+// comes from someone who could approve it, and is otherwise quarantined and sandboxed.
 func (r *Registry) Add(ctx context.Context, by *auth.Identity, name string, entry config.Server) (string, error) {
 	slug, err := config.Slug(name)
 	if err != nil {
 		return "", fault.Invalid.Errorf("%w", err)
 	}
+	needsApproval := !access.Can(by, access.Administer, access.Installation{})
+	if needsApproval {
+		entry = sandboxProposal(entry)
+	}
 	if err := r.checkNewEntry(slug, entry); err != nil {
 		return "", err
 	}
-	needsApproval := !access.Can(by, access.Administer, access.Installation{})
 	row, err := r.newRow(by, slug, entry, needsApproval)
 	if err != nil {
 		return "", err
@@ -92,7 +95,9 @@ func (r *Registry) deleteLeftoverCredentials(ctx context.Context, name string) e
 
 // Remove stops and forgets a server that is not in the file.
 func (r *Registry) Remove(ctx context.Context, name string) error {
-	return r.changeServer(ctx, name, func(s *fleet.Server) error {
+	var removed *fleet.Server
+	err := r.changeServer(ctx, name, func(s *fleet.Server) error {
+		removed = s
 		if s.File != "" {
 			return fault.Conflict.Errorf(`%q is defined in %s, which Patchbay never writes; remove it there, or run "patchbay servers disable %[1]s"`,
 				s.Name, s.File)
@@ -102,6 +107,10 @@ func (r *Registry) Remove(ctx context.Context, name string) error {
 		}
 		return r.db.DeleteServer(ctx, s.ID)
 	})
+	if err == nil {
+		removed.RemoveSandboxFiles()
+	}
+	return err
 }
 
 // Enable undoes Disable.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
 )
@@ -45,8 +46,14 @@ func (r *Registry) quarantineEdits(ctx context.Context, file string, definitions
 		return r.approveFirstLoad(ctx, file, definitions)
 	}
 	for i := range definitions {
-		if d := &definitions[i]; d.File != "" && !slices.Contains(approved, launchID(d)) {
+		d := &definitions[i]
+		if d.File == "" {
+			continue
+		}
+		if !slices.Contains(approved, launchID(d)) {
 			d.Quarantined = true
+		} else if err := r.quarantineIfWidened(ctx, d, approved); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -57,7 +64,7 @@ func (r *Registry) approveFirstLoad(ctx context.Context, file string, definition
 	launches := []string{""} // With this marker, a file without entries counts as loaded too.
 	for i := range definitions {
 		if d := &definitions[i]; d.File != "" {
-			launches = append(launches, launchID(d))
+			launches = append(launches, launchID(d), grantPrefix(d)+string(wire.Marshal(grantOf(d))))
 		}
 	}
 	return r.db.ApproveLaunches(ctx, file, launches...)

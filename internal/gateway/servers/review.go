@@ -25,6 +25,7 @@ type Review struct {
 	Quarantined bool            `json:"quarantined"`
 	Origin      string          `json:"origin,omitempty" doc:"The file that has a quarantined entry, or the user who added it."`
 	Entry       json.RawMessage `json:"entry,omitempty" doc:"A quarantined server's entry. Keys in its env and headers are masked."`
+	Sandbox     string          `json:"sandbox,omitempty" doc:"What a quarantined server's command would be able to reach."`
 	Items       []ReviewItem    `json:"items"`
 	Digest      string          `json:"digest" doc:"Identifies what approval would admit. Empty if nothing waits."`
 }
@@ -100,6 +101,9 @@ func (r *Reviews) reviewOf(ctx context.Context, s *fleet.Server, shadowing map[r
 	if s.Quarantined {
 		result.Origin = cmp.Or(s.File, s.AddedBy)
 		result.Entry = json.RawMessage(wire.Marshal(clients.Mask(s.Entry)))
+		if !s.InProject() {
+			result.Sandbox = s.Entry.DescribeSandbox()
+		}
 		toAdmit = append(toAdmit, s.ID, s.EntryHash)
 	}
 	for _, candidate := range reviewCandidates(s) {
