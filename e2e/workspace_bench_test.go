@@ -48,13 +48,23 @@ func BenchmarkWorkspaces(b *testing.B) {
 	for _, file := range pidFiles {
 		pid, err := os.ReadFile(file)
 		succeed(b, err)
-		rollup, err := os.ReadFile("/proc/" + string(pid) + "/smaps_rollup")
-		succeed(b, err)
-		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
-		var n int
-		_, err = fmt.Sscan(rest, &n)
-		succeed(b, err)
-		kib += n
+		// The file names the sandbox's helper, whose only child is the agent.
+		pids := []string{string(pid)}
+		lists, _ := filepath.Glob("/proc/" + string(pid) + "/task/*/children")
+		for _, list := range lists {
+			children, err := os.ReadFile(list)
+			succeed(b, err)
+			pids = append(pids, strings.Fields(string(children))...)
+		}
+		for _, pid := range pids {
+			rollup, err := os.ReadFile("/proc/" + pid + "/smaps_rollup")
+			succeed(b, err)
+			_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+			var n int
+			_, err = fmt.Sscan(rest, &n)
+			succeed(b, err)
+			kib += n
+		}
 	}
 	for range commands {
 		bare = append(bare, timed(func() { succeed(b, exec.Command("sh", "-c", "true").Run()) }))

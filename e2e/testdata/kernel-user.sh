@@ -14,7 +14,7 @@ cat >"$PATCHBAY_HOME/config.json" <<'END'
 END
 patchbay serve --quiet &
 until patchbay status >/dev/null 2>&1; do sleep 1; done
-patchbay doctor
+patchbay doctor | grep -A20 "sandbox: The layer is $layer"
 patchbay workspaces create w --template tight
 patchbay workspaces list | grep "local ($layer)"
 

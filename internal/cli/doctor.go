@@ -17,6 +17,8 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/sandbox"
+	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 // A finding is one thing that doctor checked.
@@ -63,7 +65,7 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 		if _, err := config.Load(cmp.Or(home.Record().Config, home.Path("config.json"))); err != nil && !errors.Is(err, os.ErrNotExist) {
 			findings = append(findings, newFinding("configuration", catalog.Unhealthy, err.Error(), "Correct the file"))
 		}
-		return findings, nil
+		return append(findings, sandboxFinding(sandbox.Detect().Report())), nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -85,6 +87,10 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 	for _, warning := range s.Warnings {
 		findings = append(findings, newFinding("configuration", catalog.Degraded, warning, ""))
 	}
+	var report api.SandboxReport
+	if err := c.get(ctx, "/sandbox", &report); err == nil { // An older daemon lacks the route.
+		findings = append(findings, sandboxFinding(sandbox.Report(report)))
+	}
 	for _, server := range s.Servers {
 		if server.Health.Level == catalog.Healthy && server.State != catalog.Disabled {
 			server.Health.Summary += ", " + english.Plural(server.ToolCount, "tool", "")
@@ -92,6 +98,23 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 		findings = append(findings, finding{Subject: server.Name, Health: server.Health})
 	}
 	return append(findings, c.scanFindings(ctx)...), nil
+}
+
+// sandboxFinding names the layer, with a line for each thing that it leaves open.
+func sandboxFinding(r sandbox.Report) finding {
+	lines := []string{"The layer is " + string(r.Layer)}
+	level, action := catalog.Healthy, ""
+	if r.Unconfined != "" {
+		lines[0] = "Unconfined: " + r.Unconfined
+		level, action = catalog.Degraded, "To run local workspaces all the same: patchbay workspaces allow-unconfined"
+	}
+	if r.Fallback != "" {
+		lines = append(lines, "Tried "+r.Fallback)
+	}
+	for _, open := range r.Open {
+		lines = append(lines, "In it, "+open)
+	}
+	return newFinding("sandbox", level, strings.Join(lines, "\n"), action)
 }
 
 func (a *app) printFindings(findings []finding) {

@@ -52,29 +52,35 @@ func (a *app) showReview(r servers.Review) error {
 }
 
 func (a *app) serversApproveCommand() *cobra.Command {
-	var yes bool
+	var yes, noSandbox bool
 	cmd := a.command("approve NAME", "Show what waits for approval, and approve exactly that", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			var r servers.Review
 			if err := c.get(ctx, path("/servers/%s/diff", args[0]), &r); err != nil {
 				return err
 			}
-			if r.Digest == "" {
+			if r.Digest == "" && !noSandbox {
 				return a.showReview(r)
 			}
 			if !a.json {
 				a.printReview(r)
 			}
-			if !yes && (a.json || !a.confirm(ctx, "Approve?")) {
+			question := "Approve?"
+			if noSandbox {
+				question = "Approve, without any sandbox?"
+			}
+			if !yes && (a.json || !a.confirm(ctx, question)) {
 				return errors.New("nothing was approved; answer yes, or pass --yes")
 			}
 			var s gateway.Status
-			if err := c.post(ctx, path("/servers/%s/approve", r.Server), api.ServerApproval{Digest: r.Digest}, &s); err != nil {
+			approval := api.ServerApproval{Digest: r.Digest, NoSandbox: noSandbox}
+			if err := c.post(ctx, path("/servers/%s/approve", r.Server), approval, &s); err != nil {
 				return err
 			}
 			return a.reportServer(ctx, c, s)
 		})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&noSandbox, "no-sandbox", false, "let a proposed server run with all the rights of the daemon's user")
 	return cmd
 }
 

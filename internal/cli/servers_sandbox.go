@@ -21,7 +21,7 @@ func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.on, "sandbox", false, "run the command in a sandbox, which the next three flags imply")
 	flags.StringArrayVar(&f.read, "sandbox-read", nil, "let the sandbox read `PATH`")
 	flags.StringArrayVar(&f.write, "sandbox-write", nil, "let the sandbox read and write `PATH`")
-	flags.StringArrayVar(&f.egress, "sandbox-egress", nil, "limit its network to each `ADDRESS` given: host, *.host or host:port; '' for no network")
+	flags.StringArrayVar(&f.egress, "sandbox-egress", nil, "limit its network to each `ADDRESS` given: host, *.host or host:port; or none")
 }
 
 // applySandbox gives an entry the sandbox that the flags ask for, if any.
@@ -37,7 +37,7 @@ func (c *client) applySandbox(entry *config.Server, f sandboxFlags) {
 		sandbox.Write = append(sandbox.Write, c.pathForDaemon(path))
 	}
 	if f.egress != nil {
-		sandbox.Egress = append([]string{}, slices.DeleteFunc(f.egress, func(address string) bool { return address == "" })...)
+		sandbox.Egress = slices.DeleteFunc(f.egress, func(address string) bool { return address == "none" })
 	}
 	entry.Sandbox = sandbox
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
+	"github.com/patchbay/patchbay/internal/sandbox"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
@@ -57,5 +58,12 @@ func touch(t testing.TB, path string) {
 	t.Helper()
 	if err := os.WriteFile(path, nil, 0o600); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func needSandbox(t *testing.T) {
+	t.Helper()
+	if reason := sandbox.Detect().Unconfined; reason != "" {
+		t.Skip(reason)
 	}
 }

@@ -141,6 +141,7 @@ func TestTrustModesAndTheFirstScan(t *testing.T) {
 
 func TestProposedServersAreQuarantined(t *testing.T) {
 	t.Parallel()
+	needSandbox(t)
 	dir := t.TempDir()
 	file, starts := filepath.Join(dir, "tools"), filepath.Join(dir, "starts")
 	describedTools(t, file, "add", "Adds.")
@@ -149,7 +150,7 @@ func TestProposedServersAreQuarantined(t *testing.T) {
 	member, agent := d.As("ann", store.RoleMember, store.Scope{}), d.As("admin", store.RoleAdmin, store.Scope{Agent: true})
 
 	m := d.Modern("/mcp/all") // with the admin's own token
-	text, _ := m.Call("add_server", `{"name":"s",`+entry[1:])
+	text, _ := m.Call("add_server", fmt.Sprintf(`{"name": "s", "sandbox": {"write": [%q]}, %s`, dir, entry[1:]))
 	contains(t, text, "quarantined", "patchbay servers approve s")
 	member.API("POST /servers", `{"name":"anns","entry":`+entry+`}`, nil)
 	d.Restart()

@@ -22,13 +22,6 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-func needSandbox(t *testing.T) {
-	t.Helper()
-	if reason := sandbox.Detect().Unconfined; reason != "" {
-		t.Skip(reason)
-	}
-}
-
 // snoopingEntry is a server that first runs a script, and has its output in the variable FOUND.
 func snoopingEntry(script string, members ...string) string {
 	args := append([]string{"-c", "FOUND=$(" + script + `) exec "$0" "$@"`}, fake.Script{}.Command()...)
@@ -54,12 +47,12 @@ func TestSandboxedServerReachesOnlyItsGrant(t *testing.T) {
 		replaceFile(t, path, "KEY=value")
 	}
 	d := daemontest.Start(t, "{}")
-	snoop := whichAreReadable(shared, private, theirs, d.Home.Path("master.key"))
+	snoop := whichAreReadable(shared, private, theirs, d.Options.Home.Path("master.key"))
 	d.WriteConfig(daemontest.Servers(
 		"plain", snoopingEntry(snoop, fmt.Sprintf(`"envFile": %q`, theirs)),
 		"off", snoopingEntry(snoop, `"sandbox": false`),
 		"bare", snoopingEntry(snoop+`; cat ~/kept; echo kept >~/kept`, `"sandbox": true`),
-		"granted", snoopingEntry(snoop, fmt.Sprintf(`"sandbox": {"read": [%q, %q], "write": [%q]}`, dir, d.Home, out)),
+		"granted", snoopingEntry(snoop, fmt.Sprintf(`"sandbox": {"read": [%q, %q], "write": [%q]}`, dir, d.Options.Home, out)),
 		"lost", fake.Script{}.Entry(`"sandbox": true`, fmt.Sprintf(`"cwd": %q`, dir)),
 		"typo", fake.Script{}.Entry(`"sandbox": {"write": ["/no/such/folder"]}`),
 	))
@@ -83,7 +76,7 @@ func TestProposedServerIsSandboxedUnlessTheAdminSaysOtherwise(t *testing.T) {
 	d := daemontest.Start(t, "{}")
 	out := t.TempDir()
 	member := d.As("ann", store.RoleMember, store.Scope{})
-	snoop := whichAreReadable(d.Home.Path("master.key"))
+	snoop := whichAreReadable(d.Options.Home.Path("master.key"))
 	for name, members := range map[string][]string{"kept": nil, "refusing": {`"sandbox": false`}, "freed": nil} {
 		member.API("POST /servers", fmt.Sprintf(`{"name": %q, "entry": %s}`, name, snoopingEntry(snoop, members...)), nil)
 		contains(t, diffOf(d, name).Sandbox, "It is sandboxed", "the whole network")
@@ -100,7 +93,7 @@ func TestProposedServerIsSandboxedUnlessTheAdminSaysOtherwise(t *testing.T) {
 	var inspected servers.Review
 	d.API("POST /servers/writer/inspect", "", &inspected)
 	contains(t, inspected.Sandbox+inspected.Items[0].Name, out, "no network", "do")
-	equal(t, lines(out+"/file"), nil)
+	equal(t, len(lines(out+"/file")), 0)
 	d.API("POST /servers/writer/approve", "", nil)
 	d.Await("writer", catalog.Ready)
 	equal(t, lines(out+"/file"), []string{"x"})
@@ -109,7 +102,7 @@ func TestProposedServerIsSandboxedUnlessTheAdminSaysOtherwise(t *testing.T) {
 		d.API("DELETE /servers/"+name, "", nil)
 	}
 	daemontest.Eventually(t, "the servers' homes are deleted", func() bool {
-		left, err := os.ReadDir(d.Home.Path("servers"))
+		left, err := os.ReadDir(d.Options.Home.Path("servers"))
 		return err == nil && len(left) == 0
 	})
 }
@@ -146,7 +139,6 @@ func TestWideningASandboxNeedsApproval(t *testing.T) {
 }
 
 func TestEgressRefusalsAreLogged(t *testing.T) {
-	t.Parallel()
 	needSandbox(t)
 	listed := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "0000") }))
 	defer listed.Close()

@@ -13,7 +13,11 @@ import (
 
 // An Approval names something to approve. With a Digest from its review, just
 // what that review showed is approved, or nothing.
-type Approval struct{ Name, Digest string }
+type Approval struct {
+	Name, Digest string
+	// NoSandbox lets a proposed server run without its sandbox.
+	NoSandbox bool
+}
 
 // An Answer is a person's decision on a parked call.
 type Answer struct {
@@ -72,7 +76,11 @@ func declareReviews(s *Set) (ops Reviews) {
 		})
 	ops.Approve = declare(s, Spec{Name: "approve a server", Right: access.Administer},
 		func(ctx context.Context, c Caller, in Approval) (gateway.Status, error) {
-			if err := reviews.Approve(ctx, c.Identity, in.Name, in.Digest); err != nil {
+			approve := reviews.Approve
+			if in.NoSandbox {
+				approve = reviews.ApproveWithoutSandbox
+			}
+			if err := approve(ctx, c.Identity, in.Name, in.Digest); err != nil {
 				return gateway.Status{}, err
 			}
 			return s.statusAfterChange(ctx, c, in.Name)

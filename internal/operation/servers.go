@@ -42,6 +42,14 @@ type Proposal struct {
 	Cwd     string                 `json:"cwd,omitempty"`
 	URL     string                 `json:"url,omitempty" jsonschema:"The address of a remote server."`
 	Headers map[string]config.Text `json:"headers,omitempty"`
+	Sandbox *ProposedSandbox       `json:"sandbox,omitempty" jsonschema:"What a command needs beyond the system and its own home."`
+}
+
+// A ProposedSandbox is what a Proposal asks to be granted.
+type ProposedSandbox struct {
+	Read   []string `json:"read,omitempty" jsonschema:"Paths to read."`
+	Write  []string `json:"write,omitempty" jsonschema:"Paths to read and write."`
+	Egress []string `json:"egress,omitzero" jsonschema:"The only hosts to reach. By default all."`
 }
 
 // An Import is servers from clients' configurations.
@@ -95,6 +103,9 @@ func declareServers(s *Set) (ops Servers) {
 	ops.Propose = declare(s, Spec{Name: "propose a server", Right: access.Use, Tool: gatewayTool("add_server")},
 		func(ctx context.Context, c Caller, in Proposal) (gateway.Status, error) {
 			entry := config.Server{Command: in.Command, Args: in.Args, Env: in.Env, Cwd: in.Cwd, URL: in.URL, Headers: in.Headers}
+			if asked := in.Sandbox; asked != nil {
+				entry.Sandbox = &config.Sandbox{Read: asked.Read, Write: asked.Write, Egress: asked.Egress}
+			}
 			// A tool call is a model's, whoever's token it carries.
 			return s.addServer(ctx, By(c.AsAgent()), NewServer{Name: in.Name, Entry: entry})
 		})

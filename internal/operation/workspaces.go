@@ -12,6 +12,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/sandbox"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
@@ -89,6 +90,8 @@ type Workspaces struct {
 	Push             Op[Push, workspace.Pushed]
 	SetGitCredential Op[GitCredential, None]
 	AllowUnconfined  Op[Unconfined, None]
+	// Sandbox describes the one that local workspaces and sandboxed servers get.
+	Sandbox Op[None, sandbox.Report]
 }
 
 func workspaceTool(name string) Tool { return Tool{Group: "workspaces", Name: name} }
@@ -139,6 +142,8 @@ func declareWorkspaces(s *Set) (ops Workspaces) {
 		func(ctx context.Context, c Caller, in GitCredential) error {
 			return service.Git.SetCredential(ctx, c.Identity, in.Host, in.Credential)
 		})
+	ops.Sandbox = declare(s, Spec{Name: "describe the sandbox", Right: access.Read},
+		func(context.Context, Caller, None) (sandbox.Report, error) { return sandbox.Detect().Report(), nil })
 	ops.AllowUnconfined = declareAction(s, Spec{Name: "allow unconfined workspaces", Right: access.Administer},
 		func(ctx context.Context, c Caller, in Unconfined) error {
 			return service.Drivers.AllowUnconfined(ctx, c.Identity, in.Allowed)

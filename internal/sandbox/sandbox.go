@@ -198,3 +198,20 @@ func (l Limits) settings() []string {
 	}
 	return names
 }
+
+// A Report is a [System] as people are shown it.
+type Report struct {
+	Layer      Layer    `json:"layer" enum:"namespaces,landlock,seatbelt,none"`
+	Unconfined string   `json:"unconfined,omitempty" doc:"Which of the sandbox's promises do not hold."`
+	Open       []string `json:"open" doc:"The lesser things that the layer leaves open or cannot provide."`
+	Fallback   string   `json:"fallback,omitempty" doc:"Why the preferred layer is not in use."`
+}
+
+// Report describes the system, and says which limits would have no effect on it.
+func (s *System) Report() Report {
+	report := Report{Layer: s.Layer, Unconfined: s.Unconfined, Open: append([]string{}, s.Open...), Fallback: s.Fallback}
+	if unapplied := s.Unapplied(Limits{MemoryBytes: 1, CPUs: 1, Processes: 1}); unapplied != "" {
+		report.Open = append(report.Open, unapplied)
+	}
+	return report
+}

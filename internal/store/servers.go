@@ -55,11 +55,6 @@ func (db *DB) SetServerDisabled(ctx context.Context, id string, disabled bool) e
 	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET disabled = $2 WHERE id = $1`, id, disabled)
 }
 
-// SetServerDefinition replaces the sealed entry of a stored server.
-func (db *DB) SetServerDefinition(ctx context.Context, id string, definition []byte) error {
-	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET definition = $1 WHERE id = $2`, definition, id)
-}
-
 // SetServerSignsIn notes that a server uses OAuth.
 func (db *DB) SetServerSignsIn(ctx context.Context, id string) error {
 	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET signs_in = TRUE WHERE id = $1`, id)

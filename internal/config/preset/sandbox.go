@@ -22,3 +22,6 @@ func SandboxFor(entry *config.Server) *config.Sandbox {
 	}
 	return sandbox
 }
+
+// RunsCommand reports whether a preset is a local program, which a sandbox can confine.
+func (p Preset) RunsCommand() bool { return p.server.Command != "" }

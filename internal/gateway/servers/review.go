@@ -26,6 +26,7 @@ type Review struct {
 	Origin      string          `json:"origin,omitempty" doc:"The file that has a quarantined entry, or the user who added it."`
 	Entry       json.RawMessage `json:"entry,omitempty" doc:"A quarantined server's entry. Keys in its env and headers are masked."`
 	Sandbox     string          `json:"sandbox,omitempty" doc:"What a quarantined server's command would be able to reach."`
+	Sandboxed   bool            `json:"sandboxed,omitempty" doc:"Whether a quarantined server would run in a sandbox."`
 	Items       []ReviewItem    `json:"items"`
 	Digest      string          `json:"digest" doc:"Identifies what approval would admit. Empty if nothing waits."`
 }
@@ -102,7 +103,7 @@ func (r *Reviews) reviewOf(ctx context.Context, s *fleet.Server, shadowing map[r
 		result.Origin = cmp.Or(s.File, s.AddedBy)
 		result.Entry = json.RawMessage(wire.Marshal(clients.Mask(s.Entry)))
 		if !s.InProject() {
-			result.Sandbox = s.Entry.DescribeSandbox()
+			result.Sandbox, result.Sandboxed = s.Entry.DescribeSandbox(), s.Entry.Sandbox.IsOn()
 		}
 		toAdmit = append(toAdmit, s.ID, s.EntryHash)
 	}

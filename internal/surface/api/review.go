@@ -18,7 +18,8 @@ type ReviewList struct {
 
 // A ServerApproval limits an approval to what was shown.
 type ServerApproval struct {
-	Digest string `json:"digest,omitempty" doc:"A review's digest. If the server has changed since, the answer is 409."`
+	Digest    string `json:"digest,omitempty" doc:"A review's digest. If the server has changed since, the answer is 409."`
+	NoSandbox bool   `json:"no_sandbox,omitempty" doc:"Let a proposed server run without its sandbox."`
 }
 
 // An Approval is a call that waits for a person.
@@ -68,7 +69,8 @@ func (a *API) reviewRoutes() {
 		ops.Quarantine, (*ServerPath).serverName)
 	route(a, endpoint{pattern: "POST /servers/{name}/approve", summary: "Approve a server, and what it has held"}, ops.Approve,
 		func(r *approveServerRequest) operation.Approval {
-			return operation.Approval{Name: r.Name, Digest: cmp.Or(r.Body, &ServerApproval{}).Digest}
+			body := cmp.Or(r.Body, &ServerApproval{})
+			return operation.Approval{Name: r.Name, Digest: body.Digest, NoSandbox: body.NoSandbox}
 		})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/operation"
+	"github.com/patchbay/patchbay/internal/sandbox"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
@@ -39,6 +40,9 @@ type TaskReport struct {
 	State   string `json:"state" doc:"working, idle, complete or failure."`
 	Link    string `json:"link,omitempty"`
 }
+
+// A SandboxReport is the body of GET /sandbox.
+type SandboxReport sandbox.Report
 
 // Unconfined is the body of PUT /drivers/local/unconfined.
 type Unconfined = operation.Unconfined
@@ -116,6 +120,8 @@ func (a *API) workspaceRoutes() {
 		func(r *inWorkspace[*workspace.Push]) operation.Push {
 			return operation.Push{InWorkspace: r.target(), Push: *cmp.Or(r.Body, &workspace.Push{})}
 		})
+	routeGiving(a, endpoint{pattern: "GET /sandbox", summary: "Describe the sandbox that this machine offers"}, ops.Sandbox, noInput,
+		func(report sandbox.Report) SandboxReport { return SandboxReport(report) })
 	action(a, endpoint{pattern: "PUT /drivers/local/unconfined", summary: "Allow or forbid local workspaces without a sandbox"},
 		ops.AllowUnconfined, wholeBody)
 	action(a, endpoint{pattern: "PUT /git/credentials", summary: "Store or remove your credential for a git host"}, ops.SetGitCredential, wholeBody)

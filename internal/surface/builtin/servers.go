@@ -20,7 +20,8 @@ func serverTools(ops operation.Servers) gateway.Builtins {
 		tool(ops.Propose, presentation{
 			title: "Propose an MCP server",
 			description: "Propose a new MCP server, by its command or its URL. It is quarantined: nothing runs until an admin approves it, " +
-				"so tell the user the action in the answer. Write a key as ${MCP_<SERVER>_<FIELD>}, and never its value.",
+				"so tell the user the action in the answer. A command runs in a sandbox. " +
+				"Write a key as ${MCP_<SERVER>_<FIELD>}, and never its value.",
 		}),
 	}
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -47,6 +48,7 @@ func readServers(r request) (_ []servers.Incoming, err error) {
 		}
 		in.Name = cmp.Or(in.Name, p.Name)
 		in.Entry, err = p.For(in.Name, lines(r.text("directories"))...)
+		in.Entry.Sandbox = readSandbox(r, &in.Entry)
 		return []servers.Incoming{in}, err
 	case "url":
 		in.Entry.URL = r.field("url")
@@ -60,10 +62,28 @@ func readServers(r request) (_ []servers.Incoming, err error) {
 		for _, arg := range argv[1:] {
 			in.Entry.Args = append(in.Entry.Args, config.Text(arg))
 		}
+		in.Entry.Sandbox = readSandbox(r, &in.Entry)
 		in.Entry.Env, err = pairs(r.text("env"), "=")
 		return []servers.Incoming{in}, err
 	}
 	return []servers.Incoming{in}, err
+}
+
+const egressHelp = `host, *.host or host:port on each line, or "none". Leave this empty to allow the whole network.`
+
+// readSandbox returns the sandbox that the form asks for, or nil. To grant something is to ask for one.
+func readSandbox(r request, entry *config.Server) *config.Sandbox {
+	read, write, egress := lines(r.text("read")), lines(r.text("write")), lines(r.text("egress"))
+	if entry.Command == "" || r.field("sandbox") == "" && read == nil && write == nil && egress == nil {
+		return nil
+	}
+	sandbox := preset.SandboxFor(entry)
+	sandbox.Read = append(sandbox.Read, read...)
+	sandbox.Write = append(sandbox.Write, write...)
+	if egress != nil {
+		sandbox.Egress = slices.DeleteFunc(egress, func(address string) bool { return address == "none" })
+	}
+	return sandbox
 }
 
 // pastedServers reads a client's file, or only the object that holds its servers.

@@ -40,7 +40,8 @@ func (d *dashboard) reviewRoutes() {
 // approvalForm has the digest in its path, so that nothing can be approved unseen.
 func approvalForm[Out any](d *dashboard, prefix string, op operation.Op[operation.Approval, Out]) {
 	d.action(prefix+"/{name}/approve/{digest}", op.Declaration, func(r request) (outcome, error) {
-		_, err := do(r, op, operation.Approval{Name: r.PathValue("name"), Digest: r.PathValue("digest")})
+		approval := operation.Approval{Name: r.PathValue("name"), Digest: r.PathValue("digest"), NoSandbox: r.URL.Query().Has("no-sandbox")}
+		_, err := do(r, op, approval)
 		return outcome{Notice: "Approved " + r.PathValue("name")}, err
 	})
 }
@@ -87,4 +88,13 @@ func (d *dashboard) waiting(r request) int {
 	}
 	calls, _ := read(r, d.ops.Reviews.ParkedCalls, none)
 	return len(calls) + len(pending.Servers) + len(pending.Settings)
+}
+
+// noSandboxButton approves a proposed server, and takes its sandbox away.
+func noSandboxButton(r serverReview) button {
+	return button{
+		label:   "Run without sandbox",
+		path:    at("review", r.Server, "approve", r.Digest) + "?no-sandbox",
+		confirm: "Run " + r.Server + " without a sandbox? It could then read and change all that the daemon's user can, Patchbay's keys included.",
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/operation"
+	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
@@ -165,4 +166,12 @@ func parameterInput(p workspace.Parameter) input {
 		in.options, in.value = append([]option{{}}, optionsOf(choices...)...), p.Default
 	}
 	return in
+}
+
+// describeSandbox names a workspace's layer, and what that leaves open.
+func describeSandbox(s *store.Sandbox) string {
+	if len(s.Open) == 0 {
+		return "Sandbox: " + s.Layer + "."
+	}
+	return "Sandbox: " + s.Layer + ". In it, " + strings.Join(s.Open, "; ") + "."
 }
