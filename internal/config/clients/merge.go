@@ -210,6 +210,7 @@ func sameLaunch(known, in config.Server) bool {
 		slices.Equal(known.Args, in.Args) &&
 		maps.Equal(withoutAmbient(known.Env), withoutAmbient(in.Env)) &&
 		known.EnvFile == in.EnvFile &&
+		known.Sandbox.Covers(in.Sandbox) && in.Sandbox.Covers(known.Sandbox) &&
 		strings.TrimSuffix(known.URL, "/") == strings.TrimSuffix(in.URL, "/") &&
 		maps.Equal(known.Headers, in.Headers) &&
 		known.HeadersCommand == in.HeadersCommand
