@@ -120,6 +120,7 @@ var accessTable = []accessRow{
 	row("push a workspace", members, "", "rest POST /workspaces/{workspace}/push"),
 	row("set a git credential", members, "", "rest PUT /git/credentials"),
 	row("allow unconfined workspaces", adminsOnly, "", "rest PUT /drivers/local/unconfined"),
+	row("describe the sandbox", everyone, "", "rest GET /sandbox"),
 
 	row("list a directory", everyone, "workspace_ls", "tool workspace_ls", "rest GET /workspaces/{workspace}/ls"),
 	row("read a file", everyone, "workspace_read_file", "tool workspace_read_file", "rest GET /workspaces/{workspace}/file?path=f"),
