@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -13,12 +15,16 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/daemon/daemontest"
+	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
 )
 
@@ -234,5 +240,56 @@ func TestMovingInChangesNothing(t *testing.T) {
 			contains(t, u.run("configure", client.name, "--remove"), "Put back: off, q")
 			expect("after moving back", false)
 		})
+	}
+}
+
+func TestAKilledImportLeavesNoServerWithoutItsKey(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "{}").serve()
+	var pairs []string
+	for i := range 500 {
+		pairs = append(pairs, fmt.Sprint("s", i), fmt.Sprintf(`{"command": "server-%d", "env": {"API_KEY": "key-%[1]d"}, "disabled": true}`, i))
+	}
+	file := filepath.Join(t.TempDir(), "servers.json")
+	writeFile(t, file, daemontest.Servers(pairs...))
+	journalSize := func() int64 {
+		info, err := os.Stat(s.home.Path("patchbay.db-wal"))
+		succeed(t, err)
+		return info.Size()
+	}
+	before := journalSize()
+	killed := s.command("import", file)
+	succeed(t, killed.Start())
+	daemontest.Eventually(t, "some servers are written", func() bool { return journalSize() > before+256<<10 })
+	s.signal(syscall.SIGKILL)
+	_ = killed.Wait() // It has lost its daemon.
+
+	var again struct{ Servers []servers.Imported }
+	succeed(t, json.Unmarshal([]byte(s.serve().run("import", "--json", file)), &again))
+	outcomes := map[string]int{}
+	for _, server := range again.Servers {
+		outcomes[server.Outcome]++
+		if server.IsUpdate() || strings.Contains(server.Name, "-") {
+			t.Errorf("a server was left half done: %+v", server)
+		}
+	}
+	if outcomes["present"] == 0 || outcomes["present"]+outcomes["added"] != 500 {
+		t.Errorf("the second import gave %v", outcomes)
+	}
+	t.Log(outcomes)
+}
+
+func TestAnEditorCanNameItsProject(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, daemontest.Servers("q", fake.Script{}.Entry(`"share": "project"`))).serve()
+	folder := t.TempDir()
+	for value, dir := range map[string]string{folder: folder, "${workspaceFolder}": s.project} {
+		bridge := s.command("mcp")
+		bridge.Env = append(slices.Clone(bridge.Env), "PATCHBAY_PROJECT="+value)
+		session, err := mcp.NewClient(&mcp.Implementation{Name: "editor"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: bridge}, nil)
+		succeed(t, err)
+		_, err = session.CallTool(t.Context(), &mcp.CallToolParams{Name: "q__do", Arguments: fake.Do{Mark: "ran"}})
+		succeed(t, errors.Join(err, session.Close()))
+		succeed(t, os.Remove(filepath.Join(dir, "ran")))
 	}
 }

@@ -78,7 +78,7 @@ func restateRules(setup *clients.Setup, rows []importRow, done *configured) erro
 		if row.Outcome != "present" {
 			continue
 		}
-		moved := clients.Moved{Entry: row.entry, Name: row.Name}
+		moved := clients.Moved{Entry: row.entry, Name: row.Name, IsEverywhere: row.Projects == nil}
 		moved.Expose = func(tool string) string { return catalog.ExposedName(row.Name, tool) }
 		if row.Trial != nil {
 			moved.Tools = row.Trial.Tools
@@ -116,10 +116,15 @@ func (a *app) prune(ctx context.Context, setup *clients.Setup, rows []importRow,
 		return nil
 	}
 	// What cannot be kept is said before anything is removed.
+	var entries []clients.Entry
 	for _, row := range prunable {
+		entries = append(entries, row.entry)
 		for _, note := range row.Notes {
 			a.notef("%s: %s", review.Visible(row.entry.Name), review.Visible(note))
 		}
+	}
+	for _, caveat := range clients.Caveats(entries) {
+		a.notef("%s", caveat)
 	}
 	if !o.prune {
 		a.notef("Patchbay has these servers too, so their tools will appear twice: %s", review.Visible(strings.Join(names, ", ")))

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -40,8 +39,7 @@ func (row importRow) isAdded() bool { return row.Outcome == "added" }
 // importReport is what `import` prints as JSON.
 type importReport struct {
 	Servers []importRow `json:"servers"`
-	// Unreadable names, by client, the settings that it keeps outside its files.
-	Unreadable map[string]string `json:"unreadable,omitempty"`
+	Caveats []string    `json:"caveats,omitempty"`
 }
 
 type importOptions struct{ dryRun, yes bool }
@@ -74,12 +72,7 @@ func (a *app) importServers(ctx context.Context, paths []string, o importOptions
 	if err != nil {
 		return err
 	}
-	report := importReport{Servers: rows, Unreadable: map[string]string{}}
-	for _, e := range entries {
-		if e.File.Client.Unreadable != "" {
-			report.Unreadable[e.File.Client.Name] = e.File.Client.Unreadable
-		}
-	}
+	report := importReport{Servers: rows, Caveats: clients.Caveats(entries)}
 	if err := a.show(report, func() { a.printImport(report) }); err != nil {
 		return err
 	}
@@ -200,8 +193,8 @@ func (a *app) printImport(report importReport) {
 			a.printf("      %s\n", review.Visible(detail))
 		}
 	}
-	for _, client := range slices.Sorted(maps.Keys(report.Unreadable)) {
-		a.printf("Not carried over from %s, which keeps them in no file that can be read: %s.\n", client, report.Unreadable[client])
+	for _, caveat := range report.Caveats {
+		a.printf("%s\n", caveat)
 	}
 }
 

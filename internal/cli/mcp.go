@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"slices"
@@ -8,6 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/surface/endpoint"
 )
 
@@ -24,7 +28,8 @@ func (a *app) mcpCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "mcp", Short: "Serve MCP on stdio, starting the daemon if none runs", Args: cobra.NoArgs,
 		Long: "Serve MCP on stdio with an agent's rights. This is the command to give to an editor: every window\n" +
-			"shares one daemon, which is started if none runs. The working directory is the caller's project.",
+			"shares one daemon, which is started if none runs. The caller's project is $PATCHBAY_PROJECT,\n" +
+			"or else the working directory.",
 	}
 	cmd.Flags().StringSliceVar(&bridge.AllowedTools, "allowed-tools", nil, "list and call only these `TOOLS`; * stands for any text")
 	cmd.Flags().StringVar(&profile, "profile", "", "list and call only the tools of a `PROFILE`")
@@ -48,7 +53,9 @@ func (a *app) mcpCommand() *cobra.Command {
 		if cmd.Flags().Changed("allowed-tools") && len(bridge.AllowedTools) == 0 {
 			return usagef("--allowed-tools names no tool; leave it out to allow all")
 		}
-		bridge.Project, _ = os.Getwd() // Without one there is simply no project.
+		workingDir, _ := os.Getwd() // Without one there is simply no project.
+		// An editor with no folder open may pass its placeholder on as it is, which names no directory.
+		bridge.Project = cmp.Or(config.RealDirectory(textfile.ExpandHome(os.Getenv(clients.ProjectVariable))), workingDir)
 		return bridge.Run(cmd.Context(), a.stdin, a.stdout)
 	}
 	return cmd

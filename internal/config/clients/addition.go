@@ -18,6 +18,8 @@ type Moved struct {
 	Entry Entry
 	// Name is the server's name in Patchbay.
 	Name string
+	// IsEverywhere is set unless Patchbay offers the server only in certain projects.
+	IsEverywhere bool
 	// Tools are the server's own names for the tools that it has listed.
 	Tools []string
 	// Expose returns the name that a tool has through Patchbay.

@@ -16,7 +16,7 @@ import (
 
 var claudeDesktop = Client{
 	Name:       "claude-desktop",
-	Unreadable: "its extensions and connectors, and the tools that were blocked or allowed in its window",
+	unreadable: "its extensions and connectors, and the tools that were blocked or allowed in its window",
 	serversKey: "mcpServers",
 	userFiles: []string{
 		"${LOCALAPPDATA}/Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json", // It is from the Windows store.

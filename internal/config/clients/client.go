@@ -11,14 +11,16 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 // A Client is a coding tool that speaks MCP. Its places are patterns as
 // [Machine.resolve] reads them.
 type Client struct {
 	Name string
-	// Unreadable names the settings that the client keeps where they cannot be read.
-	Unreadable string
+	// unreadable names the settings that the client keeps where they cannot be read.
+	unreadable string
 
 	// serversKey is the member of its files that holds the servers.
 	serversKey string
@@ -50,10 +52,13 @@ type Client struct {
 
 	// startsInProject is set if its stdio servers run in the window's project.
 	startsInProject bool
-	// withholdsDesktop is set if those servers do not inherit the desktop's variables.
-	withholdsDesktop bool
-	variables        variableSyntax
-	callTimeout      timeoutSetting
+	// mustNameProject reports whether a server needs the client to tell Patchbay the
+	// window's folder. It is for a client that may start Patchbay somewhere else.
+	mustNameProject func(*config.Server) bool
+	// withholdsEnvironment is set if its servers inherit only a few basic variables.
+	withholdsEnvironment bool
+	variables            variableSyntax
+	callTimeout          timeoutSetting
 }
 
 type systemFolder struct{ linux, darwin, windows string }

@@ -15,20 +15,20 @@ import (
 const codexFolder = "${CODEX_HOME:-~/.codex}"
 
 var codex = Client{
-	Name:             "codex",
-	serversKey:       "mcp_servers",
-	userFiles:        []string{codexFolder + "/config.toml"},
-	projectFiles:     []string{"${project}/.codex/config.toml"},
-	settingsFiles:    []string{codexFolder + "/config.toml", "${project}/.codex/config.toml", "${system}/requirements.toml"},
-	systemFolder:     systemFolder{linux: "/etc/codex", darwin: "/etc/codex", windows: `C:\ProgramData\OpenAI\Codex`},
-	readSettings:     readCodexSettings,
-	knownProjects:    codexProjects,
-	scriptedFiles:    []string{codexFolder + "/hooks.json", "${project}/.codex/hooks.json"},
-	toolPrefix:       claudeToolPrefix,
-	layersEntries:    true,
-	startsInProject:  true,
-	withholdsDesktop: true,
-	callTimeout:      timeoutSetting{key: "tool_timeout_sec", unit: time.Second, standard: time.Minute},
+	Name:                 "codex",
+	serversKey:           "mcp_servers",
+	userFiles:            []string{codexFolder + "/config.toml"},
+	projectFiles:         []string{"${project}/.codex/config.toml"},
+	settingsFiles:        []string{codexFolder + "/config.toml", "${project}/.codex/config.toml", "${system}/requirements.toml"},
+	systemFolder:         systemFolder{linux: "/etc/codex", darwin: "/etc/codex", windows: `C:\ProgramData\OpenAI\Codex`},
+	readSettings:         readCodexSettings,
+	knownProjects:        codexProjects,
+	scriptedFiles:        []string{codexFolder + "/hooks.json", "${project}/.codex/hooks.json"},
+	toolPrefix:           claudeToolPrefix,
+	layersEntries:        true,
+	startsInProject:      true,
+	withholdsEnvironment: true,
+	callTimeout:          timeoutSetting{key: "tool_timeout_sec", unit: time.Second, standard: time.Minute},
 }
 
 // codexProjects returns the trusted projects, since Codex reads no other's files.

@@ -165,12 +165,43 @@ func (e *Entry) readCommand(in foreignEntry) error {
 
 // inherit passes a variable of the daemon's environment on, if it is set there.
 func (e *Entry) inherit(name string) {
-	if name != "" && e.Server.Env[name] == "" {
+	_, isSet := e.Server.Env[name]
+	if name != "" && !isSet {
 		e.Server.Env[name] = config.Text("${" + name + ":-}")
 	}
 }
 
-var shellVariable = lazyRegexp(`\$([A-Z_][A-Z0-9_]*)`)
+var (
+	shellVariable = lazyRegexp(`\$\{?([A-Z_][A-Z0-9_]*)`)
+	// shellsOwn are the variables that every server has, or that a shell sets for itself.
+	shellsOwn = lazyRegexp(`^(HOME|PATH|USER|LOGNAME|SHELL|TERM|LANG|TMPDIR|PWD|OLDPWD|RANDOM|E?UID|PPID|HOSTNAME|OSTYPE|IFS|BASH\w*|MCP_\w+)$`)
+)
+
+// inheritForScript passes on the variables that a shell's script reads and does not set.
+func (e *Entry) inheritForScript(script string) {
+	for _, match := range shellVariable().FindAllStringSubmatch(script, -1) {
+		name := match[1]
+		if !shellsOwn().MatchString(name) && !strings.Contains(script, name+"=") {
+			e.inherit(name)
+		}
+	}
+}
+
+// inheritForArguments passes on the variables that the command evidently takes
+// from its client's environment: in a script, or as in `docker run -e NAME`.
+func (e *Entry) inheritForArguments() {
+	s := &e.Server
+	args := plainStrings(s.Args)
+	for i, arg := range args {
+		isPassedOn := i > 0 && slices.Contains(args[:i], "run") && (args[i-1] == "-e" || args[i-1] == "--env")
+		switch {
+		case s.IsScript(i):
+			e.inheritForScript(arg)
+		case isPassedOn && shellVariable().FindString("$"+arg) == "$"+arg:
+			e.inherit(arg)
+		}
+	}
+}
 
 // giveHelperItsVariables passes on those that a command for headers relies on.
 func (e *Entry) giveHelperItsVariables() {
@@ -179,9 +210,7 @@ func (e *Entry) giveHelperItsVariables() {
 		s.Env["CLAUDE_CODE_MCP_SERVER_NAME"] = config.Text(e.Name)
 		s.Env["CLAUDE_CODE_MCP_SERVER_URL"] = config.Text(s.URL)
 	}
-	for _, match := range shellVariable().FindAllStringSubmatch(s.HeadersCommand, -1) {
-		e.inherit(match[1])
-	}
+	e.inheritForScript(s.HeadersCommand)
 }
 
 func (e *Entry) readAddress(in foreignEntry) {

@@ -1,10 +1,14 @@
 package clients
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/patchbay/patchbay/internal/config"
+)
 
 var cursor = Client{
 	Name:         "cursor",
-	Unreadable:   "the servers and tools that were switched off or allowed in its window",
+	unreadable:   "the servers and tools that were switched off or allowed in its window",
 	serversKey:   "mcpServers",
 	userFiles:    []string{"~/.cursor/mcp.json"},
 	projectFiles: []string{"${project}/.cursor/mcp.json"},
@@ -15,6 +19,7 @@ var cursor = Client{
 	readSettings:    readCursorSettings,
 	toolPrefix:      func(server string) string { return strings.ToLower(server) + ":" },
 	startsInProject: true,
+	mustNameProject: func(s *config.Server) bool { return s.FollowsProject() || s.LimitsProjects() },
 }
 
 // cursorSettings are the editor's list of SERVER:TOOL, and the rules of its

@@ -9,6 +9,9 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 )
 
+// ProjectVariable tells `patchbay mcp` its project, where its working directory does not.
+const ProjectVariable = "PATCHBAY_PROJECT"
+
 // A Launch is how a client starts Patchbay.
 type Launch struct {
 	Command string
@@ -74,7 +77,7 @@ func (d *draft) addPatchbay(l Launch, isInstalled func(command string) bool) err
 			return d.refuse(fmt.Errorf("its entry %q is not `patchbay mcp`; rename or delete that entry first", e.Name))
 		}
 	}
-	path, _ := serversPath(asObject(d.document), d.file.Client.serversKey)
+	path, _ := d.file.Client.serversIn(asObject(d.document))
 	return d.set(append(path, config.Self), d.file.Client.entry(l))
 }
 

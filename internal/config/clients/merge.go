@@ -148,7 +148,7 @@ func (s Server) Combined(incoming Server) config.Server {
 	}
 	out.Env = merged(out.Env, nil)
 	for name, value := range in.Env {
-		if isAmbient(name, value) && (name != projectDirVariable || out.Cwd == in.Cwd) {
+		if isInherited(name, value) && (name != projectDirVariable || out.Cwd == in.Cwd) {
 			out.Env[name] = cmp.Or(out.Env[name], value)
 		}
 	}
@@ -208,7 +208,7 @@ func sameLaunch(known, in config.Server) bool {
 	return sameDir && sameOAuth &&
 		known.Command == in.Command &&
 		slices.Equal(known.Args, in.Args) &&
-		maps.Equal(withoutAmbient(known.Env), withoutAmbient(in.Env)) &&
+		maps.Equal(without(known.Env, isInherited), without(in.Env, isInherited)) &&
 		known.EnvFile == in.EnvFile &&
 		known.Sandbox.Covers(in.Sandbox) && in.Sandbox.Covers(known.Sandbox) &&
 		strings.TrimSuffix(known.URL, "/") == strings.TrimSuffix(in.URL, "/") &&
@@ -229,8 +229,8 @@ func isZero(o config.OAuth) bool {
 	return reflect.ValueOf(o).IsZero()
 }
 
-func withoutAmbient(env map[string]config.Text) map[string]config.Text {
+func without(env map[string]config.Text, isLeftOut func(string, config.Text) bool) map[string]config.Text {
 	env = maps.Clone(env)
-	maps.DeleteFunc(env, isAmbient)
+	maps.DeleteFunc(env, isLeftOut)
 	return env
 }

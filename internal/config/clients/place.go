@@ -46,9 +46,13 @@ func (e *Entry) place() {
 	if e.dialect.Name == claudeCode.Name && s.FollowsProject() {
 		s.Env[projectDirVariable] = cmp.Or(s.Env[projectDirVariable], config.WorkspaceFolder)
 	}
-	if !e.dialect.withholdsDesktop && e.File.machine.OS != "windows" {
+	if e.dialect.withholdsEnvironment {
+		return
+	}
+	if e.File.machine.OS != "windows" {
 		e.inheritDesktop()
 	}
+	e.inheritForArguments()
 }
 
 // inheritDesktop passes the desktop's variables on. A daemon that runs as a
@@ -66,12 +70,18 @@ func (e *Entry) inheritDesktop() {
 }
 
 // isAmbient reports whether a variable of an entry is one that its client
-// provided without being asked. Those do not tell two servers apart.
+// provided without being asked.
 func isAmbient(name string, value config.Text) bool {
 	if slices.Contains(config.DesktopVariables, name) {
 		return strings.HasPrefix(string(value), "${"+name+":-")
 	}
 	return name == projectDirVariable && value == config.WorkspaceFolder
+}
+
+// isInherited reports whether a variable of an entry only passes on what there
+// happens to be. Such a variable does not tell two servers apart.
+func isInherited(name string, value config.Text) bool {
+	return isAmbient(name, value) || string(value) == "${"+name+":-}"
 }
 
 // isAbsolute reports whether a path is the same from any directory. One that

@@ -101,7 +101,7 @@ func (f File) entriesIn(document jsontext.Value) ([]Entry, error) {
 		if root[dialect.serversKey] != nil && kind != '{' && kind != 'n' {
 			return nil, fmt.Errorf("%q must be an object with one member for each server", dialect.serversKey)
 		}
-		path, servers := serversPath(root, dialect.serversKey)
+		path, servers := dialect.serversIn(root)
 		add(dialect, path, servers, f.Project)
 	}
 	projects := asObject(root["projects"]) // Only Claude Code keeps servers there.
@@ -124,9 +124,14 @@ func (f File) dialects(root object) []Client {
 	return []Client{common, vscode, codex, zed, opencode}
 }
 
-// serversPath returns where a client's key holds its servers. OpenCode 2 has
-// moved them one level down.
-func serversPath(root object, key string) ([]string, object) {
+// serversIn returns where a client's document has its servers, and those.
+// OpenCode 2 has moved them one level down, and Copilot also takes them at the top.
+func (c Client) serversIn(root object) ([]string, object) {
+	key := c.serversKey
+	isServer := func(v jsontext.Value) bool { return valueAt(v, "command") != nil || valueAt(v, "url") != nil }
+	if c.Name == copilot.Name && root[key] == nil && slices.ContainsFunc(slices.Collect(maps.Values(root)), isServer) {
+		return nil, root
+	}
 	servers := asObject(root[key])
 	nested := asObject(servers["servers"])
 	if key == opencode.serversKey && nested != nil && nested["type"].Kind() != '"' {

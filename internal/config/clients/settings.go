@@ -166,12 +166,28 @@ func (e *Entry) giveWayTo(around surroundings) {
 		if e.project == "" && !hasSameServer[other.project] && !bool(e.Server.Disabled) {
 			e.Server.ExceptProjects = appendNew(e.Server.ExceptProjects, other.project)
 		}
+		if e.project == "" && hasSameServer[other.project] {
+			e.takeLimitsOf(other)
+		}
 	}
 	for _, project := range around.projects {
 		// The client takes a repository's root for the project, wherever in it a window is.
 		isNested := e.project != "" && e.project != e.File.machine.Home && isBelow(e.project, project)
 		if isNested && !hasSameServer[project] && exists(filepath.Join(project, ".git")) {
 			e.Server.ExceptProjects = appendNew(e.Server.ExceptProjects, project)
+		}
+	}
+}
+
+// takeLimitsOf makes a user's entry as strict as a project's for the same
+// server, since in that project it will serve for both.
+func (e *Entry) takeLimitsOf(other Entry) {
+	if restrict(&e.Server, other.Server) {
+		e.note("the tools that %s refuses are refused in every project", other.File.Path)
+	}
+	for _, rule := range other.permissions {
+		if rule.verdict == ask {
+			e.permissions = append(e.permissions, rule)
 		}
 	}
 }
@@ -193,10 +209,7 @@ func (e *Entry) applySettings(files []settingsFile) error {
 		}
 		err := s.err
 		if err == nil {
-			err = e.dialect.readSettings(e, s)
-			if err != nil {
-				err = fmt.Errorf("%s: %w", s.path, err)
-			}
+			err = e.applySettingsFile(s)
 		}
 		switch {
 		case err == nil:
@@ -206,6 +219,21 @@ func (e *Entry) applySettings(files []settingsFile) error {
 			e.Server.ExceptProjects = appendNew(e.Server.ExceptProjects, s.project)
 			e.noteNeeded("settings that cannot be read, so it is off in their project (%v)", err)
 		}
+	}
+	return nil
+}
+
+// applySettingsFile lets no single project decide the timeouts of a user's entry.
+func (e *Entry) applySettingsFile(s settingsFile) error {
+	server := &e.Server
+	callTimeout, connectTimeout := server.Timeout, server.ConnectTimeout
+	err := e.dialect.readSettings(e, s)
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.path, err)
+	}
+	if s.project != "" && e.project == "" && (server.Timeout != callTimeout || server.ConnectTimeout != connectTimeout) {
+		server.Timeout, server.ConnectTimeout = callTimeout, connectTimeout
+		e.noteDropped("the timeouts in %s, which are for one project", s.path)
 	}
 	return nil
 }

@@ -40,7 +40,8 @@ func TestMovingIn(t *testing.T) {
 				for _, e := range must(s.ClientEntries()) {
 					if e.Err == nil && !e.startsPatchbay() {
 						expose := func(tool string) string { return e.Name + "__" + tool }
-						check(t, s.Restate(Moved{Entry: e, Name: e.Name, Tools: []string{"get_a", "get_b", "run", "drop"}, Expose: expose}))
+						tools := []string{"get_a", "get_b", "run", "drop"}
+						check(t, s.Restate(Moved{Entry: e, Name: e.Name, IsEverywhere: true, Tools: tools, Expose: expose}))
 					}
 				}
 				return s

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 // A Setup is a change to a client that is not saved yet: to the file that starts
@@ -102,10 +104,22 @@ func (s *Setup) Restate(m Moved) error {
 			continue
 		}
 		for _, a := range rule.restate(to) {
+			// In the user's entry, what one project allows would be allowed in all.
+			isWidened := a.inEntry && rule.verdict == allow && m.Entry.project != patchbay.project && m.Entry.project != "" && m.IsEverywhere
+			if isWidened {
+				continue
+			}
 			err := s.add(a)
 			if err != nil {
 				return err
 			}
+		}
+	}
+	mustName := patchbay.dialect.mustNameProject
+	if mustName != nil && mustName(&m.Entry.Server) && patchbay.project == "" {
+		err := s.add(to.newEntryMember([]string{"env", ProjectVariable}, encode(config.WorkspaceFolder)))
+		if err != nil {
+			return err
 		}
 	}
 	return s.extendTimeout(patchbay, time.Duration(m.Entry.Server.Timeout))

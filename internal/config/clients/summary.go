@@ -41,3 +41,23 @@ func (e *Entry) Summary(name string) []string {
 	}
 	return lines
 }
+
+// Caveats say what no import can carry over from the clients that some entries come from.
+func Caveats(entries []Entry) []string {
+	var caveats, inheriting []string
+	for _, e := range entries {
+		c := e.File.Client
+		if c.unreadable != "" {
+			caveats = appendNew(caveats, fmt.Sprintf("Not carried over from %s, which has them in no file that can be read: %s.", c.Name, c.unreadable))
+		}
+		if c.Name != "" && !c.withholdsEnvironment && e.Server.Command != "" && !e.startsPatchbay() {
+			inheriting = appendNew(inheriting, c.Name)
+		}
+	}
+	if inheriting != nil {
+		const caveat = `Not carried over from %s: the rest of the environment that its commands inherited. ` +
+			`If one needs a variable such as AWS_PROFILE, add that to its "env".`
+		caveats = append(caveats, fmt.Sprintf(caveat, strings.Join(inheriting, ", ")))
+	}
+	return caveats
+}

@@ -124,7 +124,7 @@ func (e *Entry) credential(name, origin string) string {
 // environment because its user asked for them, and the ones among them that it
 // does without if they are not set.
 func EnvironmentVariables(name string, entry config.Server) (names, optional []string) {
-	entry.Env = withoutAmbient(entry.Env)
+	entry.Env = without(entry.Env, isAmbient)
 	for _, v := range entry.Variables() {
 		own, isInOwnEnv := entry.Env[v.Name]
 		isOwn := isInOwnEnv && !strings.Contains(string(own), "${"+v.Name)

@@ -1,10 +1,14 @@
 package clients
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/patchbay/patchbay/internal/config"
+)
 
 var vscode = Client{
 	Name:         "vscode",
-	Unreadable:   "the servers and tools that were switched off or allowed in its window",
+	unreadable:   "the servers and tools that were switched off or allowed in its window",
 	serversKey:   "servers",
 	userFiles:    []string{"${app}/Code/User/mcp.json", "${app}/Code - Insiders/User/mcp.json"},
 	projectFiles: []string{"${project}/.vscode/mcp.json"},
@@ -17,6 +21,8 @@ var vscode = Client{
 	scriptedFiles:   []string{"${project}/.github/agents/*.md", "${app}/Code/User/prompts/*.toolsets.jsonc"},
 	toolPrefix:      func(server string) string { return server + "/" },
 	startsInProject: true,
+	// It starts no entry that has ${workspaceFolder} in a window without a folder, so that is not added lightly.
+	mustNameProject: (*config.Server).MentionsProject,
 }
 
 const vscodeApprovalKey = "chat.tools.eligibleForAutoApproval"

@@ -35,6 +35,7 @@ type Imported struct {
 	Keys        []string `json:"keys,omitempty" doc:"The credential fields that its keys went to."`
 	Changed     []string `json:"changed,omitempty" doc:"The keys of the entry in Patchbay that change, so that it has this one's limits too."`
 	Lacks       []string `json:"lacks,omitempty" doc:"The keys that would have to change, in an entry that stands in a file."`
+	Projects    []string `json:"projects,omitempty" doc:"The only projects in which Patchbay offers it."`
 	Quarantined bool     `json:"quarantined,omitempty"`
 	Disabled    bool     `json:"disabled,omitempty"`
 	Error       string   `json:"error,omitempty"`
@@ -196,6 +197,7 @@ func (p *importPlan) outcomes() []Imported {
 	for i, result := range p.results {
 		server, err := p.servers[p.targets[i]], p.changes[p.targets[i]].err
 		result.Name, result.Quarantined, result.Disabled = server.Name, server.Quarantined, bool(server.Entry.Disabled)
+		result.Projects = server.Entry.Projects
 		if err != nil {
 			result = Imported{Name: server.Name, Outcome: "failed", Error: err.Error()}
 		}

@@ -18,6 +18,7 @@ type clientFile struct {
 	clients.File
 	problem error
 	servers []*candidate
+	caveats []string
 }
 
 // A candidate is a server in such a file.
@@ -95,7 +96,7 @@ func (d *dashboard) clientFiles(r request) (files []clientFile, err error) {
 	machine.Project = "" // The daemon's own directory is no project of the user's.
 	for _, f := range machine.Discover() {
 		entries, err := f.Entries()
-		file := clientFile{File: f, problem: err}
+		file := clientFile{File: f, problem: err, caveats: clients.Caveats(entries)}
 		for _, e := range entries {
 			if e.Err == nil && e.SkipReason(daemon.URL) != "" {
 				continue
