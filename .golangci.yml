@@ -10,6 +10,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -17,6 +18,8 @@ linters:
     - unconvert
     - usestdlibvars
   settings:
+    lll:
+      line-length: 150
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -172,7 +172,8 @@ func (d *Daemon) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--listen must be HOST:PORT: %w", err)
 	}
-	if d.private = address.IP.IsLoopback(); d.options.NoAuth && !d.private {
+	d.private = address.IP.IsLoopback()
+	if d.options.NoAuth && !d.private {
 		return nil, fmt.Errorf("--no-auth needs a loopback address, and other machines can reach %s", d.options.Listen)
 	}
 	listener, err := net.ListenTCP("tcp", address)
@@ -198,7 +199,7 @@ func (d *Daemon) serve(listeners []net.Listener) {
 	mcp := d.mount(mux)
 	requests, cancelRequests := context.WithCancel(context.Background())
 	server := &http.Server{
-		Handler:     d.guard(mux),
+		Handler:     d.checkOrigin(mux),
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}

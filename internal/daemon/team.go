@@ -75,11 +75,17 @@ func origin(flag, address string) (string, error) {
 		return "", nil
 	}
 	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+	if err != nil || !isBareOrigin(u) {
 		return "", fmt.Errorf("%s must be like https://patchbay.example.com, without a path", flag)
 	}
 	usualPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usualPort), nil
+}
+
+// isBareOrigin reports whether a URL has an HTTP scheme and a host, and nothing more.
+func isBareOrigin(u *url.URL) bool {
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Host != "" && u.User == nil && strings.Trim(u.Path, "/") == "" && u.RawQuery == "" && u.Fragment == ""
 }
 
 // PublicURL is the address to give to people and to other services.

@@ -25,7 +25,8 @@ type greeting struct {
 // declareGreeting declares an operation that does the work of a tool, and counts its runs.
 func declareGreeting(rig *gatewaytest.Rig, runs *int) Op[greeting, string] {
 	set := &Set{services: Services{Gateway: rig.Gateway}}
-	return declare(set, Spec{Name: "greet", Right: access.Use, Tool: gatewayTool("greet")}, func(_ context.Context, _ Caller, in greeting) (string, error) {
+	spec := Spec{Name: "greet", Right: access.Use, Tool: gatewayTool("greet")}
+	return declare(set, spec, func(_ context.Context, _ Caller, in greeting) (string, error) {
 		*runs++
 		if in.Name == "broken" {
 			return "", errors.New("open /secret/path")

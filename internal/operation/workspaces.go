@@ -167,7 +167,9 @@ func (s *Set) createWorkspace(ctx context.Context, c Caller, in NewWorkspace) (w
 
 // awaitStart waits for a workspace until it is ready or, for an impatient caller,
 // until its first line of progress. The workspace goes on starting either way.
-func awaitStart(ctx context.Context, c Caller, start func(context.Context, workspace.Progress) (workspace.Workspace, error)) (workspace.Workspace, error) {
+func awaitStart(
+	ctx context.Context, c Caller, start func(context.Context, workspace.Progress) (workspace.Workspace, error),
+) (workspace.Workspace, error) {
 	if !c.Impatient {
 		return start(ctx, c.Progress)
 	}

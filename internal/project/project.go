@@ -46,10 +46,10 @@ func (s *Service) Open(ctx context.Context, c *gateway.Caller, name string) (Con
 			return nil, fault.Invalid.Errorf("name a workspace: only `patchbay mcp` on the daemon's own machine has a project without one")
 		}
 		tracker, err := OpenTracker(c.Project, s.Home)
-		return Local{tracker}, err
+		return Local{Tracker: tracker}, err
 	}
 	client, err := s.Workspaces.Agents.Client(ctx, c.Identity, name)
-	return Remote{client, s.Workspaces.Agents.Error}, err
+	return Remote{Agent: client, Explain: s.Workspaces.Agents.Error}, err
 }
 
 // Servers describes every server that a caller inside a workspace has: the

@@ -51,7 +51,8 @@ func TestAnOverviewHasOnlyWhatGovernsThePath(t *testing.T) {
 	for path, wantNested := range map[string]bool{"": false, "api/main.go": false, "web/app.js": true} {
 		overview, err := Overview(t.Context(), Local{Tracker: tracker}, path)
 		text := fmt.Sprint(overview.Resources)
-		if err != nil || !strings.Contains(text, "Run the tests.") || strings.Contains(text, "Tag first.") || strings.Contains(text, "Use tabs.") != wantNested {
+		hasNested := strings.Contains(text, "Use tabs.")
+		if err != nil || !strings.Contains(text, "Run the tests.") || strings.Contains(text, "Tag first.") || hasNested != wantNested {
 			t.Errorf("the overview for %q is %s: %v", path, text, err)
 		}
 	}

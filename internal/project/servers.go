@@ -31,65 +31,86 @@ const (
 	retryEvery = time.Second
 )
 
-// Run follows every running workspace until ctx ends.
+// Run keeps the servers of every running workspace in the registry, until ctx ends.
 func (s *Service) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	following := map[workspace.Host]func(){}
+	var followers sync.WaitGroup
+	defer followers.Wait()
+	// stops has, for each workspace that is followed, the function that stops its follower and waits for it.
+	stops := map[workspace.Host]func(){}
 	for range s.Workspaces.Records.Changed().Changes(ctx, settleTime) {
-		hosts, err := s.Workspaces.Hosts.List(ctx)
-		for err != nil {
-			if !wake.Sleep(ctx, retryEvery) {
-				return
-			}
-			hosts, err = s.Workspaces.Hosts.List(ctx)
+		hosts, ok := s.runningWorkspaces(ctx)
+		if !ok {
+			return
 		}
-		for h, stop := range following {
-			if !slices.Contains(hosts, h) {
+		for host, stop := range stops {
+			if !slices.Contains(hosts, host) {
 				stop()
-				delete(following, h)
+				delete(stops, host)
 			}
 		}
-		for _, h := range hosts {
-			if following[h] == nil {
-				ctx, cancel := context.WithCancel(ctx)
-				done := make(chan struct{})
-				following[h] = func() { cancel(); <-done }
-				wg.Go(func() { defer close(done); s.follow(ctx, h) })
+		for _, host := range hosts {
+			if stops[host] != nil {
+				continue
 			}
+			ctx, cancel := context.WithCancel(ctx)
+			done := make(chan struct{})
+			stops[host] = func() {
+				cancel()
+				<-done
+			}
+			followers.Go(func() {
+				defer close(done)
+				s.follow(ctx, host)
+			})
 		}
-		if err := s.Registry.PruneProjects(ctx, servers.Repositories{InUse: s.Workspaces.Hosts.Repositories, CanReturn: workspace.IsCloned}); err != nil && ctx.Err() == nil {
+		err := s.Registry.PruneProjects(ctx, servers.Repositories{InUse: s.Workspaces.Hosts.Repositories, CanReturn: workspace.IsCloned})
+		if err != nil && ctx.Err() == nil {
 			slog.Warn("cannot forget the servers of past workspaces", "error", err)
 		}
 	}
 }
 
-// follow keeps a workspace's servers in the gateway, and tries again after any
+// runningWorkspaces asks until the database answers. It reports false if ctx ends first.
+func (s *Service) runningWorkspaces(ctx context.Context) ([]workspace.Host, bool) {
+	for {
+		hosts, err := s.Workspaces.Hosts.List(ctx)
+		if err == nil {
+			return hosts, true
+		}
+		if !wake.Sleep(ctx, retryEvery) {
+			return nil, false
+		}
+	}
+}
+
+// follow keeps a workspace's servers in the registry, and tries again after any
 // failure, until ctx ends.
-func (s *Service) follow(ctx context.Context, h workspace.Host) {
-	transport := s.transport(h)
+func (s *Service) follow(ctx context.Context, host workspace.Host) {
+	transport := s.transport(host)
 	defer transport.CloseIdleConnections()
 	for {
-		if err := s.mirror(ctx, h, transport); ctx.Err() == nil {
-			slog.Debug("lost track of a workspace's servers", "workspace", h.ID, "error", err)
+		err := s.syncServers(ctx, host, transport)
+		if ctx.Err() == nil {
+			slog.Debug("lost track of a workspace's servers", "workspace", host.ID, "error", err)
 		}
 		if !wake.Sleep(ctx, retryEvery) {
 			break
 		}
 	}
-	// If this fails, the gateway has still forgotten them for its next change.
-	if err := s.Registry.SetProject(context.WithoutCancel(ctx), servers.Project{Workspace: fleet.Workspace{ID: h.ID}}); err != nil {
-		slog.Warn("cannot stop a workspace's servers", "workspace", h.ID, "error", err)
+	// Even if this fails, the registry has forgotten them for its next change.
+	if err := s.Registry.SetProject(context.WithoutCancel(ctx), servers.Project{Workspace: fleet.Workspace{ID: host.ID}}); err != nil {
+		slog.Warn("cannot stop a workspace's servers", "workspace", host.ID, "error", err)
 	}
 }
 
-// mirror passes declarations one way and states the other, until either fails.
-func (s *Service) mirror(ctx context.Context, h workspace.Host, transport http.RoundTripper) error {
-	ctx, cancel := context.WithCancel(ctx)
+// syncServers passes what the workspace's agent declares to the registry, and the
+// servers' states back to the agent, until either fails.
+func (s *Service) syncServers(ctx context.Context, host workspace.Host, transport http.RoundTripper) error {
 	var reporter sync.WaitGroup
-	stopReporting := func() {}
-	defer func() { cancel(); reporter.Wait() }()
-	client, err := s.Workspaces.Hosts.Agent(ctx, h)
+	defer reporter.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	client, err := s.Workspaces.Hosts.Agent(ctx, host)
 	if err != nil {
 		return err
 	}
@@ -98,26 +119,31 @@ func (s *Service) mirror(ctx context.Context, h workspace.Host, transport http.R
 		return err
 	}
 	defer stream.Close()
-	for reported := false; stream.Receive(); {
+
+	stopReporting := func() {}
+	everDeclared := false
+	for stream.Receive() {
 		stopReporting()
 		reporter.Wait()
 		declared := stream.Msg().Servers
 		entries, refused := parseDeclared(declared)
 		project := servers.Project{
-			Workspace:  fleet.Workspace{ID: h.ID, Owner: h.OwnerID, Directory: h.Directory, Spawn: s.spawner(h), Transport: transport},
-			Repository: h.Repository,
+			Workspace:  fleet.Workspace{ID: host.ID, Owner: host.OwnerID, Directory: host.Directory, Spawn: s.spawner(host), Transport: transport},
+			Repository: host.Repository,
 			Servers:    entries,
 		}
 		if err := s.Registry.SetProject(ctx, project); err != nil {
 			return err
 		}
-		if reported = reported || len(declared) > 0; !reported {
-			continue
+		everDeclared = everDeclared || len(declared) > 0
+		if !everDeclared {
+			continue // There is nothing to report, and nothing to take back.
 		}
 		reporting, stop := context.WithCancel(ctx)
 		stopReporting = stop
 		reporter.Go(func() {
-			if s.report(reporting, h, client, declared, refused) != nil && reporting.Err() == nil {
+			err := s.reportStates(reporting, host, client, declared, refused)
+			if err != nil && reporting.Err() == nil {
 				cancel()
 			}
 		})
@@ -126,58 +152,69 @@ func (s *Service) mirror(ctx context.Context, h workspace.Host, transport http.R
 }
 
 // parseDeclared returns the entries that can run, by slug, and why the others cannot.
-func parseDeclared(declared []*agentv1.DeclaredServer) (servers map[string]config.Server, refused map[string]error) {
-	servers, refused = map[string]config.Server{}, map[string]error{}
-	for _, d := range declared {
-		slug, badName := config.Slug(d.Name)
-		entry, err := config.ParseServer([]byte(d.Entry))
-		_, twice := servers[slug]
-		switch err = cmp.Or(badName, err, entry.Check()); {
+func parseDeclared(declared []*agentv1.DeclaredServer) (entries map[string]config.Server, refused map[string]error) {
+	entries, refused = map[string]config.Server{}, map[string]error{}
+	for _, server := range declared {
+		slug, badName := config.Slug(server.Name)
+		entry, badEntry := config.ParseServer([]byte(server.Entry))
+		err := cmp.Or(badName, badEntry, entry.Check())
+		_, isTaken := entries[slug]
+		switch {
 		case err != nil:
-			refused[d.Name] = err
+			refused[server.Name] = err
 		case slug == config.Self || entry.IsPatchbay(): // It is the gateway itself.
-		case twice:
-			refused[d.Name] = fmt.Errorf("another name also becomes %q", slug)
-		case len(servers) == maxServers:
-			refused[d.Name] = fmt.Errorf("a project can have at most %d servers", maxServers)
+		case isTaken:
+			refused[server.Name] = fmt.Errorf("another name also becomes %q", slug)
+		case len(entries) == maxServers:
+			refused[server.Name] = fmt.Errorf("a project can have at most %d servers", maxServers)
 		default:
-			servers[slug] = entry
+			entries[slug] = entry
 		}
 	}
-	return servers, refused
+	return entries, refused
 }
 
-// report tells the agent how its servers are, whenever that changes.
-func (s *Service) report(ctx context.Context, h workspace.Host, client *agent.Client, declared []*agentv1.DeclaredServer, refused map[string]error) error {
-	var sent *agentv1.ReportServersRequest
+// reportStates tells the agent how its servers are, whenever that changes.
+func (s *Service) reportStates(
+	ctx context.Context, host workspace.Host, client *agent.Client, declared []*agentv1.DeclaredServer, refused map[string]error,
+) error {
+	var lastSent *agentv1.ReportServersRequest
 	for range s.Gateway.Changed().Changes(ctx, settleTime) {
-		running := s.Gateway.ProjectServers(h.OwnerID, h.ID)
-		req := &agentv1.ReportServersRequest{Servers: map[string]*agentv1.ServerReport{}}
-		for _, d := range declared {
-			if slug, _ := config.Slug(d.Name); refused[d.Name] != nil {
-				req.Servers[d.Name] = &agentv1.ServerReport{Error: refused[d.Name].Error()}
+		running := s.Gateway.ProjectServers(host.OwnerID, host.ID)
+		request := &agentv1.ReportServersRequest{Servers: map[string]*agentv1.ServerReport{}}
+		for _, server := range declared {
+			slug, _ := config.Slug(server.Name) // One without a slug has been refused.
+			if err := refused[server.Name]; err != nil {
+				request.Servers[server.Name] = &agentv1.ServerReport{Error: err.Error()}
 			} else if running[slug] != nil {
-				req.Servers[d.Name] = reportOf(running[slug])
+				request.Servers[server.Name] = reportOf(running[slug])
 			}
 		}
-		if !proto.Equal(req, sent) {
-			if _, err := client.ReportServers(ctx, req); err != nil {
-				return err
-			}
-			sent = req
+		if proto.Equal(request, lastSent) {
+			continue
 		}
+		if _, err := client.ReportServers(ctx, request); err != nil {
+			return err
+		}
+		lastSent = request
 	}
 	return nil
 }
 
-func reportOf(s *catalog.Server) *agentv1.ServerReport {
+func reportOf(server *catalog.Server) *agentv1.ServerReport {
+	// Protocol buffers refuse a string that is not UTF-8, and a server may send one.
+	valid := func(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 	report := &agentv1.ServerReport{}
-	if health := s.Health(); s.State != catalog.Ready && s.State != catalog.Connecting {
-		report.Error = strings.ToValidUTF8(strings.TrimSpace(health.Summary+"\n"+health.Action), "\uFFFD")
+	if server.State != catalog.Ready && server.State != catalog.Connecting {
+		health := server.Health()
+		report.Error = valid(strings.TrimSpace(health.Summary + "\n" + health.Action))
 	}
-	for _, tool := range s.Offer.All(catalog.Tool) {
-		report.Tools = append(report.Tools, &agentv1.ContextTool{Name: strings.ToValidUTF8(tool.Name, "\uFFFD"),
-			Description: strings.ToValidUTF8(tool.Description(), "\uFFFD"), InputSchema: strings.ToValidUTF8(string(wire.Get(tool.Raw, "inputSchema")), "\uFFFD")})
+	for _, tool := range server.Offer.All(catalog.Tool) {
+		report.Tools = append(report.Tools, &agentv1.ContextTool{
+			Name:        valid(tool.Name),
+			Description: valid(tool.Description()),
+			InputSchema: valid(string(wire.Get(tool.Raw, "inputSchema"))),
+		})
 	}
 	return report
 }

@@ -62,25 +62,33 @@ func (s *Service) Enrol(ctx context.Context, c Claim) (store.User, error) {
 	if err := checkName(c.Name, "usr_"); err != nil {
 		return u, fault.Forbidden.Errorf("the provider calls you %.100q, but %w", c.Name, err)
 	}
-	taken := fault.Forbidden.Errorf("the name %q belongs to another user of Patchbay; ask an admin", c.Name)
 	err = s.db.WithLock(ctx, "enrol "+c.Name, func() (err error) {
-		if u, err = s.db.UserByIdentity(ctx, c.Issuer, c.Subject); !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		if u, err = s.db.CreateUser(ctx, c.Name, c.Role, DefaultOrganization); errors.Is(err, store.ErrExists) {
-			if !c.NameVerified || c.Name == AdminUser {
-				return taken
-			}
-			u, err = s.db.User(ctx, c.Name)
-		}
-		if err == nil {
-			err = s.db.LinkIdentity(ctx, c.Issuer, c.Subject, u.ID)
-		}
-		if errors.Is(err, store.ErrExists) {
-			return taken
-		}
+		u, err = s.createOrLink(ctx, c)
 		return err
 	})
+	return u, err
+}
+
+// createOrLink gives a claim its user. The caller holds the lock on the name.
+func (s *Service) createOrLink(ctx context.Context, c Claim) (store.User, error) {
+	u, err := s.db.UserByIdentity(ctx, c.Issuer, c.Subject)
+	if !errors.Is(err, store.ErrNotFound) {
+		return u, err // Another sign-in was first, or the database has failed.
+	}
+	errTaken := fault.Forbidden.Errorf("the name %q belongs to another user of Patchbay; ask an admin", c.Name)
+	u, err = s.db.CreateUser(ctx, c.Name, c.Role, DefaultOrganization)
+	if errors.Is(err, store.ErrExists) {
+		if !c.NameVerified || c.Name == AdminUser {
+			return u, errTaken
+		}
+		u, err = s.db.User(ctx, c.Name)
+	}
+	if err == nil {
+		err = s.db.LinkIdentity(ctx, c.Issuer, c.Subject, u.ID)
+	}
+	if errors.Is(err, store.ErrExists) {
+		return u, errTaken
+	}
 	return u, err
 }
 

@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"cmp"
 	"errors"
 	"math"
 	"net/http"
@@ -48,7 +47,8 @@ func (s *Service) Throttle(id *Identity) error {
 	if limiter.AllowN(now, 1) {
 		return nil
 	}
-	wait := strconv.Itoa(cmp.Or(int(math.Ceil(max(0, 1-limiter.TokensAt(now))/float64(limiter.Limit()))), 1))
-	return refusal{fault.Exhausted.Errorf("%s is over the limit of %d requests a minute, so this one did not run; try again in %s s", id.UserName, s.RateLimit, wait),
-		"Retry-After", wait}
+	missingRequests := max(0, 1-limiter.TokensAt(now))
+	seconds := strconv.Itoa(max(1, int(math.Ceil(missingRequests/float64(limiter.Limit())))))
+	const message = "%s is over the limit of %d requests a minute, so this one did not run; try again in %s s"
+	return refusal{error: fault.Exhausted.Errorf(message, id.UserName, s.RateLimit, seconds), header: "Retry-After", value: seconds}
 }

@@ -42,11 +42,11 @@ type Service struct {
 	limiters limiters
 
 	mu    sync.RWMutex
-	known map[[sha256.Size]byte]*grant
+	known map[[sha256.Size]byte]*knownToken
 }
 
-// A grant is a token that has been seen, and was valid when last read.
-type grant struct {
+// A knownToken is a token that has been seen, and was valid when last read.
+type knownToken struct {
 	identity *Identity
 	revoke   context.CancelFunc
 	outdated <-chan struct{} // closed by the next change to users or tokens
@@ -54,7 +54,7 @@ type grant struct {
 
 // New returns a service. Run must be running for open streams to be ended.
 func New(db *store.DB) *Service {
-	return &Service{db: db, known: map[[sha256.Size]byte]*grant{}}
+	return &Service{db: db, known: map[[sha256.Size]byte]*knownToken{}}
 }
 
 // Changed wakes readers when users or tokens change.
@@ -67,7 +67,7 @@ func (s *Service) Identify(r *http.Request) (*Identity, error) {
 	if err == nil {
 		err = s.Throttle(id)
 	} else if s.Provider != nil && fault.KindOf(err) == fault.Unauthenticated {
-		err = refusal{err, "WWW-Authenticate", s.Provider.Challenge(r)}
+		err = refusal{error: err, header: "WWW-Authenticate", value: s.Provider.Challenge(r)}
 	}
 	if err != nil {
 		return nil, err
@@ -80,7 +80,8 @@ func (s *Service) identify(r *http.Request) (*Identity, error) {
 		return s.identifyBrowser(r)
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return nil, ErrNoToken
 	}
 	return s.Authenticate(r.Context(), token)
@@ -89,21 +90,23 @@ func (s *Service) identify(r *http.Request) (*Identity, error) {
 // Authenticate returns the holder of a token. It reads the database only for a
 // new token, or after users or tokens have changed.
 func (s *Service) Authenticate(ctx context.Context, token string) (*Identity, error) {
-	if s.Provider != nil && strings.HasPrefix(token, "eyJ") && strings.Count(token, ".") == 2 { // a JWT
+	isJWT := strings.HasPrefix(token, "eyJ") && strings.Count(token, ".") == 2
+	if s.Provider != nil && isJWT {
 		return s.authenticateForeign(ctx, token)
 	}
 	return s.authenticate(ctx, store.BearerToken, token)
 }
 
 func (s *Service) authenticate(ctx context.Context, kind store.TokenKind, token string) (*Identity, error) {
-	id, err := s.holder(ctx, sha256.Sum256([]byte(token)))
+	id, err := s.lookUpToken(ctx, sha256.Sum256([]byte(token)))
 	if err == nil && id.kind != kind {
 		return nil, ErrRevoked
 	}
 	return id, err
 }
 
-func (s *Service) holder(ctx context.Context, hash [sha256.Size]byte) (*Identity, error) {
+// lookUpToken returns the holder of the token that has a hash.
+func (s *Service) lookUpToken(ctx context.Context, hash [sha256.Size]byte) (*Identity, error) {
 	if id := s.cached(hash); id != nil {
 		return id, nil
 	}
@@ -137,11 +140,13 @@ func (s *Service) remember(hash [sha256.Size]byte, t store.Token, outdated <-cha
 	valid := t.ID != "" && (t.ExpiresAt.IsZero() || time.Now().Before(t.ExpiresAt))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if g := s.known[hash]; g != nil && valid && g.identity.Role == t.Role && g.identity.TokenID == t.ID && g.identity.UserID == t.UserID {
-		s.known[hash] = &grant{g.identity, g.revoke, outdated}
-		return g.identity, nil
-	} else if g != nil {
-		g.revoke()
+	if before := s.known[hash]; before != nil {
+		isUnchanged := before.identity.Role == t.Role && before.identity.TokenID == t.ID && before.identity.UserID == t.UserID
+		if valid && isUnchanged {
+			s.known[hash] = &knownToken{identity: before.identity, revoke: before.revoke, outdated: outdated}
+			return before.identity, nil
+		}
+		before.revoke()
 		delete(s.known, hash)
 	}
 	if !valid {
@@ -152,13 +157,14 @@ func (s *Service) remember(hash [sha256.Size]byte, t store.Token, outdated <-cha
 	if t.Kind == store.BearerToken {
 		id.bearerID, id.bearerExpiry = t.ID, t.ExpiresAt
 	}
-	g := &grant{identity: id, outdated: outdated}
-	id.valid, g.revoke = until(t.ExpiresAt)
+	g := &knownToken{identity: id, outdated: outdated}
+	id.valid, g.revoke = contextUntil(t.ExpiresAt)
 	s.known[hash] = g
 	return id, nil
 }
 
-func until(expiry time.Time) (context.Context, context.CancelFunc) {
+// contextUntil returns a context that ends at an expiry, unless that is zero.
+func contextUntil(expiry time.Time) (context.Context, context.CancelFunc) {
 	if expiry.IsZero() {
 		return context.WithCancel(context.Background())
 	}
@@ -177,7 +183,7 @@ func (s *Service) Run(ctx context.Context) {
 		wake.Sleep(ctx, 100*time.Millisecond)
 		select {
 		case <-outdated:
-		case <-time.After(time.Hour): // to forget the tokens that have expired
+		case <-time.After(time.Hour): // This forgets the tokens that have expired.
 		case <-ctx.Done():
 		}
 	}

@@ -39,7 +39,7 @@ func (s *Service) Tell(w http.ResponseWriter, r *http.Request, status int, messa
 
 // CreateLink returns a code with which one browser can soon sign in as the caller.
 func (s *Service) CreateLink(ctx context.Context, by *Identity) (string, error) {
-	return s.derive(ctx, by, store.LinkToken, linkLifetime)
+	return s.issueChild(ctx, by, store.LinkToken, linkLifetime)
 }
 
 // RedeemLink spends a link's code on a session.
@@ -59,7 +59,7 @@ func (s *Service) RedeemLink(w http.ResponseWriter, r *http.Request, code string
 // StartSession signs a browser in as someone whom the caller has authenticated.
 // The session keeps their limits, and ends no later than their token, if any.
 func (s *Service) StartSession(w http.ResponseWriter, r *http.Request, as *Identity) error {
-	secret, err := s.derive(r.Context(), as, store.SessionToken, sessionLifetime)
+	secret, err := s.issueChild(r.Context(), as, store.SessionToken, sessionLifetime)
 	if err == nil {
 		s.setCookie(w, r, secret, int(sessionLifetime.Seconds()))
 	}
@@ -79,7 +79,8 @@ func (s *Service) EndSession(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *Service) derive(ctx context.Context, from *Identity, kind store.TokenKind, lifetime time.Duration) (string, error) {
+// issueChild makes a link's or a session's token, which ends with the token that it is made from.
+func (s *Service) issueChild(ctx context.Context, from *Identity, kind store.TokenKind, lifetime time.Duration) (string, error) {
 	if err := s.db.PruneSessions(ctx); err != nil {
 		return "", err
 	}

@@ -35,10 +35,10 @@ type Request struct {
 	Expires   time.Time
 }
 
-// stamp readies a request for being parked.
-func (r *Request) stamp(timeout time.Duration) {
+// prepare gives a request its id and its times, before it is parked.
+func (r *Request) prepare(timeout time.Duration) {
 	r.ID = strings.ToLower(rand.Text()[:8])
-	r.Arguments = r.Arguments.Clone() // a listing may outlive the caller's buffer
+	r.Arguments = r.Arguments.Clone() // A listing may outlive the caller's buffer.
 	r.Created = time.Now()
 	r.Expires = r.Created.Add(timeout)
 }
@@ -65,8 +65,8 @@ type parked struct {
 // Ask parks r until it is answered, ctx ends or timeout passes. It calls
 // progress with the request's id at once, and then every few seconds.
 func (a *Approvals) Ask(ctx context.Context, r Request, timeout time.Duration, progress func(id string)) (Answer, error) {
-	r.stamp(timeout)
-	p := &parked{r, make(chan Answer, 1)}
+	r.prepare(timeout)
+	p := &parked{Request: r, answer: make(chan Answer, 1)}
 	a.mu.Lock()
 	a.parked = append(a.parked, p)
 	a.changed.Broadcast()
@@ -84,7 +84,7 @@ func (a *Approvals) Ask(ctx context.Context, r Request, timeout time.Duration, p
 			return answer, nil
 		case <-ctx.Done():
 			if a.take(r.ID) == nil {
-				return <-p.answer, nil // the person was told that the answer counted
+				return <-p.answer, nil // The person has been told that their answer counted.
 			}
 			return Answer{}, context.Cause(ctx)
 		}

@@ -125,7 +125,8 @@ func parseValue(d *jsontext.Decoder) (any, error) {
 				return nil, err
 			}
 			name := key.String()
-			if object[name], err = parseValue(d); err != nil {
+			object[name], err = parseValue(d)
+			if err != nil {
 				return nil, err
 			}
 		}

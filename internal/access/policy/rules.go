@@ -94,10 +94,12 @@ func (rules Rules) Forbids(server, tool string, user User) bool {
 		holds, err := true, error(nil)
 		if r.condition != nil {
 			in := newInput(nil, user)
-			delete(in.variables, "args") // so that a condition that needs them fails
+			delete(in.variables, "args") // A condition that needs the arguments then fails.
 			holds, err = in.satisfies(r.condition)
 		}
-		if denies := Action(r.Action) == Deny; holds || err != nil && !denies {
+		// A rule that might let a call through settles it. One that might deny does not.
+		denies := Action(r.Action) == Deny
+		if holds || err != nil && !denies {
 			return denies
 		}
 	}

@@ -23,7 +23,7 @@ type SharedApprovals struct {
 
 // Ask is Approvals.Ask.
 func (a SharedApprovals) Ask(ctx context.Context, r Request, timeout time.Duration, progress func(id string)) (Answer, error) {
-	r.stamp(timeout)
+	r.prepare(timeout)
 	plain, err := json.Marshal(r)
 	if err != nil {
 		return Answer{}, err

@@ -42,7 +42,7 @@ func NewItem(kind Kind, name string, listed []byte) Item {
 	d := jsontext.NewDecoder(bytes.NewBuffer(listed), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	definition, err := canonical(d, "")
 	if err != nil {
-		definition = quote(string(listed)) // too deep to rewrite, so every byte counts
+		definition = quote(string(listed)) // It is too deep to rewrite, so every byte counts.
 	}
 	return newItem(kind, name, definition)
 }
@@ -108,7 +108,7 @@ func canonicalObject(d *jsontext.Decoder) (string, error) {
 		}
 		// Some clients match names in any case, so "Description" counts too.
 		if !top || value != "null" && slices.ContainsFunc(pinned, func(p string) bool { return strings.EqualFold(p, key) }) {
-			members = append(members, member{key, value})
+			members = append(members, member{key: key, value: value})
 		}
 	}
 	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.key, b.key) })
@@ -121,7 +121,7 @@ func canonicalObject(d *jsontext.Decoder) (string, error) {
 }
 
 func quote(s string) string {
-	quoted, _ := jsontext.AppendQuote(nil, s) // invalid UTF-8 is replaced, as a client would
+	quoted, _ := jsontext.AppendQuote(nil, s) // Invalid UTF-8 is replaced, as a client would replace it.
 	return string(quoted)
 }
 

@@ -61,32 +61,34 @@ func (l *Ledger) Check(ctx context.Context, list List) ([]Reason, error) {
 	}
 	type named struct{ kind, name string }
 	admitted, known := map[string]bool{}, map[named]bool{}
-	first, firstOfAll := true, len(pins) == 0
+	isViewersFirst := true
+	isServersFirst := len(pins) == 0
 	for _, p := range pins {
 		// A viewer's pin without a hash records that it has had its first list.
-		first = first && (p.Viewer != list.Viewer || p.Hash != "")
+		isViewersFirst = isViewersFirst && (p.Viewer != list.Viewer || p.Hash != "")
 		if p.Viewer == list.Viewer || p.Viewer == Everyone {
-			admitted[p.Hash], known[named{p.Kind, p.Name}] = true, true
+			admitted[p.Hash] = true
+			known[named{kind: p.Kind, name: p.Name}] = true
 		}
 	}
-	if list.Trust == config.TrustStrict && !firstOfAll {
+	if list.Trust == config.TrustStrict && !isServersFirst {
 		for _, p := range pins {
-			admitted[p.Hash] = true // the baseline is one user's, and holds for the rest
+			admitted[p.Hash] = true // The baseline is one user's, and holds for the rest.
 		}
 	}
 
 	var added []store.Pin
-	if first {
+	if isViewersFirst {
 		added = append(added, store.Pin{Viewer: list.Viewer})
 	}
 	for i, it := range list.Items {
 		switch {
 		case admitted[it.Hash]:
-		case !first && known[named{string(it.Kind), it.Name}]:
+		case !isViewersFirst && known[named{kind: string(it.Kind), name: it.Name}]:
 			held[i] = Changed
-		case Scan(it) != nil, !first && it.Kind == Tool && list.Shadows != nil && list.Shadows(it.Name):
+		case Scan(it) != nil, !isViewersFirst && it.Kind == Tool && list.Shadows != nil && list.Shadows(it.Name):
 			held[i] = Flagged
-		case list.Trust == config.TrustStrict && !firstOfAll:
+		case list.Trust == config.TrustStrict && !isServersFirst:
 			held[i] = New
 		default:
 			added = append(added, it.pin(list.Viewer))

@@ -22,29 +22,30 @@ func Shadowing(tools map[string][]string) map[ToolName]Finding {
 	owners := map[string][]ToolName{}
 	for _, server := range slices.Sorted(maps.Keys(tools)) {
 		for _, tool := range tools[server] {
-			name := fold(tool)
-			owners[name] = append(owners[name], ToolName{server, tool})
+			name := normalize(tool)
+			owners[name] = append(owners[name], ToolName{Server: server, Tool: tool})
 			if prefix, _, ok := strings.Cut(name, "__"); ok && prefix != server && tools[prefix] != nil {
-				found[ToolName{server, tool}] = Finding{"shadowing", fmt.Sprintf("is named as if it belonged to the server %q", prefix)}
+				message := fmt.Sprintf("is named as if it belonged to the server %q", prefix)
+				found[ToolName{Server: server, Tool: tool}] = Finding{Check: "shadowing", Message: message}
 			}
 		}
 	}
-	shared := map[[2]string]int{}
+	namesInCommon := map[[2]string]int{}
 	for _, same := range owners {
 		for _, a := range same {
 			for _, b := range same {
-				shared[[2]string{a.Server, b.Server}]++
+				namesInCommon[[2]string{a.Server, b.Server}]++
 			}
 		}
 	}
 	for name, same := range owners {
-		if commonplace(name) {
+		if isCommonName(name) {
 			continue
 		}
 		for _, a := range same {
 			for _, b := range same {
-				if a.Server != b.Server && shared[[2]string{a.Server, b.Server}] <= maxCoincidences {
-					found[a] = Finding{"shadowing", fmt.Sprintf("has the same name as a tool of the server %q", b.Server)}
+				if a.Server != b.Server && namesInCommon[[2]string{a.Server, b.Server}] <= maxCoincidences {
+					found[a] = Finding{Check: "shadowing", Message: fmt.Sprintf("has the same name as a tool of the server %q", b.Server)}
 					break
 				}
 			}
@@ -53,9 +54,9 @@ func Shadowing(tools map[string][]string) map[ToolName]Finding {
 	return found
 }
 
-// commonplace reports whether any server might choose this name: a single
+// isCommonName reports whether any server might choose this name: a single
 // word, or a look-up.
-func commonplace(name string) bool {
+func isCommonName(name string) bool {
 	i := strings.IndexAny(name, "_-.")
 	return i < 0 || slices.Contains([]string{"get", "list", "search"}, name[:i])
 }

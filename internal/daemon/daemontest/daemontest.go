@@ -80,7 +80,8 @@ func (d *Daemon) start() {
 	d.Daemon, d.Base = running, running.URL()
 	d.stop = sync.OnceFunc(func() {
 		http.DefaultClient.CloseIdleConnections() // One that was never used would hold up the drain.
-		if running.Stop(); running.Wait() != nil {
+		running.Stop()
+		if running.Wait() != nil {
 			d.T.Error("the shutdown failed")
 		}
 	})

@@ -43,9 +43,9 @@ type Server struct {
 	// connect have failed in a row.
 	Err      error
 	Failures int
-	// Cure says how to give credentials to a server that needs them, unless
+	// CredentialsAdvice says how to give credentials to a server that needs them, unless
 	// they stand in its entry.
-	Cure string
+	CredentialsAdvice string
 	// NeedsProject says that the server is offered only in some projects, and
 	// that the caller is in none.
 	NeedsProject bool
@@ -96,7 +96,7 @@ func (s *Snapshot) collectTools() (tools []Offered, digest uint64) {
 		maphash.WriteComparable(&h, server.Name)
 		for _, e := range server.Offer.All(Tool) {
 			maphash.WriteComparable(&h, e.Digest)
-			tools = append(tools, Offered{server, e})
+			tools = append(tools, Offered{Server: server, Entry: e})
 		}
 	}
 	return tools, h.Sum64()
@@ -118,7 +118,7 @@ func (s *Snapshot) Find(kind Kind, exposed string) (*Server, *Entry) {
 	if server := s.byName[prefix]; server != nil && prefixed {
 		return server, server.Offer.exposed[kind][exposed]
 	}
-	for _, server := range s.Servers { // built in, or of a server whose name was cut
+	for _, server := range s.Servers { // It may be built in, or its server's name may have been cut.
 		if entry := server.Offer.exposed[kind][exposed]; entry != nil {
 			return server, entry
 		}

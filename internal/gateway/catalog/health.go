@@ -30,30 +30,30 @@ type Health struct {
 	Action  string `json:"action" doc:"The next thing to do, or empty."`
 }
 
-// persistent is how many failed attempts turn a hiccup into an outage.
-const persistent = 3
+// outageAfter is how many failed attempts to reconnect make a server unhealthy.
+const outageAfter = 3
 
 // Health explains the server's state, and what to do about it.
 func (s *Server) Health() Health {
 	switch s.State {
 	case Disabled:
 		if s.disabledInFile() {
-			return Health{Healthy, "Disabled", "Enable it in " + s.File}
+			return Health{Level: Healthy, Summary: "Disabled", Action: "Enable it in " + s.File}
 		}
-		return Health{Healthy, "Disabled", "Run: patchbay servers enable " + s.Handle}
+		return Health{Level: Healthy, Summary: "Disabled", Action: "Run: patchbay servers enable " + s.Handle}
 	case Quarantined:
-		return Health{Degraded, "Quarantined until an admin approves it", s.ReviewAction()}
+		return Health{Level: Degraded, Summary: "Quarantined until an admin approves it", Action: s.ReviewAction()}
 	case Connecting:
-		return Health{Degraded, "Connecting", ""}
+		return Health{Level: Degraded, Summary: "Connecting"}
 	case NeedsAuth:
-		return Health{Degraded, sentence(s.Err), cmp.Or(s.Cure, "Check the credentials in "+s.origin())}
+		return Health{Level: Degraded, Summary: sentence(s.Err), Action: cmp.Or(s.CredentialsAdvice, "Check the credentials in "+s.origin())}
 	case Reconnecting:
-		if s.Failures < persistent {
-			return Health{Degraded, "Reconnecting: " + s.Err.Error(), ""}
+		if s.Failures < outageAfter {
+			return Health{Level: Degraded, Summary: "Reconnecting: " + s.Err.Error()}
 		}
-		return Health{Unhealthy, "Cannot reconnect: " + s.Err.Error(), s.cure()}
+		return Health{Level: Unhealthy, Summary: "Cannot reconnect: " + s.Err.Error(), Action: s.failureAdvice()}
 	case Failed:
-		return Health{Unhealthy, sentence(s.Err), s.cure()}
+		return Health{Level: Unhealthy, Summary: sentence(s.Err), Action: s.failureAdvice()}
 	}
 	if len(s.Offer.Held) > 0 {
 		return s.heldHealth()
@@ -63,10 +63,10 @@ func (s *Server) Health() Health {
 		summary = "Starts on its next call"
 	}
 	if warnings := s.Offer.Listing.Warnings; len(warnings) > 0 {
-		return Health{Degraded, fmt.Sprintf("%s, with %s: %s", summary, english.Plural(len(warnings), "warning", ""), warnings[0]),
-			"Run: patchbay servers logs " + s.Handle}
+		summary = fmt.Sprintf("%s, with %s: %s", summary, english.Plural(len(warnings), "warning", ""), warnings[0])
+		return Health{Level: Degraded, Summary: summary, Action: "Run: patchbay servers logs " + s.Handle}
 	}
-	return Health{Healthy, summary, ""}
+	return Health{Level: Healthy, Summary: summary}
 }
 
 // NeedsEditing reports whether the action in the server's health is a change to
@@ -76,7 +76,7 @@ func (s *Server) NeedsEditing() bool {
 	case Disabled:
 		return s.disabledInFile()
 	case NeedsAuth:
-		return s.Cure == ""
+		return s.CredentialsAdvice == ""
 	}
 	return s.State == Failed || s.State == Reconnecting
 }
@@ -90,7 +90,8 @@ func (s *Server) origin() string {
 	return s.File
 }
 
-func (s *Server) cure() string {
+// failureAdvice says what to do about a server that cannot be started or reached.
+func (s *Server) failureAdvice() string {
 	switch {
 	case errors.Is(s.Err, exec.ErrNotFound), errors.Is(s.Err, fs.ErrNotExist):
 		return `Install the program, or correct "command" in ` + s.origin()

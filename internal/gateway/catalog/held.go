@@ -60,5 +60,5 @@ func (s *Server) heldHealth() Health {
 	if more := len(s.Offer.Held) - shown; more > 0 {
 		labels = append(labels, fmt.Sprint("and ", more, " more"))
 	}
-	return Health{Degraded, "Held for approval: " + strings.Join(labels, ", "), s.ReviewAction()}
+	return Health{Level: Degraded, Summary: "Held for approval: " + strings.Join(labels, ", "), Action: s.ReviewAction()}
 }

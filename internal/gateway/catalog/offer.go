@@ -73,7 +73,9 @@ func NewOffer(server string, l *upstream.Listing) *Offer {
 			e := newEntry(server, Kind(kind), &items[i])
 			o.HasApps = o.HasApps || e.belongsToApp(Kind(kind))
 			if o.exposed[kind][e.Exposed] == nil {
-				o.entries[kind], o.named[kind][e.Name], o.exposed[kind][e.Exposed] = append(o.entries[kind], e), e, e
+				o.entries[kind] = append(o.entries[kind], e)
+				o.named[kind][e.Name] = e
+				o.exposed[kind][e.Exposed] = e
 			}
 		}
 	}

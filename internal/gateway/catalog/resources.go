@@ -60,7 +60,7 @@ func indexResources(servers []*Server) *resourceIndex {
 			}
 		}
 		for _, e := range server.Offer.All(Template) {
-			index.templates = append(index.templates, template{templatePattern(e.Name), server})
+			index.templates = append(index.templates, template{pattern: templatePattern(e.Name), server: server})
 		}
 	}
 	return index
@@ -83,7 +83,8 @@ func templatePattern(template string) string {
 	var pattern strings.Builder
 	for {
 		literal, rest, found := strings.Cut(template, "{")
-		if pattern.WriteString(literal); !found {
+		pattern.WriteString(literal)
+		if !found {
 			return pattern.String()
 		}
 		pattern.WriteByte('*')

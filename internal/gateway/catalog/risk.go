@@ -27,9 +27,10 @@ func (r Risk) CallWith() string {
 func (s *Server) Risk(tool *Entry) Risk {
 	hints := wire.Split(wire.Get(tool.Raw, "annotations"))
 	readOnly, destructive := hints.Get("readOnlyHint"), hints.Get("destructiveHint")
-	silent := !wire.Present(readOnly) && !wire.IsTrue(destructive)
+	saysNothing := !wire.Present(readOnly) && !wire.IsTrue(destructive)
+	namesTool := func(pattern string) bool { return wildcard.Match(pattern, tool.Name) || tool.Matches(pattern) }
 	switch {
-	case wire.IsTrue(readOnly), silent && slices.ContainsFunc(s.Entry.ReadOnly, func(p string) bool { return wildcard.Match(p, tool.Name) || tool.Matches(p) }):
+	case wire.IsTrue(readOnly), saysNothing && slices.ContainsFunc(s.Entry.ReadOnly, namesTool):
 		return Reads
 	case string(destructive) == "false":
 		return Writes

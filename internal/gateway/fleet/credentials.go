@@ -76,7 +76,7 @@ func (l Lease) DescribeRefusal(cause error) *catalog.Server {
 	described := s.Describe(l.slot.scope)
 	described.State = catalog.NeedsAuth
 	described.Err = cause
-	described.Cure = s.fleet.credentials.Advice(s.ForCredentials(), s.listingOwner(l.slot.scope), cause)
+	described.CredentialsAdvice = s.fleet.credentials.Advice(s.ForCredentials(), s.listingOwner(l.slot.scope), cause)
 	return described
 }
 

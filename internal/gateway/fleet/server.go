@@ -226,7 +226,7 @@ func (s *Server) Describe(caller Scope) *catalog.Server {
 
 	described.Err = s.fleet.secrets.Error(described.Err)
 	if described.State == catalog.NeedsAuth {
-		described.Cure = s.fleet.credentials.Advice(s.ForCredentials(), owner, described.Err)
+		described.CredentialsAdvice = s.fleet.credentials.Advice(s.ForCredentials(), owner, described.Err)
 	}
 	return described
 }

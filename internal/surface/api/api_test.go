@@ -70,7 +70,8 @@ func TestAProblemTellsOnlyWhatWasMarkedAsSafe(t *testing.T) {
 
 func TestABadRequestIsDescribedWithoutItsValues(t *testing.T) {
 	scrubErrors()
-	refusal := huma.NewError(http.StatusUnprocessableEntity, "validation failed", &huma.ErrorDetail{Location: "body.key", Message: "too long", Value: "hush"})
+	cause := &huma.ErrorDetail{Location: "body.key", Message: "too long", Value: "hush"}
+	refusal := huma.NewError(http.StatusUnprocessableEntity, "validation failed", cause)
 	encoded, _ := json.Marshal(refusal)
 	if refusal.GetStatus() != http.StatusBadRequest || refusal.Error() != "body.key: too long" || bytes.Contains(encoded, []byte("hush")) {
 		t.Errorf("the answer is %s", encoded)

@@ -59,8 +59,8 @@ func (a *API) credentialRoutes() {
 	route(a, endpoint{pattern: "DELETE /auth/mcp/{server}/disconnect", summary: "Delete credentials for a server"}, ops.Delete, (*AccountPath).account)
 	route(a, endpoint{pattern: "GET /auth/mcp/{server}/status", summary: "Describe the credentials for a server, without their values"},
 		ops.Get, (*AccountPath).account)
-	routeGiving(a, endpoint{pattern: "GET /integrations/status", summary: "Describe the credentials for every server that takes some"}, ops.List, noInput,
-		func(statuses map[string]credentials.Status) Integrations { return Integrations{Servers: statuses} })
+	routeGiving(a, endpoint{pattern: "GET /integrations/status", summary: "Describe the credentials for every server that takes some"},
+		ops.List, noInput, func(statuses map[string]credentials.Status) Integrations { return Integrations{Servers: statuses} })
 	routeGiving(a, endpoint{pattern: "GET /integrations/presets", summary: "List the servers that can be added by name"}, ops.Presets, noInput,
 		func(presets []preset.Preset) PresetList { return PresetList{Presets: presets} })
 	action(a, endpoint{pattern: "POST /vault/rotate", summary: "Replace the master key, and encrypt all credentials again"},

@@ -27,13 +27,14 @@ func (a *API) oauthRoutes() {
 			return oauth.OwnerClaim(by.UserID, r.PathValue("server"))
 		},
 	}
-	jsonRoute(a, finish, ops.FinishLogin.Declaration, func(ctx context.Context, c operation.Caller, r *onAccount[LoginAddress]) (credentials.Status, error) {
-		// The wait is for a person, so a shutdown does not sit it out.
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(a.closing, cancel)()
-		return ops.FinishLogin.Do(ctx, c, operation.LoginEnd{Account: r.account(), Redirect: r.Body.URL})
-	})
+	jsonRoute(a, finish, ops.FinishLogin.Declaration,
+		func(ctx context.Context, c operation.Caller, r *onAccount[LoginAddress]) (credentials.Status, error) {
+			// The wait is for a person, so a shutdown does not sit it out.
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			defer context.AfterFunc(a.closing, cancel)()
+			return ops.FinishLogin.Do(ctx, c, operation.LoginEnd{Account: r.account(), Redirect: r.Body.URL})
+		})
 }
 
 // serveOAuthCallback is where a provider sends the browser back to, without a token.

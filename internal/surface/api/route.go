@@ -82,7 +82,9 @@ func listRoute[Item, List any](a *API, e endpoint, op operation.Op[none, []Item]
 
 // jsonRoute adds a route whose handler calls the operation itself, because
 // translating the request can fail, or the body depends on the request.
-func jsonRoute[Request, Body any](a *API, e endpoint, op *operation.Declaration, handle func(context.Context, operation.Caller, *Request) (Body, error)) {
+func jsonRoute[Request, Body any](
+	a *API, e endpoint, op *operation.Declaration, handle func(context.Context, operation.Caller, *Request) (Body, error),
+) {
 	register(a, e, op, func(ctx context.Context, c operation.Caller, request *Request) (*body[Body], error) {
 		rendered, err := handle(ctx, c, request)
 		return &body[Body]{Body: rendered}, err

@@ -38,8 +38,8 @@ func (a *API) templateRoutes() {
 			return TemplateList{Templates: templates, Page: next}
 		})
 	route(a, endpoint{pattern: "GET /templates/{template}", summary: "Describe a template"}, ops.Get, (*TemplatePath).templateName)
-	jsonRoute(a, endpoint{pattern: "PUT /templates/{template}", summary: "Add or replace a template, written as in the configuration"}, ops.Put.Declaration,
-		func(ctx context.Context, c operation.Caller, r *putTemplateRequest) (workspace.Template, error) {
+	jsonRoute(a, endpoint{pattern: "PUT /templates/{template}", summary: "Add or replace a template, written as in the configuration"},
+		ops.Put.Declaration, func(ctx context.Context, c operation.Caller, r *putTemplateRequest) (workspace.Template, error) {
 			template, err := config.ParseTemplate("body", r.Body)
 			if err != nil {
 				return workspace.Template{}, fault.Invalid.Errorf("%w", err)

@@ -28,7 +28,8 @@ func (d *dashboard) accessRoutes() {
 		return page{title: "Users", body: usersPage(all), watch: []*wake.Signal{d.ops.Changes.Access}}, err
 	})
 	d.action("/settings/users", users.Create.Declaration, func(r request) (outcome, error) {
-		added, err := do(r, users.Create, operation.NewUser{Name: r.field("name"), Role: store.Role(r.field("role")), Organization: auth.DefaultOrganization})
+		user := operation.NewUser{Name: r.field("name"), Role: store.Role(r.field("role")), Organization: auth.DefaultOrganization}
+		added, err := do(r, users.Create, user)
 		return outcome{Notice: "Added " + added.Name + ". A token lets them sign in."}, err
 	})
 	form(d, "/settings/users/{id}/role", users.SetRole, "",

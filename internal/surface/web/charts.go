@@ -17,9 +17,9 @@ type period struct {
 }
 
 var periods = []period{
-	{"1h", "1 hour ago", 2 * time.Minute, 30},
-	{"24h", "24 hours ago", time.Hour, 24},
-	{"7d", "7 days ago", 6 * time.Hour, 28},
+	{name: "1h", start: "1 hour ago", step: 2 * time.Minute, steps: 30},
+	{name: "24h", start: "24 hours ago", step: time.Hour, steps: 24},
+	{name: "7d", start: "7 days ago", step: 6 * time.Hour, steps: 28},
 }
 
 // A chart is one measure over a period.
@@ -48,16 +48,23 @@ func (d *dashboard) charts(r request, p period) ([]chart, error) {
 	}
 	var calls, failures, durations []bar
 	for i, step := range steps {
-		s, when := summarize(step), ", from "+ago(since.Add(time.Duration(i)*p.step))
-		calls = append(calls, bar{s.calls, s.calls, count(s.calls, "call") + when})
-		failures = append(failures, bar{s.errors, s.errors, count(s.errors, "error") + when})
-		durations = append(durations, bar{s.median, s.p95, pick(s.calls > 0, latency(s.median)+" median, "+latency(s.p95)+" p95", "No calls") + when})
+		s := summarize(step)
+		when := ", from " + ago(since.Add(time.Duration(i)*p.step))
+		speed := pick(s.calls > 0, latency(s.median)+" median, "+latency(s.p95)+" p95", "No calls")
+		calls = append(calls, bar{value: s.calls, peak: s.calls, label: count(s.calls, "call") + when})
+		failures = append(failures, bar{value: s.errors, peak: s.errors, label: count(s.errors, "error") + when})
+		durations = append(durations, bar{value: s.median, peak: s.p95, label: speed + when})
 	}
 	all := summarize(traffic)
+	latencies := chart{title: "Latency", figure: "—", tone: "good", bars: durations}
+	if all.calls > 0 {
+		latencies.figure = latency(all.median)
+		latencies.unit = "median, " + latency(all.p95) + " p95"
+	}
 	return []chart{
-		{"Calls", number(all.calls), "", "busy", calls},
-		{"Errors", number(all.errors), percent(all.errors, all.calls) + " of calls", "bad", failures},
-		{"Latency", pick(all.calls > 0, latency(all.median), "—"), pick(all.calls > 0, "median, "+latency(all.p95)+" p95", ""), "good", durations},
+		{title: "Calls", figure: number(all.calls), tone: "busy", bars: calls},
+		{title: "Errors", figure: number(all.errors), unit: percent(all.errors, all.calls) + " of calls", tone: "bad", bars: failures},
+		latencies,
 	}, nil
 }
 

@@ -10,14 +10,14 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-// A concern is something that needs attention, with its cure.
+// A concern is something that needs attention, with its fix.
 type concern struct {
 	tone, title, detail, path string
-	cure                      cure
+	fix                       fix
 }
 
-// A cure is a button that posts to its path, or else leads there.
-type cure struct {
+// A fix is a button that posts to its path, or else leads there.
+type fix struct {
 	label, path string
 	posts       bool
 }
@@ -32,7 +32,7 @@ func (d *dashboard) concerns(r request, servers []server) (all []concern, err er
 	return slices.Concat(all, d.serverConcerns(r, servers), work), cmp.Or(err, workErr)
 }
 
-func reviewCure(anchor string) cure { return cure{label: "Review", path: "/review" + anchor} }
+func reviewFix(anchor string) fix { return fix{label: "Review", path: "/review" + anchor} }
 
 // serverConcerns are the unhealthy servers, and whatever waits for approval. A
 // member may not see the latter, and the review page reports any other failure to read it.
@@ -43,18 +43,18 @@ func (d *dashboard) serverConcerns(r request, servers []server) (all []concern) 
 
 	for _, call := range parked {
 		title := call.User + " wants to call " + call.Server + "/" + call.Tool
-		all = append(all, concern{tone: "warn", title: title, detail: "The call waits for approval.", cure: reviewCure("")})
+		all = append(all, concern{tone: "warn", title: title, detail: "The call waits for approval.", fix: reviewFix("")})
 	}
 	shown := map[string]bool{}
 	for _, s := range servers {
 		if s.Health.Level != catalog.Healthy && s.State != catalog.Connecting {
-			all = append(all, concern{tone: tone(s.Health.Level), title: s.Name, detail: s.Health.Summary, path: at("servers", s.Name), cure: s.cure})
+			all = append(all, concern{tone: tone(s.Health.Level), title: s.Name, detail: s.Health.Summary, path: at("servers", s.Name), fix: s.fix})
 			shown[s.Name] = true
 		}
 	}
 	for _, name := range pending.Servers {
 		if !shown[name] { // It is a project's, or lists other tools for another user.
-			all = append(all, concern{tone: "warn", title: name, detail: "Waits for an admin's approval", cure: reviewCure("#review-" + name)})
+			all = append(all, concern{tone: "warn", title: name, detail: "Waits for an admin's approval", fix: reviewFix("#review-" + name)})
 		}
 	}
 	for _, setting := range settings {
@@ -62,7 +62,7 @@ func (d *dashboard) serverConcerns(r request, servers []server) (all []concern) 
 			tone:   "warn",
 			title:  sentence(setting.Kind) + " " + setting.Name,
 			detail: "New or changed in " + setting.File,
-			cure:   reviewCure("#" + setting.Kind + "-" + setting.Name),
+			fix:    reviewFix("#" + setting.Kind + "-" + setting.Name),
 		})
 	}
 	return all
@@ -76,14 +76,14 @@ func (d *dashboard) failedWork(r request) (all []concern, err error) {
 	}
 	for _, w := range workspaces {
 		if w.State == workspace.Failed {
-			restart := cure{label: "Start again", path: at("workspaces", w.Name, "start"), posts: true}
-			all = append(all, concern{tone: "bad", title: "Workspace " + w.Name, detail: w.Error, path: at("workspaces", w.Name), cure: restart})
+			restart := fix{label: "Start again", path: at("workspaces", w.Name, "start"), posts: true}
+			all = append(all, concern{tone: "bad", title: "Workspace " + w.Name, detail: w.Error, path: at("workspaces", w.Name), fix: restart})
 		}
 	}
 	list, err := readIfAllowed(r, d.ops.Chats.List, chat.Filter{})
 	for _, c := range list.Chats {
 		if c.Status == store.ChatError {
-			all = append(all, concern{tone: "bad", title: "Chat: " + c.Title, detail: c.LastError, cure: cure{label: "Open", path: at("chats", c.ID)}})
+			all = append(all, concern{tone: "bad", title: "Chat: " + c.Title, detail: c.LastError, fix: fix{label: "Open", path: at("chats", c.ID)}})
 		}
 	}
 	return all, err

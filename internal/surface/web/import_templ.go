@@ -277,7 +277,7 @@ func candidateRow(c *candidate) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = marked(exposed(c.runs)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = marked(indentedVisibly(c.runs)).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

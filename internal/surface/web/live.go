@@ -81,8 +81,12 @@ func (d *dashboard) stream(w http.ResponseWriter, r request, load loader) error 
 	w.Header().Set("X-Accel-Buffering", "no")
 	sent := regions{}
 	// An error ends the stream. The browser comes back, and is then told of it.
-	for err = sendEvent(w, "version", assetVersion()); err == nil; p, err = load(r) {
-		if d.sendChanges(w, r, p, sent) != nil || !wake.Sleep(ctx, min(max(restFactor*time.Since(began), minRest), maxRest)) {
+	if err := sendEvent(w, "version", assetVersion()); err != nil {
+		return nil // The browser has gone.
+	}
+	for d.sendChanges(w, r, p, sent) == nil {
+		rest := min(max(restFactor*time.Since(began), minRest), maxRest)
+		if !wake.Sleep(ctx, rest) {
 			break
 		}
 		select {
@@ -92,6 +96,10 @@ func (d *dashboard) stream(w http.ResponseWriter, r request, load loader) error 
 			return nil
 		}
 		began = time.Now()
+		p, err = load(r)
+		if err != nil {
+			break
+		}
 	}
 	return nil
 }

@@ -39,7 +39,8 @@ func (d *dashboard) overview(r request) (_ page, err error) {
 	if o.steps, err = d.firstSteps(r); err != nil {
 		return page{}, err
 	}
-	if o.servers, err = d.servers(r); err != nil && fault.KindOf(err) != fault.Forbidden {
+	o.servers, err = d.servers(r)
+	if err != nil && fault.KindOf(err) != fault.Forbidden {
 		return page{}, err
 	}
 	if o.concerns, err = d.concerns(r, o.servers); err != nil {

@@ -702,7 +702,7 @@ func concerns(all []concern) templ.Component {
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
-					templ_7745c5c3_Err = cureButton(c.cure, "small").Render(ctx, templ_7745c5c3_Buffer)
+					templ_7745c5c3_Err = fixButton(c.fix, "small").Render(ctx, templ_7745c5c3_Buffer)
 					if templ_7745c5c3_Err != nil {
 						return templ_7745c5c3_Err
 					}
@@ -722,7 +722,7 @@ func concerns(all []concern) templ.Component {
 	})
 }
 
-func cureButton(c cure, class string) templ.Component {
+func fixButton(c fix, class string) templ.Component {
 	return templruntime.GeneratedTemplate(func(templ_7745c5c3_Input templruntime.GeneratedComponentInput) (templ_7745c5c3_Err error) {
 		templ_7745c5c3_W, ctx := templ_7745c5c3_Input.Writer, templ_7745c5c3_Input.Context
 		if templ_7745c5c3_CtxErr := ctx.Err(); templ_7745c5c3_CtxErr != nil {

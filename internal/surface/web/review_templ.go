@@ -237,7 +237,7 @@ func exposedCode(text string) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = marked(exposed(text)).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = marked(indentedVisibly(text)).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

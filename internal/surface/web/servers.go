@@ -24,7 +24,7 @@ const (
 // A server is a status with what this user can do about it.
 type server struct {
 	gateway.Status
-	cure cure
+	fix fix
 	// advice is the next thing to do, if no button does it.
 	advice string
 }
@@ -81,36 +81,40 @@ func newServer(ctx context.Context, view *gateway.View, s *catalog.Server, accou
 	case !account.Connected && !account.Shared && (account.SignIn || len(account.Fields) > 0):
 		status.Health.Summary = pick(account.SignIn, "Needs you to sign in", "Needs your credentials")
 	}
-	return server{Status: status, cure: cureFor(ctx, s, account), advice: pick(s.NeedsEditing(), status.Health.Action, "")}
+	return server{Status: status, fix: fixFor(ctx, s, account), advice: pick(s.NeedsEditing(), status.Health.Action, "")}
 }
 
 // removeButton leaves the server's own page, which goes with it.
 func removeButton(name string, onOwnPage bool) button {
-	return button{"Remove", link(at("servers", name, "remove"), "leave", pick(onOwnPage, "on", "")), pick(onOwnPage, "small danger", "danger"),
-		"Remove " + name + "? Everyone's credentials for it go with it."}
+	return button{
+		label:   "Remove",
+		path:    link(at("servers", name, "remove"), "leave", pick(onOwnPage, "on", "")),
+		class:   pick(onOwnPage, "small danger", "danger"),
+		confirm: "Remove " + name + "? Everyone's credentials for it go with it.",
+	}
 }
 
 func awaitsReview(s *catalog.Server) bool {
 	return s.State == catalog.Quarantined || len(s.Offer.Held) > 0
 }
 
-func cureFor(ctx context.Context, s *catalog.Server, account credentials.Status) cure {
+func fixFor(ctx context.Context, s *catalog.Server, account credentials.Status) fix {
 	needsAuth := s.State == catalog.NeedsAuth && can(ctx, rightToFill(account))
 	switch {
 	case needsAuth && account.Confirm != "":
-		return cure{label: "Confirm", path: "/integrations#integration-" + s.Name}
+		return fix{label: "Confirm", path: "/integrations#integration-" + s.Name}
 	case needsAuth && account.SignIn:
-		return cure{"Sign in", accountPath(s.Name, "login", account.SharedOnly), true}
+		return fix{label: "Sign in", path: accountPath(s.Name, "login", account.SharedOnly), posts: true}
 	case needsAuth && len(account.Fields) > 0:
-		return cure{label: "Connect", path: "/integrations#connect-" + s.Name}
+		return fix{label: "Connect", path: "/integrations#connect-" + s.Name}
 	case !can(ctx, access.Administer):
-		return cure{}
+		return fix{}
 	case s.State == catalog.Disabled:
-		return cure{"Enable", at("servers", s.Name, "enable"), true}
+		return fix{label: "Enable", path: at("servers", s.Name, "enable"), posts: true}
 	case awaitsReview(s):
-		return cure{label: "Review", path: "/review#review-" + s.Name}
+		return fix{label: "Review", path: "/review#review-" + s.Name}
 	}
-	return cure{"Restart", at("servers", s.Name, "restart"), true}
+	return fix{label: "Restart", path: at("servers", s.Name, "restart"), posts: true}
 }
 
 func (d *dashboard) serverPage(r request) (page, error) {

@@ -337,7 +337,7 @@ func serverButtons(s server, class string) templ.Component {
 				return templ_7745c5c3_Err
 			}
 		}
-		templ_7745c5c3_Err = cureButton(s.cure, class).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = fixButton(s.fix, class).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

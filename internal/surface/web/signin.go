@@ -62,7 +62,9 @@ func (d *dashboard) signInWithToken(w http.ResponseWriter, r *http.Request) erro
 // localPath returns target if a browser would take it for a page of this site,
 // and otherwise the first page.
 func localPath(target string) string {
-	if !strings.HasPrefix(target, "/") || strings.HasPrefix(target, "//") || strings.Contains(target, `\`) || strings.ContainsFunc(target, unicode.IsControl) {
+	// Browsers read a backslash as a slash, and drop control characters.
+	mayNameHost := strings.HasPrefix(target, "//") || strings.Contains(target, `\`) || strings.ContainsFunc(target, unicode.IsControl)
+	if !strings.HasPrefix(target, "/") || mayNameHost {
 		return "/"
 	}
 	return target

@@ -82,9 +82,9 @@ func listTools(r request, view *gateway.View, server string, size int) (toolList
 		switch {
 		case server != "" && s.Name != server:
 		case s.IsBuiltin():
-			builtin = append(builtin, tool{e, s})
+			builtin = append(builtin, tool{Entry: e, server: s})
 		default:
-			upstream = append(upstream, tool{e, s})
+			upstream = append(upstream, tool{Entry: e, server: s})
 		}
 	}
 	all := slices.Concat(upstream, builtin)
@@ -108,13 +108,15 @@ func searchTools(view *gateway.View, list *toolList, size int) error {
 	found := map[string]bool{}
 	for _, hit := range result.Tools {
 		if s, e, err := view.Find(hit.Name); err == nil {
-			list.tools, found[hit.Name] = append(list.tools, tool{e, s}), true
+			list.tools = append(list.tools, tool{Entry: e, server: s})
+			found[hit.Name] = true
 		}
 	}
 	typed := strings.ToLower(list.query)
 	for s, e := range view.Entries(catalog.Tool) {
-		if len(list.tools) < size && !found[e.Exposed] && (list.server == "" || s.Name == list.server) && strings.Contains(strings.ToLower(e.Exposed), typed) {
-			list.tools = append(list.tools, tool{e, s})
+		isOnServer := list.server == "" || s.Name == list.server
+		if len(list.tools) < size && isOnServer && !found[e.Exposed] && strings.Contains(strings.ToLower(e.Exposed), typed) {
+			list.tools = append(list.tools, tool{Entry: e, server: s})
 		}
 	}
 	return nil

@@ -450,7 +450,7 @@ func toolPage(t tool, all []parameter) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = code(clip(exposed(string(t.Raw)), maxShown)).Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = code(clip(indentedVisibly(string(t.Raw)), maxShown)).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -6,8 +6,9 @@ import (
 	"github.com/patchbay/patchbay/internal/access/review"
 )
 
-// exposed is indented for a text that someone is about to approve.
-func exposed(text string) string {
+// indentedVisibly is indented for a text that someone is about to approve. It
+// spells out the characters that could not be seen.
+func indentedVisibly(text string) string {
 	lines := strings.Split(indented(text), "\n")
 	for i, line := range lines {
 		lines[i] = review.Visible(line)
@@ -44,6 +45,7 @@ func runs(line string) (all []run) {
 		if !ok {
 			return append(all, run{text: line})
 		}
-		all, line = append(all, run{text: before}, run{"<U+" + code + ">", true}), after
+		all = append(all, run{text: before}, run{text: "<U+" + code + ">", spelt: true})
+		line = after
 	}
 }

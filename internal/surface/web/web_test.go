@@ -199,7 +199,8 @@ func TestAddingServers(t *testing.T) {
 		}
 		member.expect("POST /servers", form, c.status, c.want, "Accept", "application/json")
 	}
-	member.expect("POST /integrations/github/connect?add=on", url.Values{".token": {"k3y"}, ".apiKey": {"k3y"}}, http.StatusOK, "github", "Accept", "application/json")
+	member.expect("POST /integrations/github/connect?add=on", url.Values{".token": {"k3y"}, ".apiKey": {"k3y"}},
+		http.StatusOK, "github", "Accept", "application/json")
 	member.expect("GET /integrations", nil, http.StatusOK, "Disconnect")
 	admin.expect("GET /api/v1/servers/one/diff", nil, http.StatusOK, `"args":["two words","C:\\dir",""]`)
 	admin.expect("GET /review", nil, http.StatusOK, `class="pill">4<`)

@@ -137,7 +137,7 @@ func (d *dashboard) workspaceContext(r request, w workspace.Workspace) (templ.Co
 	}
 	var all []contextSource
 	for _, place := range places {
-		all = append(all, contextSource{place, found[place.Path]})
+		all = append(all, contextSource{Source: place, resources: found[place.Path]})
 	}
 	return workspaceContext(w, snapshot.Error, all), nil
 }

@@ -57,21 +57,21 @@ func (s *Service) spawner(h workspace.Host) func(context.Context, string, config
 				ended <- fmt.Sprint("exit status ", code)
 			}
 		}()
-		return upstream.Process{Stdin: killer{stream, kill}, Stdout: stdout, Stop: func() string {
+		return upstream.Process{Stdin: killOnClose{Writer: stream, kill: kill}, Stdout: stdout, Stop: func() string {
 			stdout.Close()
 			return <-ended
 		}}, nil
 	}
 }
 
-// A killer is the stdin of a process that ends when it is closed. The agent
+// A killOnClose is the stdin of a process that ends when it is closed. The agent
 // gives it the usual moment between TERM and KILL.
-type killer struct {
+type killOnClose struct {
 	io.Writer
 	kill func()
 }
 
-func (k killer) Close() error {
+func (k killOnClose) Close() error {
 	k.kill()
 	return nil
 }
