@@ -25,8 +25,8 @@ const (
 )
 
 // init takes over a process that was started as the helper or the probe. Doing it
-// here spares each sandbox the start-up of the rest of the program, and means that
-// no program can call Confine and then forget to play the helper.
+// here, rather than in main, means that no program can call Confine and then
+// forget to play the helper.
 func init() {
 	if len(os.Args) == 0 {
 		return

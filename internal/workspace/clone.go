@@ -119,11 +119,12 @@ func (g *Git) cloneSubmodule(ctx context.Context, st *stage, source, urlKey, pat
 	// A repository chooses its submodules' addresses, so the only path on this
 	// machine that one may come from is the source's own checkout of it.
 	from = checkoutIn(source, path)
-	if from != "" {
+	switch {
+	case from != "":
 		address = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(from), "/")}).String()
-	} else if protocol(address) == "file" {
+	case protocol(address) == "file":
 		return nil, "", errors.New("its address is a path, and the source has not checked it out")
-	} else {
+	default:
 		from, err = resolveRepo(address, "")
 		if err != nil {
 			return nil, "", err

@@ -24,7 +24,7 @@ func protocol(repo string) string {
 	case strings.HasPrefix(after, "//") || strings.HasPrefix(after, ":"):
 		return before
 	}
-	return "ssh" // user@host:path
+	return "ssh" // It has the form user@host:path.
 }
 
 // resolveRepo checks a repository's address. It makes a path absolute, taking a

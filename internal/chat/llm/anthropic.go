@@ -47,19 +47,25 @@ type anthropicBlock struct {
 	Type string `json:"type"`
 	Text string `json:"text,omitempty"`
 
-	ID    string         `json:"id,omitempty"` // tool_use
+	// These belong to a tool_use block.
+	ID    string         `json:"id,omitempty"`
 	Name  string         `json:"name,omitempty"`
 	Input jsontext.Value `json:"input,omitzero"`
 
-	ToolUseID string `json:"tool_use_id,omitempty"` // tool_result
-	Content   any    `json:"content,omitempty"`     // a string or, with images, blocks
-	IsError   bool   `json:"is_error,omitzero"`
+	// These belong to a tool_result block.
+	ToolUseID string `json:"tool_use_id,omitempty"`
+	// Content is a string or, if there are images, a list of blocks.
+	Content any  `json:"content,omitempty"`
+	IsError bool `json:"is_error,omitzero"`
 
-	Source *anthropicImage `json:"source,omitempty"` // image
+	// Source belongs to an image block.
+	Source *anthropicImage `json:"source,omitempty"`
 
-	Thinking  *string `json:"thinking,omitzero"` // required even when empty
+	// A thinking block must have Thinking even when it is empty.
+	Thinking  *string `json:"thinking,omitzero"`
 	Signature string  `json:"signature,omitempty"`
-	Data      string  `json:"data,omitempty"` // redacted_thinking
+	// Data belongs to a redacted_thinking block.
+	Data string `json:"data,omitempty"`
 
 	CacheControl *typed `json:"cache_control,omitempty"`
 }
@@ -160,7 +166,7 @@ func anthropicBlocks(m Message, prefix string) (blocks []anthropicBlock) {
 
 func anthropicResult(m Message) anthropicBlock {
 	result := anthropicBlock{Type: "tool_result", ToolUseID: m.CallID, Content: m.Text, IsError: m.IsError}
-	if m.Images == nil || m.IsError { // an error may hold only text
+	if m.Images == nil || m.IsError { // An error may hold only text.
 		return result
 	}
 	var blocks []anthropicBlock

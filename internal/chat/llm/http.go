@@ -82,7 +82,7 @@ func (p Provider) post(ctx context.Context, endpoint string, header http.Header,
 	failure, ok := errors.AsType[*Error](err)
 	if !ok {
 		if inner, ok := errors.AsType[*url.Error](err); ok {
-			err = inner.Err // the URL may hold a secret
+			err = inner.Err // The URL may hold a secret.
 		}
 		failure = &Error{Message: "the connection failed: " + err.Error(), Temporary: true}
 	}

@@ -20,14 +20,17 @@ import (
 // The types of provider.
 const (
 	Anthropic = "anthropic"
-	OpenAI    = "openai" // and any compatible server
+	// OpenAI also stands for any compatible server.
+	OpenAI = "openai"
 )
 
 // A Provider is where requests go. Nothing is read from the environment.
 type Provider struct {
-	Type    string
-	BaseURL string // empty for the vendor's own
-	Key     string // empty for a server that needs none
+	Type string
+	// BaseURL is empty for the vendor's own service.
+	BaseURL string
+	// Key is empty for a server that needs none.
+	Key string
 }
 
 // The vendors' own addresses.
@@ -56,12 +59,14 @@ type Message struct {
 	Role Role
 	Text string
 
-	Calls  []Call  // of an assistant
-	Native *Native // of an assistant
+	// These belong to a message of an assistant.
+	Calls  []Call
+	Native *Native
 
-	CallID  string  // of a tool result
-	IsError bool    // of a tool result
-	Images  []Image // of a tool result
+	// These belong to a message of a tool result.
+	CallID  string
+	IsError bool
+	Images  []Image
 }
 
 // An Image is a picture in base64.
@@ -110,12 +115,14 @@ var notInNames = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
 // A Request asks for the next message of a conversation.
 type Request struct {
-	Model     string
-	System    string
-	Tools     []Tool
-	Messages  []Message
-	MaxTokens int  // zero for a default
-	TextOnly  bool // forbids calls, yet keeps the tools in the cached prefix
+	Model    string
+	System   string
+	Tools    []Tool
+	Messages []Message
+	// MaxTokens is zero for a default.
+	MaxTokens int
+	// TextOnly forbids calls, yet keeps the tools in the cached prefix.
+	TextOnly bool
 }
 
 // Stop says why a reply ended.
@@ -123,8 +130,10 @@ type Stop int
 
 // The reasons to stop.
 const (
-	Finished  Stop = iota // with or without calls
-	Truncated             // at the limit on output
+	// Finished means that the reply is whole, with or without calls.
+	Finished Stop = iota
+	// Truncated means that the reply reached the limit on output.
+	Truncated
 	Refused
 )
 
@@ -145,11 +154,15 @@ type Reply struct {
 
 // An Error is a failed request. Its text never holds the key.
 type Error struct {
-	Status     int // zero if the connection or the stream failed
-	Message    string
-	Temporary  bool          // the same request may yet succeed
-	RetryAfter time.Duration // as the provider asked
-	TooLong    bool          // the conversation does not fit the model's window
+	// Status is zero if the connection or the stream failed.
+	Status  int
+	Message string
+	// Temporary says that the same request may yet succeed.
+	Temporary bool
+	// RetryAfter is how long the provider asked to wait.
+	RetryAfter time.Duration
+	// TooLong says that the conversation does not fit the model's window.
+	TooLong bool
 }
 
 func (e *Error) Error() string {
@@ -184,7 +197,7 @@ func (p Provider) Stream(ctx context.Context, req Request, onText func(string)) 
 	reply.Role = Assistant
 	seen := map[string]bool{"": true}
 	for i, call := range reply.Calls {
-		if seen[call.ID] { // some compatible servers give no ids, or one for all
+		if seen[call.ID] { // Some compatible servers give no ids, or one for all.
 			reply.Calls[i].ID = "call_" + rand.Text()
 		}
 		seen[call.ID] = true

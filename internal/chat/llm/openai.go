@@ -70,7 +70,8 @@ type openaiReasoning struct {
 // openaiNative is what a server wants back beside a reply's calls.
 type openaiNative struct {
 	openaiReasoning
-	Extra map[int]jsontext.Value `json:"extra,omitempty"` // by the call's position
+	// Extra is keyed by the position of the call.
+	Extra map[int]jsontext.Value `json:"extra,omitempty"`
 }
 
 // openaiContent is a string or, where there are images, a list of parts.
@@ -147,11 +148,11 @@ func openaiBody(req Request) openaiRequest {
 func openaiMessageOf(m Message, model string) openaiMessage {
 	var native openaiNative
 	if m.Native != nil && m.Native.Prefix == model {
-		_ = json.Unmarshal(m.Native.Content, &native, lenient) // openaiStream.reply wrote it
+		_ = json.Unmarshal(m.Native.Content, &native, lenient) // openaiStream.reply wrote it.
 	}
 	out := openaiMessage{Role: m.Role, Content: openaiContent{text: m.Text}, ToolCallID: m.CallID, openaiReasoning: native.openaiReasoning}
 	if m.IsError {
-		out.Content.text = "Error: " + m.Text // the format has no flag for it
+		out.Content.text = "Error: " + m.Text // The format has no flag for it.
 	}
 	for i, call := range m.Calls {
 		args, _ := call.Object()

@@ -30,8 +30,9 @@ type openaiStream struct {
 
 	text, reasoning, reasoningContent strings.Builder
 
-	calls    []*openaiCall
-	open     map[int]*openaiCall // by their index in the stream
+	calls []*openaiCall
+	// open has the unfinished calls, by their index in the stream.
+	open     map[int]*openaiCall
 	usage    Usage
 	stop     Stop
 	finished bool

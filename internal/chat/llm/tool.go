@@ -54,7 +54,7 @@ func plainObject(schema []byte) []byte {
 			maps.Copy(plain.Properties, part.Properties)
 		}
 	}
-	schema, _ = json.Marshal(plain, lenient, json.Deterministic(true)) // its parts were just parsed
+	schema, _ = json.Marshal(plain, lenient, json.Deterministic(true)) // Its parts were just parsed.
 	return schema
 }
 

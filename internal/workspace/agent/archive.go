@@ -67,8 +67,8 @@ func (s *Server) ImportArchive(
 	if s.secretHash == "" {
 		return nil, errorf(connect.CodeFailedPrecondition, "a standalone agent does not replace its directory")
 	}
-	s.use(1)
-	defer s.use(-1)
+	s.markUsed(1)
+	defer s.markUsed(-1)
 	names, err := s.names(".")
 	if err != nil {
 		return nil, err

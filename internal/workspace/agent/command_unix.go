@@ -51,7 +51,7 @@ func startTerminal(cmd *exec.Cmd, size *agentv1.TerminalSize) (*os.File, error) 
 		return blocking, nil
 	}
 	defer blocking.Close()
-	_ = unix.SetNonblock(fd, true) // a blocking terminal still works
+	_ = unix.SetNonblock(fd, true) // A blocking terminal still works.
 	return os.NewFile(uintptr(fd), blocking.Name()), nil
 }
 

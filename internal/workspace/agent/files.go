@@ -29,7 +29,7 @@ const (
 // followed: a write then replaces a link's target and not the link. The root
 // itself is what keeps a later change of those links from leading outside.
 func (s *Server) resolve(path string) (string, error) {
-	if strings.HasPrefix(path+"/", "~/") { // whoever writes it means a home
+	if strings.HasPrefix(path+"/", "~/") { // Whoever writes this means a home directory, which is outside.
 		return "", s.outside(path)
 	}
 	resolved, rest := ".", path
@@ -135,14 +135,14 @@ func (s *Server) save(name string, data []byte) error {
 		err = s.root.Rename(temp, name)
 	}
 	if err != nil {
-		_ = s.root.Remove(temp) // the first error is the one to report
+		_ = s.root.Remove(temp) // The first error is the one to report.
 	}
 	return err
 }
 
 // ListDirectory implements AgentService.
 func (s *Server) ListDirectory(_ context.Context, req *agentv1.ListDirectoryRequest) (*agentv1.ListDirectoryResponse, error) {
-	s.use(0)
+	s.markUsed(0)
 	name, err := s.resolve(req.Path)
 	if err != nil {
 		return nil, err
@@ -162,7 +162,7 @@ func (s *Server) ListDirectory(_ context.Context, req *agentv1.ListDirectoryRequ
 		}
 		info, err := s.root.Lstat(filepath.Join(name, child))
 		if err != nil {
-			continue // removed since it was listed
+			continue // It was removed since it was listed.
 		}
 		entry := &agentv1.DirectoryEntry{Name: strings.ToValidUTF8(child, "\uFFFD"), Type: "other"}
 		switch info.Mode().Type() {
@@ -191,7 +191,7 @@ func (s *Server) names(dir string) ([]string, error) {
 
 // ReadFile implements AgentService.
 func (s *Server) ReadFile(_ context.Context, req *agentv1.ReadFileRequest) (*agentv1.ReadFileResponse, error) {
-	s.use(0)
+	s.markUsed(0)
 	if req.StartLine < 0 || req.EndLine < 0 || req.Offset < 0 || (req.EndLine > 0 && req.EndLine < req.StartLine) {
 		return nil, errorf(connect.CodeInvalidArgument, "lines count from 1, end_line may not come before start_line, and offset may not be negative")
 	}
@@ -229,7 +229,7 @@ func (s *Server) ReadFile(_ context.Context, req *agentv1.ReadFileRequest) (*age
 
 // WriteFile implements AgentService.
 func (s *Server) WriteFile(_ context.Context, req *agentv1.WriteFileRequest) (*agentv1.WriteFileResponse, error) {
-	s.use(0)
+	s.markUsed(0)
 	if strings.HasSuffix(req.Path, "/") {
 		return nil, errorf(connect.CodeInvalidArgument, "%q names a directory: write a file in it, which creates it too", req.Path)
 	}
@@ -241,7 +241,7 @@ func (s *Server) WriteFile(_ context.Context, req *agentv1.WriteFileRequest) (*a
 	defer s.writing.Unlock()
 	data := req.GetBinary()
 	if text := req.GetText(); text != "" {
-		current, _ := s.load(name) // a file that cannot be read has no habits to keep
+		current, _ := s.load(name) // A file that cannot be read has no encoding or line endings to keep.
 		old, enc, _ := decodeText(current)
 		if usesCRLF(old) && !strings.Contains(text, "\r") {
 			text = withEndings(text, true)
@@ -256,7 +256,7 @@ func (s *Server) WriteFile(_ context.Context, req *agentv1.WriteFileRequest) (*a
 
 // EditFile implements AgentService.
 func (s *Server) EditFile(_ context.Context, req *agentv1.EditFileRequest) (*agentv1.EditFileResponse, error) {
-	s.use(0)
+	s.markUsed(0)
 	name, err := s.resolve(req.Path)
 	if err != nil {
 		return nil, err

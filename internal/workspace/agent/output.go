@@ -13,12 +13,15 @@ const (
 // outputLog keeps the start of a process's output in memory, and the latest
 // ringSize bytes after that in a temporary file.
 type outputLog struct {
-	mu    sync.Mutex
-	head  []byte
-	ring  *os.File
-	size  int64         // bytes ever written
-	first int64         // the ring holds nothing from before this offset
-	grown chan struct{} // closed by the next write
+	mu   sync.Mutex
+	head []byte
+	ring *os.File
+	// size counts every byte that was ever written.
+	size int64
+	// first is the earliest offset that the ring holds.
+	first int64
+	// grown is closed by the next write.
+	grown chan struct{}
 }
 
 // Write never fails: a full disk costs output, and must not stop the process.
@@ -46,7 +49,7 @@ func (l *outputLog) spill(p []byte, offset int64) (err error) {
 		if err != nil {
 			return err
 		}
-		os.Remove(l.ring.Name()) // where an open file cannot be removed, close does it
+		os.Remove(l.ring.Name()) // Where an open file cannot be removed, close does it.
 	}
 	for len(p) > 0 {
 		at := offset % ringSize

@@ -33,9 +33,12 @@ type process struct {
 	pipe        *os.File
 	log         outputLog
 
-	exited  chan struct{} // the leader has exited
-	drained chan struct{} // nobody holds the pipe any more
-	done    chan struct{} // the fields below are set
+	// exited is closed when the leader has exited.
+	exited chan struct{}
+	// drained is closed when nobody holds the pipe any more.
+	drained chan struct{}
+	// done is closed when the fields below are set.
+	done chan struct{}
 
 	duration time.Duration
 	timedOut bool
@@ -68,10 +71,10 @@ func (s *Server) StartProcess(_ context.Context, req *agentv1.StartProcessReques
 	s.work.Go(func() {
 		defer close(p.drained)
 		defer r.Close()
-		_, _ = io.Copy(&p.log, r) // it ends when either side of the pipe is closed
+		_, _ = io.Copy(&p.log, r) // It ends when either side of the pipe is closed.
 	})
 	s.work.Go(func() {
-		defer s.use(-1)
+		defer s.markUsed(-1)
 		p.wait(time.Duration(req.TimeoutMs) * time.Millisecond)
 	})
 	return &agentv1.StartProcessResponse{Process: p.status()}, nil
@@ -108,7 +111,7 @@ func (p *process) wait(timeout time.Duration) {
 			endGroup(p.cmd.Process, p.exited)
 		})
 	}
-	_ = p.cmd.Wait() // the outcome is in ProcessState
+	_ = p.cmd.Wait() // The outcome is in ProcessState.
 	p.duration = time.Since(p.started)
 	p.timedOut = timer != nil && !timer.Stop()
 	close(p.exited)
@@ -159,7 +162,7 @@ func (s *Server) endProcesses() {
 }
 
 func (s *Server) process(id string) (*process, error) {
-	s.use(0)
+	s.markUsed(0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.processes {

@@ -72,8 +72,8 @@ func (s *Server) RunProcess(ctx context.Context, stream *runStream) error {
 	}
 	defer files.close()
 	if first.Command.GetKeepAwake() {
-		s.use(1)
-		defer s.use(-1)
+		s.markUsed(1)
+		defer s.markUsed(-1)
 	}
 
 	// A failed send means that the caller has gone, which also ends ctx.
@@ -88,9 +88,9 @@ func (s *Server) RunProcess(ctx context.Context, stream *runStream) error {
 	exited := make(chan struct{})
 	s.work.Go(func() {
 		defer close(exited)
-		_ = cmd.Wait() // the outcome is in ProcessState
+		_ = cmd.Wait() // The outcome is in ProcessState.
 	})
-	s.work.Go(func() { feed(stream, first.Stdin, files) })
+	s.work.Go(func() { feedInput(stream, first.Stdin, files) })
 	var output sync.WaitGroup
 	output.Go(func() {
 		relay(files.out, exited, func(p []byte) {
@@ -108,7 +108,7 @@ func (s *Server) RunProcess(ctx context.Context, stream *runStream) error {
 	select {
 	case <-exited:
 	case <-ctx.Done():
-		files.close() // a shell on a terminal ignores TERM, but not a hang-up
+		files.close() // A shell on a terminal ignores TERM, but not a hang-up.
 	}
 	endGroup(cmd.Process, exited)
 	<-exited
@@ -120,9 +120,9 @@ func (s *Server) RunProcess(ctx context.Context, stream *runStream) error {
 	return nil
 }
 
-// feed passes input to the process until the request stream ends, which it does
+// feedInput passes input to the process until the request stream ends, which it does
 // at the latest when RunProcess returns. Input that nobody reads is dropped.
-func feed(stream *runStream, input []byte, files stdio) {
+func feedInput(stream *runStream, input []byte, files stdio) {
 	for {
 		_, _ = files.in.Write(input)
 		msg, err := stream.Receive()

@@ -50,12 +50,14 @@ type Server struct {
 	// work counts calls and the goroutines of processes, for Serve to wait on.
 	work sync.WaitGroup
 
-	mu        sync.Mutex
-	closed    bool
-	env       map[string]string
-	processes []*process // oldest first
-	busy      int        // what keeps the workspace from being idle
-	lastUsed  time.Time
+	mu     sync.Mutex
+	closed bool
+	env    map[string]string
+	// processes has the oldest first.
+	processes []*process
+	// busy counts what keeps the workspace from being idle.
+	busy     int
+	lastUsed time.Time
 }
 
 // New returns a Server, which Serve runs and then releases.
@@ -85,9 +87,9 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	mux := http.NewServeMux()
 	mux.Handle(agentv1.NewAgentServiceHandler(s,
 		connect.WithReadMaxBytes(maxMessage),
-		connect.WithCompression("gzip", nil, nil))) // a local socket gains nothing by it
+		connect.WithCompression("gzip", nil, nil))) // A local socket gains nothing by it.
 	srv := &http.Server{
-		Handler:           s.admit(mux),
+		Handler:           s.authenticate(mux),
 		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: time.Minute,
 	}
@@ -112,12 +114,12 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 	return err
 }
 
-// admit checks the secret, and counts the call as work.
-func (s *Server) admit(next http.Handler) http.Handler {
+// authenticate checks the secret, and counts the call as work.
+func (s *Server) authenticate(next http.Handler) http.Handler {
 	errs := connect.NewErrorWriter()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := s.enter(r); err != nil {
-			_ = errs.Write(w, r, err) // it fails only if the caller has gone
+		if err := s.beginCall(r); err != nil {
+			_ = errs.Write(w, r, err) // It fails only if the caller has gone.
 			return
 		}
 		defer s.work.Done()
@@ -125,7 +127,7 @@ func (s *Server) admit(next http.Handler) http.Handler {
 	})
 }
 
-func (s *Server) enter(r *http.Request) error {
+func (s *Server) beginCall(r *http.Request) error {
 	secret := strings.TrimSpace(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer"))
 	switch {
 	case s.secretHash == "" && secret != "":
@@ -162,8 +164,8 @@ func (s *Server) SetEnvironment(_ context.Context, req *agentv1.SetEnvironmentRe
 	return &agentv1.SetEnvironmentResponse{}, nil
 }
 
-// use restarts the idle clock, and adds busy to the count of what holds it at zero.
-func (s *Server) use(busy int) {
+// markUsed restarts the idle clock, and adds busy to the count of what holds it at zero.
+func (s *Server) markUsed(busy int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.busy += busy

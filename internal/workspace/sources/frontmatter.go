@@ -70,10 +70,10 @@ func readValue(lines []string) (string, error) {
 		return quoted.Value, nil
 	case !strings.Contains(prose[1:], quote):
 		return "", errors.New("has no closing quote")
-	case strings.HasSuffix(prose, quote): // with quotes or backslashes left unescaped
+	case strings.HasSuffix(prose, quote): // It is quoted, with quotes or backslashes left unescaped.
 		return prose[1 : len(prose)-1], nil
 	}
-	return prose, nil // that only opens with a quotation
+	return prose, nil // It is prose that only opens with a quotation.
 }
 
 // cutComment drops "# a comment" from a line, and keeps "#12".

@@ -14,9 +14,11 @@ import (
 type ignoreRules []ignoreRule
 
 type ignoreRule struct {
-	base     string // the folder of the file that holds it, ending in a slash
-	glob     string
-	anchored bool // to base; otherwise it matches a name at any depth
+	// base is the folder of the file that holds the rule, ending in a slash.
+	base string
+	glob string
+	// An anchored rule matches from base. Any other matches a name at any depth.
+	anchored bool
 	dirOnly  bool
 	negated  bool
 }
@@ -33,7 +35,7 @@ func (s *scan) readIgnore(rules ignoreRules, name, base string) ignoreRules {
 	if base != "" {
 		base += "/"
 	}
-	rules = slices.Clip(rules) // sibling folders share the prefix
+	rules = slices.Clip(rules) // Sibling folders share the prefix.
 	literalBraces := strings.NewReplacer("{", `\{`, "}", `\}`)
 	for line := range strings.SplitSeq(text, "\n") {
 		glob := strings.TrimRight(line, " ")
@@ -48,7 +50,7 @@ func (s *scan) readIgnore(rules ignoreRules, name, base string) ignoreRules {
 		glob, r.dirOnly = strings.CutSuffix(glob, "/")
 		r.anchored = strings.Contains(glob, "/")
 		if strings.HasSuffix(glob, "/**") {
-			glob += "/*" // what is inside, not the folder itself
+			glob += "/*" // It matches what is inside, and not the folder itself.
 		}
 		r.glob = literalBraces.Replace(strings.TrimPrefix(glob, "/"))
 		if doublestar.ValidatePattern(r.glob) {

@@ -16,9 +16,10 @@ const maxSupportFiles = 200
 
 // A Document is a resource's text, or that of a skill's support file.
 type Document struct {
-	Path    string   `json:"path"`
-	Content string   `json:"content"`
-	Files   []string `json:"files,omitempty"` // a skill's support files
+	Path    string `json:"path"`
+	Content string `json:"content"`
+	// Files are a skill's support files.
+	Files []string `json:"files,omitempty"`
 }
 
 // Read loads an instruction file or a skill on demand. ref is a resource's id

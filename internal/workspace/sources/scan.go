@@ -30,17 +30,21 @@ var (
 // it looked at, which is what the watcher must watch.
 type scan struct {
 	dir, home string
-	project   string // the git root, or else dir
+	// project is the git root, or else dir.
+	project string
 
-	source Source // the one being read
+	// source is the one being read.
+	source Source
 	rank   int
 
 	found   []Resource
 	problem string
 	folders int
 
-	probed map[string]bool // paths whose creation, change or removal matters
-	listed map[string]bool // folders in which a new folder matters
+	// probed has the paths whose creation, change or removal matters.
+	probed map[string]bool
+	// listed has the folders in which a new folder matters.
+	listed map[string]bool
 }
 
 func runScan(dir, home string, sources []Source) *scan {
@@ -147,7 +151,7 @@ func (s *scan) walk(dir, rel string, ignore ignoreRules) {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil {
-		return // git cannot see into it either
+		return // Git cannot see into it either.
 	}
 	s.listed[dir] = true
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".gitignore" }) {
@@ -223,7 +227,7 @@ func (s *scan) mayRead(kind Kind, name, target string) bool {
 	case within(target, s.project):
 		return true
 	case s.source.Builtin && s.source.Path != s.dir:
-		return true // the user's own skills, whose links the user made
+		return true // These are the user's own skills, whose links the user made.
 	case target == s.source.Path:
 		return within(target, s.home)
 	}

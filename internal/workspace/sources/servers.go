@@ -33,7 +33,8 @@ type ServerState struct {
 type Declaration struct {
 	Name   string
 	Source string
-	Entry  json.RawMessage // compact, without comments
+	// Entry is compact, and has no comments.
+	Entry json.RawMessage
 }
 
 // Declarations lists the servers that are valid and not excluded.
@@ -81,7 +82,8 @@ func parseConfig(text string) (map[string]json.RawMessage, error) {
 	}
 	var file struct {
 		MCPServers map[string]json.RawMessage `json:"mcpServers"`
-		Servers    map[string]json.RawMessage `json:"servers"` // as VS Code spells it
+		// Servers is the key that VS Code uses.
+		Servers map[string]json.RawMessage `json:"servers"`
 	}
 	if err := json.Unmarshal(data, &file); err != nil || file.MCPServers == nil && file.Servers == nil && string(data) != "{}" {
 		return nil, errors.New(`must be an object whose "mcpServers" maps names to servers`)

@@ -49,10 +49,12 @@ const (
 
 // A Resource is one piece of context.
 type Resource struct {
-	ID          string `json:"id"`
-	Kind        Kind   `json:"kind"`
-	Source      string `json:"source"`      // the file that it was read from
-	SourcePath  string `json:"source_path"` // the [Source] that led to the file
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Source is the file that it was read from.
+	Source string `json:"source"`
+	// SourcePath is the [Source] that led to the file.
+	SourcePath  string `json:"source_path"`
 	Name        string `json:"name"`
 	Description string `json:"description,omitempty"`
 	ContentHash string `json:"content_hash,omitempty"`
@@ -69,8 +71,10 @@ type Resource struct {
 	Tools []Tool `json:"tools,omitempty"`
 
 	target string // Source with its links resolved
-	rank   int    // lower comes first, and wins a clash
-	entry  []byte // a server's declaration, which may hold secrets
+	// A lower rank comes first, and wins when two names clash.
+	rank int
+	// entry is a server's declaration, which may hold secrets.
+	entry []byte
 }
 
 // A Snapshot is the context at one moment. It is never modified.

@@ -16,14 +16,17 @@ import (
 
 // A Source is a file or folder in which to look for resources.
 type Source struct {
-	Path    string `json:"path"`
-	Builtin bool   `json:"builtin"` // always there, as opposed to added
+	Path string `json:"path"`
+	// Builtin says that the source is always there, and was not added.
+	Builtin bool `json:"builtin"`
 }
 
 // Options say where a [Tracker] looks.
 type Options struct {
-	Dir  string // the working directory
-	Home string // the user's home; empty for none
+	// Dir is the working directory.
+	Dir string
+	// Home is the user's home, or empty if there is none.
+	Home string
 	// State starts the names of the files that keep the added sources and the
 	// version, for later trackers and those of other processes. It may be empty.
 	State string
@@ -41,9 +44,11 @@ type Tracker struct {
 	servers  map[string]ServerState
 	scan     *scan
 	snapshot *Snapshot
-	latest   edition // of snapshot
-	changed  wake.Signal
-	scanned  wake.Flag // tells the watcher to follow the latest scan
+	// latest is the edition of snapshot.
+	latest  edition
+	changed wake.Signal
+	// scanned tells the watcher to follow the latest scan.
+	scanned wake.Flag
 }
 
 // Open loads the added sources and takes the first snapshot.

@@ -61,7 +61,7 @@ func (t *Tracker) followEvents(ctx context.Context, w *fsnotify.Watcher, budget 
 				return
 			}
 			if grew {
-				schedule() // a folder may have changed between its scan and its watch
+				schedule() // A folder may have changed between its scan and its watch.
 			}
 		case e := <-w.Events:
 			if !last.affectedBy(e) {
@@ -71,7 +71,7 @@ func (t *Tracker) followEvents(ctx context.Context, w *fsnotify.Watcher, budget 
 				dropWatches(w, e.Name)
 			}
 			schedule()
-		case <-w.Errors: // events were lost
+		case <-w.Errors: // Events were lost.
 			schedule()
 		}
 	}
@@ -118,7 +118,7 @@ func setWatches(w *fsnotify.Watcher, folders map[string]bool, budget int) (grew 
 	}
 	for _, dir := range w.WatchList() {
 		if !folders[dir] {
-			_ = w.Remove(dir) // fails only if the folder is gone
+			_ = w.Remove(dir) // It fails only if the folder is gone.
 		}
 		delete(folders, dir)
 	}

@@ -119,7 +119,7 @@ func Contract(t *testing.T, open func() workspace.Driver, template config.Templa
 	})
 	t.Run("starts again after its agent is killed", func(t *testing.T) {
 		if s, err := box.Run(ctx, &agentv1.Command{Script: "kill -9 $PPID"}, nil); err == nil {
-			_, _ = s.Wait(nil, nil) // it ends with the agent
+			_, _ = s.Wait(nil, nil) // It ends with the agent.
 		}
 		check(t, open().Stop(ctx, spec))
 		check(t, open().Start(ctx, spec))
