@@ -62,8 +62,10 @@ type foreignEntry struct {
 	Tools        jsontext.Value `json:"tools"`
 	ApprovalMode string         `json:"default_tools_approval_mode"`
 
-	SandboxEnabled config.Switch `json:"sandboxEnabled"`
-	EnvironmentID  string        `json:"environment_id"`
+	// Sandbox is Patchbay's own setting, or the rules that VS Code applies with SandboxEnabled.
+	Sandbox        jsontext.Value `json:"sandbox"`
+	SandboxEnabled config.Switch  `json:"sandboxEnabled"`
+	EnvironmentID  string         `json:"environment_id"`
 }
 
 // labels are the members that only describe a server to people.
@@ -100,11 +102,10 @@ func (e *Entry) convert(definition jsontext.Value) {
 	*s = in.Server
 	s.Disabled = s.Disabled || in.Enabled != nil && !*in.Enabled
 	e.readAddress(in)
-	e.Err = cmp.Or(e.readCommand(in), e.readOAuth(in), e.readTimeouts(in), e.readTools(in))
+	e.Err = cmp.Or(e.readCommand(in), e.readOAuth(in), e.readTimeouts(in), e.readTools(in), e.readConfinement(in))
 	if e.Err != nil {
 		return
 	}
-	e.readConfinement(in)
 	for _, name := range unreadMembers(definition, reflect.TypeFor[foreignEntry](), reflect.TypeFor[labels]()) {
 		e.noteDropped("its %q", name)
 	}
@@ -344,16 +345,42 @@ func (e *Entry) readTools(in foreignEntry) error {
 	return e.readCodexApprovals(in.ApprovalMode, in.Tools)
 }
 
+// vscodeSandbox is what VS Code's sandbox grants a server.
+type vscodeSandbox struct {
+	Files *struct {
+		Write []string `json:"allowWrite"`
+	} `json:"filesystem"`
+	Network *struct {
+		Domains []string `json:"allowedDomains"`
+	} `json:"network"`
+}
+
 // readConfinement keeps a server from running with more reach than its client gave it.
-func (e *Entry) readConfinement(in foreignEntry) {
-	if in.SandboxEnabled {
-		e.Server.Disabled = true
-		e.noteNeeded(`its "sandboxEnabled", so it is disabled here`)
-	}
+func (e *Entry) readConfinement(in foreignEntry) error {
+	s := &e.Server
 	if in.EnvironmentID != "" && in.EnvironmentID != "local" {
-		e.Server.Disabled = true
+		s.Disabled = true
 		e.noteNeeded(`its "environment_id", so it is disabled here`)
 	}
+	var rules vscodeSandbox
+	_ = decode(in.Sandbox, &rules) // Rules that cannot be read grant nothing.
+	switch {
+	case bool(in.SandboxEnabled) && s.Command != "":
+		// Patchbay's sandbox has no lists of refusals, and lets a server write its project.
+		s.Disabled, s.Sandbox = true, &config.Sandbox{Egress: []string{}}
+		if rules.Files != nil {
+			s.Sandbox.Write = rules.Files.Write
+		}
+		if rules.Network != nil {
+			s.Sandbox.Egress = append(s.Sandbox.Egress, rules.Network.Domains...)
+		}
+		e.noteNeeded(`the exact bounds of its sandbox, so it is disabled here; look at its "sandbox" before you enable it`)
+	case rules.Files == nil && rules.Network == nil:
+		if decode(in.Sandbox, &s.Sandbox) != nil {
+			return errors.New(`"sandbox" has neither VS Code's form nor Patchbay's`)
+		}
+	}
+	return nil
 }
 
 // merged returns a new map with the members of both, where those of b win.

@@ -210,7 +210,7 @@ func sameLaunch(known, in config.Server) bool {
 		slices.Equal(known.Args, in.Args) &&
 		maps.Equal(without(known.Env, isInherited), without(in.Env, isInherited)) &&
 		known.EnvFile == in.EnvFile &&
-		known.Sandbox.Covers(in.Sandbox) && in.Sandbox.Covers(known.Sandbox) &&
+		in.Sandbox.Covers(known.Sandbox) && // A server that was confined after its import is still the same.
 		strings.TrimSuffix(known.URL, "/") == strings.TrimSuffix(in.URL, "/") &&
 		maps.Equal(known.Headers, in.Headers) &&
 		known.HeadersCommand == in.HeadersCommand

@@ -38,6 +38,9 @@ func TestWhichServersAreTheSame(t *testing.T) {
 		{name: "docs", entry: `{"url":"https://d.example","projects":["/e"]}`, want: "docs-zed", quarantined: true},
 		{name: "z", entry: `{"url":"https://z.example/s/a1B2c3D4e5F6g7H8%2B==/mcp"}`, want: "z", isNew: true},
 		{name: "z", entry: `{"url":"https://z.example/s/a1B2c3D4e5F6g7H8%2B==/mcp"}`, want: "z"},
+		{name: "box", entry: `{"command":"box","sandbox":true}`, want: "box", isNew: true},
+		{name: "box", entry: `{"command":"box"}`, want: "box"},
+		{name: "box", entry: `{"command":"box","sandbox":{"egress":[]}}`, want: "box-zed", isNew: true},
 		{name: "地图", entry: `{"command":"maps"}`, want: "server", isNew: true},
 	} {
 		incoming := Server{Name: c.name, Entry: entry(t, c.entry), Quarantined: c.quarantined, Client: "zed"}

@@ -126,6 +126,13 @@ func TestPastedEntriesFollowTheProjectOnlyIfTheyNeedIt(t *testing.T) {
 	}
 }
 
+func TestAPastedSandboxIsKept(t *testing.T) {
+	e := must(Parse([]byte(`{"mcpServers": {"q": {"command": "q", "sandbox": {"egress": []}}}}`)))[0]
+	if string(encode(e.Server.Sandbox)) != `{"egress":[]}` || e.Err != nil {
+		t.Errorf("got %s, %v", encode(e.Server), e.Err)
+	}
+}
+
 func TestNamesForShortenedTools(t *testing.T) {
 	exposed := map[string]string{"get_a": "db__get_a", "get_very_long": "d-__get_very_1a2b3c", "files.read": "db__files_read_4d5e6f"}
 	to := destination{Moved: Moved{
