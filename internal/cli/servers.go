@@ -31,7 +31,9 @@ func (a *app) serversCommand() *cobra.Command {
 			}
 			return a.show(list, func() { a.serverTable(list.Servers) })
 		}),
+		a.serversShowCommand(),
 		a.serversAddCommand(),
+		a.serversEditCommand(),
 		a.presetsCommand(),
 		a.command("remove NAME", "Remove a server that is not in the configuration file", cobra.ExactArgs(1),
 			func(ctx context.Context, c *client, args []string) error {

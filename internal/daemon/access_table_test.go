@@ -40,6 +40,8 @@ var accessTable = []accessRow{
 
 	row("list servers", everyone, "=list_servers", "tool list_servers", "rest GET /servers", "event servers.changed", "page /servers"),
 	row("describe a server", everyone, "=list_servers", "rest GET /servers/{name}", "page /servers/{name}"),
+	row("read a server's entry", everyone, "=list_servers", "rest GET /servers/{name}/entry"),
+	row("edit a server's entry", adminsOnly, "", "rest PATCH /servers/{name}/entry", "form /servers/{name}/edit"),
 	row("read a server's log", auditors, "", "rest GET /servers/{name}/logs"),
 	row("add a server", members, "", "rest POST /servers", "form /servers"),
 	row("propose a server", workers, "add_server", "tool add_server"),

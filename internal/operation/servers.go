@@ -6,6 +6,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -31,6 +32,14 @@ func (s Server) Status() gateway.Status { return s.View.Status(s.Listed) }
 type NewServer struct {
 	Name  string
 	Entry config.Server
+	// OwnKeys makes the keys in the entry the caller's own credentials. Otherwise they serve every user.
+	OwnKeys bool
+}
+
+// An EntryChange is a JSON merge patch for a server's entry.
+type EntryChange struct {
+	Name  string
+	Patch wire.Raw
 }
 
 // A Proposal is a server that a model suggests.
@@ -70,8 +79,11 @@ type ServerLogQuery struct {
 // Servers has the operations on the MCP servers and their entries.
 type Servers struct {
 	// List gives a view whose Statuses and Servers are the list.
-	List    Op[None, *gateway.View]
-	Get     Op[ServerName, Server]
+	List Op[None, *gateway.View]
+	Get  Op[ServerName, Server]
+	// Entry and Edit give the entry with its secrets masked. Anyone but an admin gets only its shape.
+	Entry   Op[ServerName, config.Server]
+	Edit    Op[EntryChange, config.Server]
 	Logs    Op[ServerLogQuery, []upstream.Line]
 	Add     Op[NewServer, gateway.Status]
 	Propose Op[Proposal, gateway.Status]
@@ -93,6 +105,21 @@ func declareServers(s *Set) (ops Servers) {
 	ops.Get = declare(s, Spec{Name: "describe a server", Right: access.Read, Tool: gatewayTool("list_servers"), Binding: access.BoundByName},
 		func(ctx context.Context, c Caller, in ServerName) (Server, error) {
 			return s.findServer(ctx, c, in.Name)
+		})
+	ops.Entry = declare(s, Spec{Name: "read a server's entry", Right: access.Read, Tool: gatewayTool("list_servers"), Binding: access.BoundByName},
+		func(_ context.Context, c Caller, in ServerName) (config.Server, error) {
+			listed, err := s.services.Gateway.View(c.Caller).Server(in.Name)
+			if err != nil {
+				return config.Server{}, err
+			}
+			return registry.Entry(listed.Handle, c.may(access.Administer))
+		})
+	ops.Edit = declare(s, Spec{Name: "edit a server's entry", Right: access.Administer},
+		func(ctx context.Context, _ Caller, in EntryChange) (config.Server, error) {
+			if err := registry.Edit(ctx, in.Name, in.Patch); err != nil {
+				return config.Server{}, err
+			}
+			return registry.Entry(in.Name, true)
 		})
 	ops.Logs = declare(s, Spec{Name: "read a server's log", Right: access.Audit},
 		func(_ context.Context, _ Caller, in ServerLogQuery) ([]upstream.Line, error) {
@@ -131,7 +158,11 @@ func declareServers(s *Set) (ops Servers) {
 }
 
 func (s *Set) addServer(ctx context.Context, c Caller, in NewServer) (gateway.Status, error) {
-	name, err := s.services.Registry.Add(ctx, c.Identity, in.Name, in.Entry)
+	add := s.services.Registry.Add
+	if in.OwnKeys {
+		add = s.services.Registry.AddWithOwnKeys
+	}
+	name, err := add(ctx, c.Identity, in.Name, in.Entry)
 	if err != nil {
 		return gateway.Status{}, err
 	}

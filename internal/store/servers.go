@@ -55,6 +55,11 @@ func (db *DB) SetServerDisabled(ctx context.Context, id string, disabled bool) e
 	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET disabled = $2 WHERE id = $1`, id, disabled)
 }
 
+// UpdateServer replaces a stored server's entry, and says whether it is disabled, in one step.
+func (db *DB) UpdateServer(ctx context.Context, id string, definition []byte, disabled bool) error {
+	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET definition = $2, disabled = $3 WHERE id = $1`, id, definition, disabled)
+}
+
 // SetServerSignsIn notes that a server uses OAuth.
 func (db *DB) SetServerSignsIn(ctx context.Context, id string) error {
 	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET signs_in = TRUE WHERE id = $1`, id)

@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/vault"
 	"github.com/patchbay/patchbay/internal/upstream/oauth"
@@ -67,6 +69,11 @@ func (s Server) runsInWorkspace() bool { return s.InProject && s.Entry.Command !
 // audience names the program or origin that the server's keys would go to.
 // Keys are stored with it, and are held back while it differs.
 func (s Server) audience() string { return s.Entry.Audience(s.Alias, s.environment()) }
+
+// shownAudience is audience as a user is shown it, without any secret that stands in the command.
+func (s Server) shownAudience() string {
+	return redact.Of(clients.Secrets(*s.Entry)...).Text(s.audience())
+}
 
 // environment returns where the entry's variables come from. Those of a
 // project's server never come from the daemon, and those of its command are

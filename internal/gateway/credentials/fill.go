@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/store/vault"
 )
 
@@ -50,7 +51,7 @@ func (c *Service) Fill(ctx context.Context, s Server, user, dir string) (config.
 	}
 
 	entry, err := s.Entry.Expand(s.Alias, config.Values{Fields: loaded.Variables(), Env: s.environment(), Dir: dir})
-	c.vault.Secrets().Register("entry "+s.ID+" "+user, entry.Secrets()...)
+	c.vault.Secrets().Register("entry "+s.ID+" "+user, clients.Secrets(entry)...)
 	if errors.As(err, new(*config.MissingCredentialError)) {
 		err = &MissingError{
 			error:  fmt.Errorf("%w, which can be connected at %s/integrations", err, c.url),

@@ -62,7 +62,7 @@ func (c *Service) Confirm(ctx context.Context, s Server, user, seen string) erro
 		return fault.Conflict.Errorf(`there are no credentials to confirm; run "patchbay credentials connect %s"`, s.Name)
 	}
 	record.Audience = s.audience()
-	if seen != "" && seen != record.Audience {
+	if seen != "" && seen != s.shownAudience() {
 		return fault.Conflict.Errorf("the entry of %q has changed again; look at it once more", s.Name)
 	}
 	return c.vault.Put(ctx, s.fieldsKey(user), record)

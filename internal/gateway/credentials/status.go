@@ -43,8 +43,8 @@ func (c *Service) Describe(s Server, user string, loaded UserCredentials) Status
 		status.Connected = true
 		status.UpdatedAt = fields.UpdatedAt
 		status.FieldNames = slices.Sorted(maps.Keys(fields.Fields))
-		if audience := s.audience(); fields.Audience != audience {
-			status.Confirm = audience
+		if fields.Audience != s.audience() {
+			status.Confirm = s.shownAudience()
 		}
 	}
 	status.Shared = !status.Connected && loaded.Exist()

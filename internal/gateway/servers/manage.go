@@ -7,6 +7,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream"
@@ -15,22 +16,46 @@ import (
 // Add stores a new entry, and returns its slug. The server is started if it
 // comes from someone who could approve it, and is otherwise quarantined and sandboxed.
 func (r *Registry) Add(ctx context.Context, by *auth.Identity, name string, entry config.Server) (string, error) {
+	server, err := r.prepareNew(by, name, entry)
+	if err != nil {
+		return "", err
+	}
+	row, err := r.newRow(by, server.Name, server.Entry, server.Quarantined)
+	if err != nil {
+		return "", err
+	}
+	return server.Name, r.change(ctx, func(roster *fleet.Roster) error { return r.insert(ctx, roster, row) })
+}
+
+// AddWithOwnKeys is Add, except that the keys in the entry become the caller's
+// own credentials. Each other user then has to connect theirs.
+func (r *Registry) AddWithOwnKeys(ctx context.Context, by *auth.Identity, name string, entry config.Server) (string, error) {
+	server, err := r.prepareNew(by, name, entry)
+	if err != nil {
+		return "", err
+	}
+	taken := clients.TakeKeys(server.Name, server.Entry)
+	if len(taken.Keys) > 0 && entry.Share == config.ShareGlobal {
+		return "", fault.Invalid.Errorf(`an entry with "share": "global" runs once for everyone, so its keys cannot be only yours`)
+	}
+	server.Entry, server.Keys = taken.Entry, taken.Keys
+	return server.Name, r.change(ctx, func(roster *fleet.Roster) error {
+		return r.addWithKeys(context.WithoutCancel(ctx), by, roster, server)
+	})
+}
+
+// prepareNew checks a new server, and quarantines and sandboxes it unless it
+// comes from someone who could approve it.
+func (r *Registry) prepareNew(by *auth.Identity, name string, entry config.Server) (clients.Server, error) {
 	slug, err := config.Slug(name)
 	if err != nil {
-		return "", fault.Invalid.Errorf("%w", err)
+		return clients.Server{}, fault.Invalid.Errorf("%w", err)
 	}
 	needsApproval := !access.Can(by, access.Administer, access.Installation{})
 	if needsApproval {
 		entry = sandboxProposal(entry)
 	}
-	if err := r.checkNewEntry(slug, entry); err != nil {
-		return "", err
-	}
-	row, err := r.newRow(by, slug, entry, needsApproval)
-	if err != nil {
-		return "", err
-	}
-	return slug, r.change(ctx, func(roster *fleet.Roster) error { return r.insert(ctx, roster, row) })
+	return clients.Server{Name: slug, Entry: entry, Quarantined: needsApproval}, r.checkNewEntry(slug, entry)
 }
 
 func (r *Registry) checkNewEntry(slug string, entry config.Server) error {
@@ -46,7 +71,7 @@ func (r *Registry) checkNewEntry(slug string, entry config.Server) error {
 // newRow returns what is stored for a new entry.
 func (r *Registry) newRow(by *auth.Identity, slug string, entry config.Server, quarantined bool) (row store.Server, err error) {
 	// The tool call that gave the entry is about to be recorded, keys and all.
-	r.vault.Secrets().Register("added by "+by.UserID, entry.Secrets()...)
+	r.vault.Secrets().Register("added by "+by.UserID, clients.Secrets(entry)...)
 	row = store.Server{Name: slug, AddedBy: by.UserName, Disabled: bool(entry.Disabled), Quarantined: quarantined}
 	entry.Disabled = false // The row holds this from now on, so that Enable can undo it.
 	row.Definition, err = r.sealEntry(slug, entry)

@@ -84,7 +84,7 @@ func (r *Registry) settleSandbox(ctx context.Context, s *fleet.Server, withoutSa
 	}
 	switch {
 	case withoutSandbox && !s.Quarantined:
-		return fault.Conflict.Errorf("%q is not quarantined, so its sandbox stays; remove it and add it again without one", s.Name)
+		return fault.Conflict.Errorf("%q is not quarantined, so its sandbox stays; run \"patchbay servers edit %[1]s --unset sandbox\"", s.Name)
 	case withoutSandbox && s.File != "":
 		return fault.Conflict.Errorf(`%q is defined in %s, which Patchbay never writes; take its "sandbox" out there`, s.Name, s.File)
 	case withoutSandbox:

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/operation"
@@ -20,8 +21,9 @@ type ServerList struct {
 
 // A NewServer is a server to add.
 type NewServer struct {
-	Name  string          `json:"name"`
-	Entry json.RawMessage `json:"entry" doc:"The server's entry, as it would stand in the configuration."`
+	Name    string          `json:"name"`
+	Entry   json.RawMessage `json:"entry" doc:"The server's entry, as it would stand in the configuration."`
+	OwnKeys bool            `json:"own_keys,omitempty" doc:"Store its keys as the caller's own credentials. Otherwise they serve every user."`
 }
 
 // A ServerLog is the end of a server's log.
@@ -35,6 +37,18 @@ type ServerPath struct {
 }
 
 func (p *ServerPath) serverName() operation.ServerName { return operation.ServerName{Name: p.Name} }
+
+type entryPatch struct {
+	ServerPath
+	Body json.RawMessage `doc:"A JSON merge patch (RFC 7396). A mask from the entry stands for its secret."`
+}
+
+func (p *entryPatch) change() operation.EntryChange {
+	return operation.EntryChange{Name: p.Name, Patch: wire.Raw(p.Body)}
+}
+
+// encodeEntry writes an entry as the configuration has it.
+func encodeEntry(entry config.Server) json.RawMessage { return json.RawMessage(wire.Marshal(entry)) }
 
 type serverLogQuery struct {
 	ServerPath
@@ -63,8 +77,12 @@ func (a *API) serverRoutes() {
 			if err != nil {
 				return gateway.Status{}, fault.Invalid.Errorf("%w", err)
 			}
-			return ops.Add.Do(ctx, c, operation.NewServer{Name: r.Body.Name, Entry: entry})
+			return ops.Add.Do(ctx, c, operation.NewServer{Name: r.Body.Name, Entry: entry, OwnKeys: r.Body.OwnKeys})
 		})
+	routeGiving(a, endpoint{pattern: "GET /servers/{name}/entry", summary: "Read a server's entry, with its secrets masked"},
+		ops.Entry, (*ServerPath).serverName, encodeEntry)
+	routeGiving(a, endpoint{pattern: "PATCH /servers/{name}/entry", summary: "Change a server's entry, and keep its keys and pins"},
+		ops.Edit, (*entryPatch).change, encodeEntry)
 	action(a, endpoint{pattern: "DELETE /servers/{name}", summary: "Remove a server"}, ops.Remove, (*ServerPath).serverName)
 	route(a, endpoint{pattern: "POST /servers/{name}/enable", summary: "Enable a server"}, ops.Enable, (*ServerPath).serverName)
 	route(a, endpoint{pattern: "POST /servers/{name}/disable", summary: "Disable a server"}, ops.Disable, (*ServerPath).serverName)

@@ -16,17 +16,21 @@ import (
 	"github.com/patchbay/patchbay/internal/operation"
 )
 
+// keysForEveryone is the answer to "whose key is it?" that leaves a key in the entry. Any other makes it the giver's own.
+const keysForEveryone = "everyone"
+
 func (d *dashboard) addServer(r request) (outcome, error) {
 	incoming, err := readServers(r)
 	if err != nil {
 		return outcome{}, fault.Invalid.Errorf("%w", err)
 	}
-	if r.field("kind") == "json" && can(r.Context(), access.Administer) {
+	ownKeys := r.field("keys") != keysForEveryone
+	if r.field("kind") == "json" && ownKeys && can(r.Context(), access.Administer) {
 		return d.importServers(r, incoming)
 	}
 	var names []string
 	for _, in := range incoming {
-		added, err := do(r, d.ops.Servers.Add, operation.NewServer{Name: in.Name, Entry: in.Entry})
+		added, err := do(r, d.ops.Servers.Add, operation.NewServer{Name: in.Name, Entry: in.Entry, OwnKeys: ownKeys})
 		if err != nil {
 			return outcome{}, err
 		}

@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
@@ -33,6 +36,8 @@ type serverDetail struct {
 	server
 	tools toolList
 	log   []upstream.Line
+	// entry is the server's entry as indented JSON, with what this user may not see masked.
+	entry string
 }
 
 func serverInPath(r request) operation.ServerName {
@@ -48,6 +53,7 @@ func (d *dashboard) serverRoutes() {
 	})
 	d.page("/servers/{name}", ops.Get.Declaration, d.serverPage)
 	d.action("/servers", ops.Add.Declaration, d.addServer)
+	d.action("/servers/{name}/edit", ops.Edit.Declaration, d.editServer)
 	form(d, "/servers/{name}/enable", ops.Enable, "", serverInPath)
 	form(d, "/servers/{name}/disable", ops.Disable, "", serverInPath)
 	form(d, "/servers/{name}/restart", ops.Restart, "Restarting", serverInPath)
@@ -131,8 +137,24 @@ func (d *dashboard) serverPage(r request) (page, error) {
 	if detail.tools, err = listTools(r, found.View, name, serverPageSize); err != nil {
 		return page{}, err
 	}
+	entry, err := read(r, d.ops.Servers.Entry, serverInPath(r))
+	if err != nil {
+		return page{}, err
+	}
+	detail.entry = indented(string(wire.Marshal(entry)))
 	detail.log, err = readIfAllowed(r, d.ops.Servers.Logs, operation.ServerLogQuery{Name: name, Limit: logTail})
 	return page{title: name, body: serverPage(detail), polls: true}, err
+}
+
+// editServer saves what the user changed in the entry that the form showed them,
+// so that it undoes nothing that someone else changed meanwhile.
+func (d *dashboard) editServer(r request) (outcome, error) {
+	patch, err := config.PatchBetween(wire.Raw(r.text("shown")), []byte(r.text("entry")))
+	if err != nil {
+		return outcome{}, fault.Invalid.Errorf("%w", err)
+	}
+	_, err = do(r, d.ops.Servers.Edit, operation.EntryChange{Name: r.PathValue("name"), Patch: patch})
+	return outcome{Notice: "Saved " + r.PathValue("name")}, err
 }
 
 func inState(all []server, state catalog.State) int {
