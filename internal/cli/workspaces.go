@@ -44,6 +44,8 @@ func (a *app) workspacesCommand() *cobra.Command {
 		a.deleteWorkspaceCommand(),
 		a.execCommand(),
 		a.shellCommand(),
+		a.psCommand(),
+		a.forwardCommand(),
 		a.command("diff WORKSPACE [PATH...]", "Print all of a workspace's changes as a patch for git apply", cobra.MinimumNArgs(1), a.diffWorkspace),
 		a.pushCommand(),
 		a.workspaceLogsCommand(),

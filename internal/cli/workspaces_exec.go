@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/coder/websocket"
 	"github.com/coder/websocket/wsjson"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -92,12 +90,9 @@ func (a *app) shellCommand() *cobra.Command {
 // attach connects this process's standard files to a command in a workspace.
 // size, if there is a terminal, measures it.
 func (a *app) attach(ctx context.Context, c *client, name string, first api.AttachInput, size func() (rows, columns uint32)) error {
-	conn, resp, err := websocket.Dial(ctx, c.URL+api.Prefix+path("/workspaces/%s/attach", name), &websocket.DialOptions{
-		HTTPClient: c.Client, HTTPHeader: http.Header{"Authorization": {"Bearer " + c.Token}}})
-	if err != nil && resp != nil {
-		return c.errorFromResponse(resp)
-	} else if err != nil {
-		return fmt.Errorf("cannot reach the daemon at %s: %w", c.URL, err)
+	conn, err := c.dialSocket(ctx, path("/workspaces/%s/attach", name))
+	if err != nil {
+		return err
 	}
 	defer conn.CloseNow() //nolint:errcheck // The outcome is known by then.
 	conn.SetReadLimit(api.MaxAttachMessage)

@@ -138,6 +138,8 @@ var accessTable = []accessRow{
 		"rest GET /workspaces/{workspace}/processes/{process_id}"),
 	row("signal a process", workers, "workspace_process_signal", "tool workspace_process_signal",
 		"rest POST /workspaces/{workspace}/processes/{process_id}/signal"),
+	row("list processes", everyone, "workspace_processes", "tool workspace_processes", "rest GET /workspaces/{workspace}/processes"),
+	row("forward a port", workers, "workspace_exec", "rest GET /workspaces/{workspace}/forward?port=1"),
 	row("attach to a command", workers, "workspace_exec", "socket GET /workspaces/{workspace}/attach"),
 
 	row("give an overview of a context", everyone, "get_context", "tool get_context"),

@@ -3,6 +3,8 @@ package operation
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"net"
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/access"
@@ -54,12 +56,34 @@ func (a Attach) MarshalJSON() ([]byte, error) {
 	return Encode(Exec{InWorkspace: InWorkspace{Workspace: a.Workspace}, ShellCommand: ShellCommand{Command: command}}), nil
 }
 
+// ListProcesses selects a workspace's processes.
+type ListProcesses struct {
+	InWorkspace
+	All bool `json:"all,omitempty" jsonschema:"Include the latest commands that have ended."`
+}
+
+// Forward is a connection to make to a port inside a workspace.
+type Forward struct {
+	Workspace string
+	Port      int
+	// Serve joins the connection to the caller, and returns when either has closed it.
+	Serve func(net.Conn)
+}
+
+// MarshalJSON gives the rules the arguments of a workspace_exec that makes the same connection.
+func (f Forward) MarshalJSON() ([]byte, error) {
+	command := ShellCommand{Command: fmt.Sprint("nc localhost ", f.Port)}
+	return Encode(Exec{InWorkspace: InWorkspace{Workspace: f.Workspace}, ShellCommand: command}), nil
+}
+
 // Processes has the operations on what runs in a workspace.
 type Processes struct {
-	Exec   Op[Exec, workspace.Result]
-	Output Op[ReadOutput, workspace.Output]
-	Signal Op[Signal, workspace.Result]
-	Attach Op[Attach, None]
+	Exec    Op[Exec, workspace.Result]
+	Output  Op[ReadOutput, workspace.Output]
+	Signal  Op[Signal, workspace.Result]
+	Attach  Op[Attach, None]
+	List    Op[ListProcesses, workspace.ProcessList]
+	Forward Op[Forward, None]
 }
 
 func declareProcesses(s *Set) (ops Processes) {
@@ -84,6 +108,20 @@ func declareProcesses(s *Set) (ops Processes) {
 				return err
 			}
 			return s.services.Workspaces.Agents.Error(in.Serve(process))
+		})
+	ops.List = declare(s, Spec{Name: "list processes", Right: access.Read, Tool: workspaceTool("workspace_processes")},
+		func(ctx context.Context, c Caller, in ListProcesses) (workspace.ProcessList, error) {
+			return commands.List(ctx, c.Identity, in.Workspace, in.All)
+		})
+	ops.Forward = declareAction(s, Spec{Name: "forward a port", Right: access.Use, Tool: workspaceTool("workspace_exec")},
+		func(ctx context.Context, c Caller, in Forward) error {
+			conn, err := commands.DialPort(ctx, c.Identity, in.Workspace, in.Port)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			in.Serve(conn)
+			return nil
 		})
 	return ops
 }

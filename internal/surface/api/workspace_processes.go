@@ -27,6 +27,11 @@ type outputQuery struct {
 	WaitMS int64 `query:"wait_ms" doc:"How long to wait for the exit first."`
 }
 
+type processQuery struct {
+	WorkspacePath
+	All bool `query:"all" doc:"Include the latest commands that have ended."`
+}
+
 type signalRequest struct {
 	ProcessPath
 	Body *ProcessSignal
@@ -34,6 +39,11 @@ type signalRequest struct {
 
 func (a *API) processRoutes() {
 	ops := a.ops.Processes
+	a.forwardRoute()
+	route(a, endpoint{pattern: "GET /workspaces/{workspace}/processes", summary: "List the commands that are running"}, ops.List,
+		func(q *processQuery) operation.ListProcesses {
+			return operation.ListProcesses{InWorkspace: q.target(), All: q.All}
+		})
 	route(a, endpoint{pattern: "POST /workspaces/{workspace}/exec", summary: "Run a shell command"}, ops.Exec,
 		func(r *inWorkspace[workspace.Command]) operation.Exec {
 			return operation.Exec{InWorkspace: r.target(), ShellCommand: r.Body}

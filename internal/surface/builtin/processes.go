@@ -20,6 +20,11 @@ func processTools(ops operation.Processes) gateway.Builtins {
 			description: "Read a page of the output of a command from workspace_exec, and see whether it is still running.",
 			hints:       readOnly,
 		}),
+		tool(ops.List, presentation{
+			title:       "List a workspace's processes",
+			description: "List the commands from workspace_exec that are still running, with their process_id.",
+			hints:       readOnly,
+		}),
 		tool(ops.Signal, presentation{
 			title:       "Signal a process",
 			description: "End or signal a background command, with its children.",

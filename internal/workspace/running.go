@@ -1,0 +1,73 @@
+package workspace
+
+import (
+	"context"
+	"net"
+	"strconv"
+
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/textfile"
+	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
+)
+
+// maxListedCommand keeps a list of long scripts short enough for a model.
+const maxListedCommand = 200
+
+// A Process is a command that Exec started. ExitCode is nil while it is running.
+type Process struct {
+	ProcessID  string `json:"process_id"`
+	Command    string `json:"command" jsonschema:"The start of the command."`
+	Running    bool   `json:"running"`
+	ExitCode   *int   `json:"exit_code,omitempty"`
+	DurationMS int64  `json:"duration_ms"`
+}
+
+// A ProcessList has a workspace's processes, oldest first.
+type ProcessList struct {
+	Processes []Process `json:"processes"`
+}
+
+// List returns the commands of Exec that are running and, with all, the latest ones that have ended.
+func (cs *Commands) List(ctx context.Context, c *auth.Identity, name string, all bool) (ProcessList, error) {
+	list := ProcessList{Processes: []Process{}}
+	client, err := cs.agents.Client(ctx, c, name)
+	if err != nil {
+		return list, err
+	}
+	resp, err := client.ListProcesses(ctx, &agentv1.ListProcessesRequest{})
+	for _, p := range resp.GetProcesses() {
+		if !p.Running && !all {
+			continue
+		}
+		list.Processes = append(list.Processes, Process{
+			ProcessID:  p.Id,
+			Command:    textfile.Clip(p.Command, maxListedCommand),
+			Running:    p.Running,
+			ExitCode:   resultOf(p).ExitCode,
+			DurationMS: p.DurationMs,
+		})
+	}
+	return list, cs.agents.Error(err)
+}
+
+// DialPort connects to a port of localhost, as a program inside the workspace
+// would. ctx bounds only the connecting.
+func (cs *Commands) DialPort(ctx context.Context, c *auth.Identity, name string, port int) (net.Conn, error) {
+	if port < 1 || port > 65535 {
+		return nil, fault.Invalid.Errorf("a port is a number from 1 to 65535")
+	}
+	client, err := cs.agents.Client(ctx, c, name)
+	if err != nil {
+		return nil, err
+	}
+	// A development server may listen on only one of the two loopback addresses, and an image may lack a name for them.
+	conn, err := client.DialTCP(ctx, net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+	if err == nil {
+		return conn, nil
+	}
+	if conn, err := client.DialTCP(ctx, net.JoinHostPort("::1", strconv.Itoa(port))); err == nil {
+		return conn, nil
+	}
+	return nil, cs.agents.Error(err)
+}
