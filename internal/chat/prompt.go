@@ -118,14 +118,16 @@ func (t *loopTurn) pinContext(ctx context.Context) error {
 // describeContext writes the part of the prompt about a workspace. Instructions
 // appear in full, while skills and the instructions of subfolders are only named.
 func describeContext(snapshot *sources.Snapshot) string {
-	var instructions, skills, nested strings.Builder
+	var instructions, skills, nested, byGlob strings.Builder
 	for _, r := range snapshot.Resources {
 		switch {
-		case r.Status != sources.OK:
-		case r.Kind == sources.Skill:
-			fmt.Fprintf(&skills, "\n- %s: %s", r.Name, r.Description)
+		case r.Status != sources.OK || r.Trigger == sources.Manual:
+		case r.Kind == sources.Skill || r.Trigger == sources.ByDescription:
+			fmt.Fprintf(&skills, "\n- %s: %s", r.Path(), r.Description)
+		case len(r.Globs) > 0:
+			fmt.Fprintf(&byGlob, "\n- %s, for %s", r.Path(), strings.Join(r.Globs, ", "))
 		case r.Kind == sources.InstructionFile && r.Scope != "":
-			fmt.Fprintf(&nested, "\n- %s/%s", r.Scope, r.Name)
+			fmt.Fprintf(&nested, "\n- %s", r.Path())
 		case r.Kind == sources.InstructionFile:
 			fmt.Fprintf(&instructions, "\n\n<instructions file=%q>\n%s\n</instructions>", r.Name, strings.TrimSpace(r.Content))
 		}
@@ -138,6 +140,7 @@ func describeContext(snapshot *sources.Snapshot) string {
 	}
 	return section("Follow the project's instructions. Where they disagree, the later one wins.", &instructions) +
 		section("Before you work in one of these folders, read its instructions:", &nested) +
+		section("Before you work on files that match one of these rules, load it with read_skill:", &byGlob) +
 		section("When one of these skills fits the task, load it with read_skill and follow it:", &skills)
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -95,7 +96,7 @@ func (a *app) listSources(ctx context.Context, place project.Context, _ []string
 // there is none and the argument is a source's path, it lists that source's
 // resources.
 func (a *app) showContext(ctx context.Context, place project.Context, args []string) error {
-	document, unreadable := place.Read(ctx, args[0], append(args, "")[1])
+	document, unreadable := project.ReadWhole(ctx, place, sources.Query{Name: args[0], File: append(args, "")[1]})
 	if unreadable == nil {
 		return a.show(document, func() {
 			a.printf("%s\n", strings.TrimRight(document.Content, "\n"))
@@ -136,7 +137,7 @@ func (a *app) printSnapshot(s *sources.Snapshot, err error) error {
 			if r.Status != sources.OK {
 				status.color = yellow
 			}
-			rows = append(rows, []any{r.Kind, strings.TrimPrefix(r.Scope+"/", "/") + r.Name, status, r.Size, cmp.Or(r.Error, r.Description, r.Source)})
+			rows = append(rows, []any{r.Kind, r.Path(), status, r.Size, cmp.Or(r.Error, r.Description, r.Source)})
 		}
 		a.table([]string{"KIND", "NAME", "STATUS", "BYTES", "DETAIL"}, rows)
 		a.notef("\nVersion %d, hash %.12s. %s", s.Version, s.AggregateHash, s.Error)
@@ -174,7 +175,8 @@ func (r restContext) Snapshot(ctx context.Context, resync bool) (_ *sources.Snap
 	return body.Snapshot, err
 }
 
-func (r restContext) Read(ctx context.Context, name, file string) (document sources.Document, err error) {
-	err = r.get(ctx, r.base+"/content?"+url.Values{"name": {name}, "file": {file}}.Encode(), &document)
+func (r restContext) Read(ctx context.Context, q sources.Query) (document sources.Document, err error) {
+	query := url.Values{"name": {q.Name}, "file": {q.File}, "offset": {strconv.FormatInt(q.Offset, 10)}}
+	err = r.get(ctx, r.base+"/content?"+query.Encode(), &document)
 	return document, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/project"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
@@ -18,14 +19,17 @@ func (p InProject) workspaceName() string { return p.Workspace }
 // A ContextQuery asks for a project's context as a model needs it.
 type ContextQuery struct {
 	InProject
-	Path string `json:"path,omitempty" jsonschema:"A file or folder that you will work on, to load the nested instruction files that govern it too."`
+	Path string `json:"path,omitempty" jsonschema:"A file or folder that you will work on, to load the instruction files that govern it too."`
 }
 
 // A DocumentQuery selects a skill, one of its support files, or an instruction file.
 type DocumentQuery struct {
 	InProject
-	Name string `json:"name" jsonschema:"The skill's name, from get_context."`
-	File string `json:"file,omitempty" jsonschema:"One of the skill's support files, in place of the skill itself."`
+	Name   string `json:"name" jsonschema:"The name of a skill or of an instruction file, from get_context."`
+	File   string `json:"file,omitempty" jsonschema:"One of the skill's support files, in place of the skill itself."`
+	Offset int64  `json:"offset,omitempty" jsonschema:"The next_offset of the page before, for the rest of a long document."`
+	// ForPerson admits what only a person may ask for. A model's arguments cannot set it.
+	ForPerson bool `json:"-"`
 }
 
 // A SourcePath is a place in which to look for context.
@@ -79,7 +83,11 @@ func declareContext(s *Set) (ops Context) {
 		})
 	ops.Read = declareOnContext(s, Spec{Name: "read a skill", Right: access.Read, Tool: readSkill},
 		func(ctx context.Context, opened project.Context, in DocumentQuery) (sources.Document, error) {
-			return opened.Read(ctx, in.Name, in.File)
+			page, err := opened.Read(ctx, sources.Query{Name: in.Name, File: in.File, Offset: in.Offset})
+			if page.Manual && !in.ForPerson {
+				return sources.Document{}, fault.Forbidden.Errorf("%q is only for people, who start it as a prompt; a model may not load it", in.Name)
+			}
+			return page, err
 		})
 	ops.Sources = declareOnContext(s, Spec{Name: "list context sources", Right: access.Read, Tool: getContext},
 		func(ctx context.Context, opened project.Context, _ InProject) ([]sources.Source, error) {

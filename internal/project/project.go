@@ -26,8 +26,24 @@ type Context interface {
 	// Snapshot returns the latest, or with resync reads everything again.
 	Snapshot(ctx context.Context, resync bool) (*sources.Snapshot, error)
 	// Read is sources.Snapshot.Read.
-	Read(ctx context.Context, name, file string) (sources.Document, error)
+	Read(ctx context.Context, q sources.Query) (sources.Document, error)
 }
+
+// ReadWhole reads every page of a document.
+func ReadWhole(ctx context.Context, opened Context, q sources.Query) (sources.Document, error) {
+	whole, err := opened.Read(ctx, q)
+	for err == nil && whole.NextOffset > q.Offset && len(whole.Content) < maxWholeBytes {
+		q.Offset = whole.NextOffset
+		var page sources.Document
+		page, err = opened.Read(ctx, q)
+		whole.Content += page.Content
+		whole.NextOffset = page.NextOffset
+	}
+	return whole, err
+}
+
+// maxWholeBytes stops an agent that sends pages without end. Decoding at most triples a file's size.
+const maxWholeBytes = 3 * sources.MaxDocumentBytes
 
 // A Service finds callers' projects. Run must be running for their servers to.
 type Service struct {
@@ -102,8 +118,8 @@ func (l Local) Snapshot(_ context.Context, resync bool) (*sources.Snapshot, erro
 }
 
 // Read implements Context.
-func (l Local) Read(_ context.Context, name, file string) (sources.Document, error) {
-	return l.Tracker.Snapshot().Read(name, file)
+func (l Local) Read(_ context.Context, q sources.Query) (sources.Document, error) {
+	return l.Tracker.Snapshot().Read(q)
 }
 
 // Remote is the Context that an agent serves.
@@ -149,7 +165,9 @@ func (r Remote) Snapshot(ctx context.Context, resync bool) (*sources.Snapshot, e
 }
 
 // Read implements Context.
-func (r Remote) Read(ctx context.Context, name, file string) (sources.Document, error) {
-	res, err := r.Agent.ReadContext(ctx, &agentv1.ReadContextRequest{Name: name, File: file})
-	return sources.Document{Path: res.GetPath(), Content: res.GetContent(), Files: res.GetFiles()}, r.Explain(err)
+func (r Remote) Read(ctx context.Context, q sources.Query) (sources.Document, error) {
+	res, err := r.Agent.ReadContext(ctx, &agentv1.ReadContextRequest{Name: q.Name, File: q.File, Offset: q.Offset})
+	return sources.Document{
+		Path: res.GetPath(), Content: res.GetContent(), Files: res.GetFiles(), NextOffset: res.GetNextOffset(), Manual: res.GetManual(),
+	}, r.Explain(err)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/upstream"
+	"github.com/patchbay/patchbay/internal/workspace/sources"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
@@ -56,7 +57,7 @@ func TestAnOverviewHasOnlyWhatGovernsThePath(t *testing.T) {
 			t.Errorf("the overview for %q is %s: %v", path, text, err)
 		}
 	}
-	if skill, err := tracker.Snapshot().Read("ship", ""); err != nil || !strings.Contains(skill.Content, "Tag first.") {
+	if skill, err := tracker.Snapshot().Read(sources.Query{Name: "ship"}); err != nil || !strings.Contains(skill.Content, "Tag first.") {
 		t.Errorf("an overview changed the snapshot that it was made from: %+v, %v", skill, err)
 	}
 }

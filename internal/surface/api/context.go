@@ -29,8 +29,9 @@ type ContextSnapshot struct {
 
 type documentQuery struct {
 	WorkspacePath
-	Name string `query:"name" required:"true" doc:"A skill's name, a nested instruction file's scope, or a resource's id."`
-	File string `query:"file" doc:"A skill's support file."`
+	Name   string `query:"name" required:"true" doc:"A skill's name, a nested instruction file's scope, or a resource's id."`
+	File   string `query:"file" doc:"A skill's support file."`
+	Offset int64  `query:"offset" doc:"The next_offset of the page before."`
 }
 
 type sourceQuery struct {
@@ -63,7 +64,7 @@ func (a *API) contextRoutes() {
 		}, asList)
 	route(a, endpoint{pattern: "GET /workspaces/{workspace}/context/content", summary: "Read a skill, a support file or an instruction file"}, ops.Read,
 		func(q *documentQuery) operation.DocumentQuery {
-			return operation.DocumentQuery{InProject: q.inProject(), Name: q.Name, File: q.File}
+			return operation.DocumentQuery{InProject: q.inProject(), Name: q.Name, File: q.File, Offset: q.Offset, ForPerson: true}
 		})
 
 	// No user's token is good here, so this route alone does not go through register.

@@ -91,8 +91,8 @@ func (s *Server) WatchContext(ctx context.Context, _ *agentv1.WatchContextReques
 // ReadContext implements AgentService.
 func (s *Server) ReadContext(_ context.Context, req *agentv1.ReadContextRequest) (*agentv1.ReadContextResponse, error) {
 	return withContext(s, func(t *sources.Tracker) (*agentv1.ReadContextResponse, error) {
-		doc, err := t.Snapshot().Read(req.Name, req.File)
-		return &agentv1.ReadContextResponse{Path: doc.Path, Content: doc.Content, Files: doc.Files}, err
+		doc, err := t.Snapshot().Read(sources.Query{Name: req.Name, File: req.File, Offset: req.Offset})
+		return &agentv1.ReadContextResponse{Path: doc.Path, Content: doc.Content, Files: doc.Files, NextOffset: doc.NextOffset, Manual: doc.Manual}, err
 	})
 }
 
@@ -106,6 +106,7 @@ func snapshotToProto(s *sources.Snapshot) *agentv1.ContextSnapshot {
 		resource := &agentv1.ContextResource{
 			Id: r.ID, Kind: string(r.Kind), Source: r.Source, SourcePath: r.SourcePath, Name: r.Name, Description: r.Description,
 			ContentHash: r.ContentHash, Size: r.Size, Status: string(r.Status), Error: r.Error, Scope: r.Scope, Content: r.Content,
+			Trigger: string(r.Trigger), Globs: r.Globs, GlobRoot: r.GlobRoot,
 		}
 		for _, t := range r.Tools {
 			resource.Tools = append(resource.Tools, &agentv1.ContextTool{Name: t.Name, Description: t.Description, InputSchema: string(t.InputSchema)})
@@ -126,6 +127,7 @@ func SnapshotFromProto(s *agentv1.ContextSnapshot) *sources.Snapshot {
 		resource := sources.Resource{
 			ID: r.Id, Kind: sources.Kind(r.Kind), Source: r.Source, SourcePath: r.SourcePath, Name: r.Name, Description: r.Description,
 			ContentHash: r.ContentHash, Size: r.Size, Status: sources.Status(r.Status), Error: r.Error, Scope: r.Scope, Content: r.Content,
+			Trigger: sources.Trigger(r.Trigger), Globs: r.Globs, GlobRoot: r.GlobRoot,
 		}
 		resource.Tools = toolsFromProto(r.Tools)
 		out.Resources = append(out.Resources, resource)

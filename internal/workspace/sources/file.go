@@ -14,16 +14,15 @@ import (
 )
 
 var (
-	errOversize = fmt.Errorf("is larger than %d KiB; move the detail into other files", MaxResourceBytes>>10)
-	errNotText  = errors.New("is not text")
-	errNotFile  = errors.New("is not a regular file")
+	errNotText = errors.New("is not text")
+	errNotFile = errors.New("is not a regular file")
 )
 
 type opener func(name string, flag int, perm fs.FileMode) (*os.File, error)
 
 // readText returns a file as UTF-8 with LF line ends, and its size on disk.
 // It never blocks on a FIFO or a device.
-func readText(open opener, name string) (text string, size int64, err error) {
+func readText(open opener, name string, limit int64) (text string, size int64, err error) {
 	f, err := open(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return "", 0, err
@@ -36,12 +35,12 @@ func readText(open opener, name string) (text string, size int64, err error) {
 	if !info.Mode().IsRegular() {
 		return "", 0, errNotFile
 	}
-	data, err := io.ReadAll(io.LimitReader(f, MaxResourceBytes+1))
+	if info.Size() > limit {
+		return "", info.Size(), fmt.Errorf("is larger than %d KiB; move the detail into other files", limit>>10)
+	}
+	data, err := io.ReadAll(io.LimitReader(f, limit))
 	if err != nil {
 		return "", info.Size(), err
-	}
-	if len(data) > MaxResourceBytes {
-		return "", info.Size(), errOversize
 	}
 	data, _ = textfile.Decode(data)
 	text = strings.ToValidUTF8(string(data), "\uFFFD")

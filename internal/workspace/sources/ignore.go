@@ -28,7 +28,7 @@ func (s *scan) readIgnore(rules ignoreRules, name, base string) ignoreRules {
 	if within(name, s.project) {
 		s.depend(name)
 	}
-	text, _, err := readText(os.OpenFile, name)
+	text, _, err := readText(os.OpenFile, name, MaxDocumentBytes)
 	if err != nil {
 		return rules
 	}

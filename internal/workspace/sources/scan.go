@@ -2,28 +2,12 @@ package sources
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-)
-
-const (
-	agentsFile = "AGENTS.md"
-	skillFile  = "SKILL.md"
-	configFile = ".mcp.json"
-
-	// maxFolders bounds the search for nested instructions, for the day that
-	// the working directory is somebody's whole home.
-	maxFolders = 20_000
-)
-
-var (
-	instructionFiles = []string{agentsFile, "CLAUDE.md", ".cursorrules"}
-	skillFolders     = []string{"skills", ".agents/skills", ".claude/skills", ".codex/skills"}
 )
 
 // A scan is one pass over the sources. Beside what it found, it records what
@@ -39,16 +23,19 @@ type scan struct {
 
 	found   []Resource
 	problem string
+	// folders counts those of the current source that have been listed.
 	folders int
 
 	// probed has the paths whose creation, change or removal matters.
 	probed map[string]bool
 	// listed has the folders in which a new folder matters.
 	listed map[string]bool
+	// wholeFolders are those of listed in which a new file matters too.
+	wholeFolders map[string]bool
 }
 
 func runScan(dir, home string, sources []Source) *scan {
-	s := &scan{dir: dir, home: home, probed: map[string]bool{}, listed: map[string]bool{}}
+	s := &scan{dir: dir, home: home, probed: map[string]bool{}, listed: map[string]bool{}, wholeFolders: map[string]bool{}}
 	chain := gitChain(dir)
 	s.project = chain[0]
 	s.depend(filepath.Join(dir, ".git"))
@@ -58,11 +45,13 @@ func runScan(dir, home string, sources []Source) *scan {
 	s.readProject(chain)
 	for _, s.source = range sources {
 		if !s.source.Builtin {
+			s.folders = 0
 			s.readAdded(s.source.Path)
 		}
 	}
 	for _, s.source = range sources {
 		if s.source.Builtin && s.source.Path != dir {
+			s.folders = 0
 			s.readSkills(s.source.Path)
 		}
 	}
@@ -106,16 +95,10 @@ func (s *scan) readProject(chain []string) {
 	s.walk(s.dir, rel, ignore)
 }
 
-func (s *scan) readInstructions(dir string) {
-	for _, name := range instructionFiles {
-		s.readInstruction(filepath.Join(dir, name), "")
-	}
-}
-
 func (s *scan) readTooling(dir string) {
 	s.readConfig(filepath.Join(dir, configFile))
-	for _, folder := range skillFolders {
-		s.readSkills(filepath.Join(dir, folder))
+	for _, place := range skillPlaces {
+		s.readSkills(filepath.Join(dir, place.path))
 	}
 }
 
@@ -131,57 +114,23 @@ func (s *scan) readAdded(name string) {
 	case err == nil && info.IsDir() && (within(target, s.dir) || within(target, s.home)):
 		s.readInstructions(name)
 		s.readTooling(name)
-		s.readSkill(filepath.Join(name, skillFile))
 		s.readSkills(name)
 	case filepath.Base(name) == skillFile:
 		s.readSkill(name)
 	case isConfig(name):
 		s.readConfig(name)
 	default:
-		s.readInstruction(name, "")
+		s.readPlainInstruction(folder{path: filepath.Dir(name)}, name)
 	}
 }
 
-// walk finds nested instruction files. rel is dir as git would name it.
-func (s *scan) walk(dir, rel string, ignore ignoreRules) {
-	s.folders++
-	if s.folders > maxFolders {
-		s.problem = fmt.Sprintf("only the first %d folders were searched for %s; list the large ones in .gitignore", maxFolders, agentsFile)
-		return
+func (s *scan) newResource(kind Kind, name string) Resource {
+	s.rank++
+	source := strings.ToValidUTF8(name, "\uFFFD")
+	return Resource{
+		ID: string(kind) + ":" + source, Kind: kind, Source: source, SourcePath: s.source.Path,
+		Name: filepath.Base(source), Status: OK, rank: s.rank,
 	}
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return // Git cannot see into it either.
-	}
-	s.listed[dir] = true
-	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == ".gitignore" }) {
-		ignore = s.readIgnore(ignore, filepath.Join(dir, ".gitignore"), rel)
-	}
-	for _, e := range entries {
-		switch name := e.Name(); {
-		case e.IsDir() && name != ".git" && name != "node_modules":
-			if child := path.Join(rel, name); !ignore.match(child, true) {
-				s.walk(filepath.Join(dir, name), child, ignore)
-			}
-		case name == agentsFile && dir != s.dir && !ignore.match(path.Join(rel, name), false):
-			scope := strings.TrimLeft(strings.TrimPrefix(dir, s.dir), `/\`)
-			s.readInstruction(filepath.Join(dir, name), filepath.ToSlash(scope))
-		}
-	}
-}
-
-func (s *scan) readInstruction(name, scope string) {
-	r, text, ok := s.read(InstructionFile, name)
-	if !ok {
-		return
-	}
-	r.Scope = scope
-	if scope == "" {
-		r.Content = text
-	}
-	first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	r.Description = fmt.Sprintf("%.200s", strings.Trim(first, "# \t"))
-	s.found = append(s.found, r)
 }
 
 // read loads one file as a resource, and reports false if there is none.
@@ -190,12 +139,7 @@ func (s *scan) read(kind Kind, name string) (r Resource, text string, ok bool) {
 	if _, err := os.Lstat(name); absent(err) {
 		return r, "", false
 	}
-	s.rank++
-	source := strings.ToValidUTF8(name, "\uFFFD")
-	r = Resource{
-		ID: string(kind) + ":" + source, Kind: kind, Source: source, SourcePath: s.source.Path,
-		Name: filepath.Base(source), Status: OK, rank: s.rank,
-	}
+	r = s.newResource(kind, name)
 	if err != nil {
 		r.fail(Unreadable, "cannot be reached: %v", cause(err))
 		return r, "", true
@@ -205,9 +149,13 @@ func (s *scan) read(kind Kind, name string) (r Resource, text string, ok bool) {
 		return r, "", true
 	}
 	r.target = target
-	text, r.Size, err = readText(os.OpenFile, target)
+	limit := int64(MaxDocumentBytes)
+	if kind == MCPConfig {
+		limit = MaxResourceBytes
+	}
+	text, r.Size, err = readText(os.OpenFile, target, limit)
 	switch {
-	case errors.Is(err, errOversize):
+	case r.Size > limit:
 		r.fail(Oversize, "%v", err)
 	case errors.Is(err, errNotText):
 		r.fail(Invalid, "%v", err)

@@ -9,9 +9,10 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
-	"path/filepath"
+	"path"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // The caps on a snapshot. A resource past one stays listed, without content.
@@ -22,6 +23,24 @@ const (
 
 	// maxListed bounds even the listing of what the caps excluded.
 	maxListed = 4 * MaxResources
+)
+
+// MaxDocumentBytes caps what is loaded on demand, which [Snapshot.Read] gives in pages.
+const MaxDocumentBytes = 1 << 20
+
+// A Trigger says when an instruction file or a skill is loaded.
+type Trigger string
+
+// The triggers.
+const (
+	// Always is for what a model is given before it starts.
+	Always Trigger = "always"
+	// ByPath is for what applies to certain files: see [Resource.Governs].
+	ByPath Trigger = "path"
+	// ByDescription is for what a model chooses by its description.
+	ByDescription Trigger = "description"
+	// Manual is for what only a person may ask for.
+	Manual Trigger = "manual"
 )
 
 // Kind says what a resource is.
@@ -62,10 +81,14 @@ type Resource struct {
 	Status      Status `json:"status"`
 	Error       string `json:"error,omitempty"`
 
-	// Scope is the folder that a nested instruction file governs, relative to
-	// the working directory. Such a file has no Content: see [Snapshot.Read].
+	Trigger Trigger `json:"trigger,omitempty"`
+	// Scope is the folder that a nested instruction file governs, relative to the working directory.
 	Scope string `json:"scope,omitempty"`
-	// Content is the text of an instruction file, or the body of a skill.
+	// Globs are the files that a rule applies to, relative to GlobRoot.
+	Globs    []string `json:"globs,omitempty"`
+	GlobRoot string   `json:"glob_root,omitempty"`
+	// Content is the text of an instruction file that always applies, or the body
+	// of a skill that there is room for. [Snapshot.Read] gives any other.
 	Content string `json:"content,omitempty"`
 	// Tools are the tools of a running server.
 	Tools []Tool `json:"tools,omitempty"`
@@ -75,6 +98,8 @@ type Resource struct {
 	rank int
 	// entry is a server's declaration, which may hold secrets.
 	entry []byte
+	// hasFrontMatter says that the file starts with some that is no part of its text.
+	hasFrontMatter bool
 }
 
 // A Snapshot is the context at one moment. It is never modified.
@@ -91,14 +116,8 @@ type Snapshot struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Governs reports whether r is a nested instruction file that applies to a file
-// or folder, which is absolute or relative to the working directory.
-func (r *Resource) Governs(name string) bool {
-	if filepath.IsAbs(name) {
-		return r.Scope != "" && within(name, filepath.Dir(r.Source))
-	}
-	return within(name, r.Scope)
-}
+// Path names an instruction file by its path from the working directory, and a skill by its name.
+func (r *Resource) Path() string { return path.Join(r.Scope, r.Name) }
 
 func (r *Resource) fail(status Status, format string, args ...any) {
 	r.Status, r.Error = status, fmt.Sprintf(format, args...)
@@ -107,7 +126,7 @@ func (r *Resource) fail(status Status, format string, args ...any) {
 
 // group orders resources so that the caps cut the least important first.
 func (r *Resource) group() int {
-	if r.Scope != "" {
+	if r.Kind == InstructionFile && r.Trigger != Always {
 		return 4
 	}
 	return slices.Index([]Kind{InstructionFile, MCPConfig, Skill, MCPServer}, r.Kind)
@@ -133,10 +152,17 @@ func assemble(found []Resource, problem string) *Snapshot {
 		if r.Kind == MCPServer {
 			alias.name = r.Name
 		}
-		if seen[alias] {
+		// A file that is loaded on demand is listed for each set of paths that
+		// it serves, unless it is always loaded anyway.
+		isAlwaysLoaded := seen[alias]
+		if r.Kind == InstructionFile && r.Trigger != Always {
+			alias.name = fmt.Sprint(r.Trigger, r.Scope, r.Globs)
+		}
+		if isAlwaysLoaded || seen[alias] {
 			continue
 		}
-		seen[alias] = true
+		// An AGENTS.md that is overridden still counts where it is imported, or linked to.
+		seen[alias] = r.Kind != InstructionFile || r.Status != Excluded
 		if len(snap.Resources) == maxListed {
 			snap.Error = fmt.Sprintf("only the first %d resources are listed; remove a source", maxListed)
 			break
@@ -154,6 +180,8 @@ func assemble(found []Resource, problem string) *Snapshot {
 		switch payload := int64(len(r.Content)); {
 		case len(snap.Resources) >= MaxResources:
 			r.fail(Excluded, "a snapshot holds at most %d resources", MaxResources)
+		case snap.PayloadBytes+payload > MaxSnapshotBytes && r.Kind == Skill:
+			r.Content = ""
 		case snap.PayloadBytes+payload > MaxSnapshotBytes:
 			r.fail(Excluded, "a snapshot holds at most %d MiB", MaxSnapshotBytes>>20)
 		default:
@@ -188,6 +216,7 @@ func (s *Snapshot) digest() string {
 	fields := []string{s.Error}
 	for _, r := range s.Resources {
 		fields = append(fields, r.ID, r.ContentHash, string(r.Status), r.Error, strconv.FormatInt(r.Size, 10), r.SourcePath, r.Scope, r.target)
+		fields = append(fields, string(r.Trigger), strings.Join(r.Globs, "\n"))
 	}
 	return hashFields(fields...)
 }

@@ -124,11 +124,11 @@ func TestResolve(t *testing.T) {
 	if strings.Contains(string(data), "hunter2") || strings.Contains(string(data), "nested rules") {
 		t.Errorf("the snapshot holds a secret or a nested file's text: %s", data)
 	}
-	if doc, err := snap.Read("api", ""); err != nil || doc.Content != "# API\nnested rules" {
+	if doc, err := snap.Read(Query{Name: "api"}); err != nil || doc.Content != "# API\nnested rules" {
 		t.Errorf("nested file = %+v, %v", doc, err)
 	}
 	for ref, want := range map[string]string{"./api/": "# API\nnested rules", "api/AGENTS.md": "# API\nnested rules", "AGENTS.md": "# Root"} {
-		if doc, err := snap.Read(ref, ""); err != nil || doc.Content != want {
+		if doc, err := snap.Read(Query{Name: ref}); err != nil || doc.Content != want {
 			t.Errorf("%s = %+v, %v", ref, doc, err)
 		}
 	}
@@ -169,7 +169,7 @@ func TestFailuresStayListed(t *testing.T) {
 }
 
 func TestCaps(t *testing.T) {
-	for _, c := range []struct{ skills, size, wantOK int }{{510, 0, MaxResources}, {40, 60 << 10, 34}} {
+	for _, c := range []struct{ skills, size, wantOK int }{{510, 0, MaxResources}, {40, 60 << 10, 40}} {
 		tr := newTree(t, nil)
 		for i := range c.skills {
 			tr.write(fmt.Sprintf("repo/skills/s%d/SKILL.md", i), skill(fmt.Sprint("s", i))+strings.Repeat("x", c.size))
@@ -216,14 +216,14 @@ func TestSupportFiles(t *testing.T) {
 		"repo/skills/s/out":        "-> home/.profile",
 	})
 	snap := tr.open("repo").Snapshot()
-	if doc, err := snap.Read("s", ""); err != nil || doc.Content != "Steps of s" || !slices.Contains(doc.Files, "ref/api.md") {
+	if doc, err := snap.Read(Query{Name: "s"}); err != nil || doc.Content != "Steps of s" || !slices.Contains(doc.Files, "ref/api.md") {
 		t.Errorf("skill = %+v, %v", doc, err)
 	}
-	if doc, err := snap.Read("s", "ref/api.md"); err != nil || doc.Content != "reference" {
+	if doc, err := snap.Read(Query{Name: "s", File: "ref/api.md"}); err != nil || doc.Content != "reference" {
 		t.Errorf("support file = %+v, %v", doc, err)
 	}
 	for file, want := range map[string]fault.Kind{"../../.git/HEAD": fault.Invalid, "out": fault.Invalid, "ref": fault.Invalid, "none": fault.NotFound} {
-		if _, err := snap.Read("s", file); fault.KindOf(err) != want {
+		if _, err := snap.Read(Query{Name: "s", File: file}); fault.KindOf(err) != want {
 			t.Errorf("%s: got %v, want %v", file, err, want)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -101,7 +102,12 @@ func (s *scan) foldersToWatch() map[string]bool {
 
 // affectedBy spares the scan for the work that goes on in a project.
 func (s *scan) affectedBy(e fsnotify.Event) bool {
-	if base := filepath.Base(e.Name); s.probed[e.Name] || s.listed[e.Name] || base == agentsFile || base == ".gitignore" {
+	base := filepath.Base(e.Name)
+	isNested := slices.ContainsFunc(instructionPlaces, func(place instructionPlace) bool { return place.nested && place.path == base })
+	if s.probed[e.Name] || s.listed[e.Name] || isNested || base == skillFile || base == ".gitignore" {
+		return true
+	}
+	if e.Has(fsnotify.Create) && s.wholeFolders[filepath.Dir(e.Name)] {
 		return true
 	}
 	if !e.Has(fsnotify.Create) || !s.listed[filepath.Dir(e.Name)] {

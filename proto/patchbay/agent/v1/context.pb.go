@@ -7,11 +7,12 @@
 package agentv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -173,10 +174,16 @@ type ContextResource struct {
 	Error  string `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
 	// The folder that a nested instruction file governs. ReadContext loads it.
 	Scope string `protobuf:"bytes,11,opt,name=scope,proto3" json:"scope,omitempty"`
-	// The text of any other instruction file, or the body of a skill.
+	// The text of an instruction file that always applies, or the body of a skill
+	// that there is room for.
 	Content string `protobuf:"bytes,12,opt,name=content,proto3" json:"content,omitempty"`
 	// The tools of a running server.
-	Tools         []*ContextTool `protobuf:"bytes,13,rep,name=tools,proto3" json:"tools,omitempty"`
+	Tools []*ContextTool `protobuf:"bytes,13,rep,name=tools,proto3" json:"tools,omitempty"`
+	// When an instruction file or a skill is loaded: always, path, description or manual.
+	Trigger string `protobuf:"bytes,14,opt,name=trigger,proto3" json:"trigger,omitempty"`
+	// The files that a rule applies to, relative to glob_root.
+	Globs         []string `protobuf:"bytes,15,rep,name=globs,proto3" json:"globs,omitempty"`
+	GlobRoot      string   `protobuf:"bytes,16,opt,name=glob_root,json=globRoot,proto3" json:"glob_root,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,6 +307,27 @@ func (x *ContextResource) GetTools() []*ContextTool {
 		return x.Tools
 	}
 	return nil
+}
+
+func (x *ContextResource) GetTrigger() string {
+	if x != nil {
+		return x.Trigger
+	}
+	return ""
+}
+
+func (x *ContextResource) GetGlobs() []string {
+	if x != nil {
+		return x.Globs
+	}
+	return nil
+}
+
+func (x *ContextResource) GetGlobRoot() string {
+	if x != nil {
+		return x.GlobRoot
+	}
+	return ""
 }
 
 type ContextTool struct {
@@ -944,7 +972,9 @@ type ReadContextRequest struct {
 	// A skill's name, the folder that a nested file governs, or a resource's id.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// A support file, relative to the skill's folder.
-	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	File string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	// 0, or the next_offset of the page before.
+	Offset        int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -993,12 +1023,23 @@ func (x *ReadContextRequest) GetFile() string {
 	return ""
 }
 
+func (x *ReadContextRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 type ReadContextResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Path    string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Content string                 `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
 	// A skill's support files.
-	Files         []string `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	Files []string `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	// Where the next page starts. The last page has none.
+	NextOffset int64 `protobuf:"varint,4,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
+	// Only a person may ask for the document.
+	Manual        bool `protobuf:"varint,5,opt,name=manual,proto3" json:"manual,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1052,6 +1093,20 @@ func (x *ReadContextResponse) GetFiles() []string {
 		return x.Files
 	}
 	return nil
+}
+
+func (x *ReadContextResponse) GetNextOffset() int64 {
+	if x != nil {
+		return x.NextOffset
+	}
+	return 0
+}
+
+func (x *ReadContextResponse) GetManual() bool {
+	if x != nil {
+		return x.Manual
+	}
+	return false
 }
 
 // DeclaredServer is an entry of the project's .mcp.json.
@@ -1343,7 +1398,7 @@ const file_patchbay_agent_v1_context_proto_rawDesc = "" +
 	"\x0eaggregate_hash\x18\x02 \x01(\tR\raggregateHash\x12@\n" +
 	"\tresources\x18\x03 \x03(\v2\".patchbay.agent.v1.ContextResourceR\tresources\x12#\n" +
 	"\rpayload_bytes\x18\x04 \x01(\x03R\fpayloadBytes\x12\x14\n" +
-	"\x05error\x18\x05 \x01(\tR\x05error\"\xef\x02\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\"\xbc\x03\n" +
 	"\x0fContextResource\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
@@ -1359,7 +1414,10 @@ const file_patchbay_agent_v1_context_proto_rawDesc = "" +
 	" \x01(\tR\x05error\x12\x14\n" +
 	"\x05scope\x18\v \x01(\tR\x05scope\x12\x18\n" +
 	"\acontent\x18\f \x01(\tR\acontent\x124\n" +
-	"\x05tools\x18\r \x03(\v2\x1e.patchbay.agent.v1.ContextToolR\x05tools\"f\n" +
+	"\x05tools\x18\r \x03(\v2\x1e.patchbay.agent.v1.ContextToolR\x05tools\x12\x18\n" +
+	"\atrigger\x18\x0e \x01(\tR\atrigger\x12\x14\n" +
+	"\x05globs\x18\x0f \x03(\tR\x05globs\x12\x1b\n" +
+	"\tglob_root\x18\x10 \x01(\tR\bglobRoot\"f\n" +
 	"\vContextTool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12!\n" +
@@ -1386,14 +1444,18 @@ const file_patchbay_agent_v1_context_proto_rawDesc = "" +
 	"\bsnapshot\x18\x01 \x01(\v2\".patchbay.agent.v1.ContextSnapshotR\bsnapshot\"\x15\n" +
 	"\x13WatchContextRequest\"V\n" +
 	"\x14WatchContextResponse\x12>\n" +
-	"\bsnapshot\x18\x01 \x01(\v2\".patchbay.agent.v1.ContextSnapshotR\bsnapshot\"<\n" +
+	"\bsnapshot\x18\x01 \x01(\v2\".patchbay.agent.v1.ContextSnapshotR\bsnapshot\"T\n" +
 	"\x12ReadContextRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04file\x18\x02 \x01(\tR\x04file\"Y\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\"\x92\x01\n" +
 	"\x13ReadContextResponse\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\acontent\x18\x02 \x01(\tR\acontent\x12\x14\n" +
-	"\x05files\x18\x03 \x03(\tR\x05files\"e\n" +
+	"\x05files\x18\x03 \x03(\tR\x05files\x12\x1f\n" +
+	"\vnext_offset\x18\x04 \x01(\x03R\n" +
+	"nextOffset\x12\x16\n" +
+	"\x06manual\x18\x05 \x01(\bR\x06manual\"e\n" +
 	"\x0eDeclaredServer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05entry\x18\x02 \x01(\tR\x05entry\x12)\n" +
