@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"context"
+
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/gateway"
@@ -29,6 +31,10 @@ func (d *Daemon) openGateway(tracer *telemetry.Tracer) {
 		Secrets:     d.Vault.Secrets(),
 		Transport:   transport,
 		Home:        string(d.options.Home),
+		// Workspaces are opened later, and before any server starts.
+		WorkspaceDirectory: func(ctx context.Context, id string) (string, error) {
+			return d.Workspaces.Hosts.LocalDirectory(ctx, id)
+		},
 	})
 	d.Registry = servers.NewRegistry(servers.Options{
 		DB:          d.DB,

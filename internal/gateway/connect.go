@@ -77,7 +77,7 @@ func (g *Gateway) Discover(ctx context.Context, caller *Caller) *View {
 		}
 		hasNotFailed := listed.State == catalog.Idle || listed.State == catalog.Connecting
 		// That a server fails outside any project says nothing of how it does in the caller's.
-		mayRunInProject := server.MayRun() && server.Entry.FollowsProject() && caller.Project != ""
+		mayRunInProject := server.MayRun() && server.Entry.FollowsProject() && (caller.Project != "" || caller.Scope.Workspace != "")
 		if mayRunInProject || hasNotFailed && (server.Personal || !caller.Route.isMerged()) {
 			starts.Go(func() {
 				ctx, cancel := context.WithTimeout(ctx, wait)

@@ -97,6 +97,7 @@ func (s *Service) follow(ctx context.Context, host workspace.Host) {
 			break
 		}
 	}
+	s.Gateway.Fleet.EndWorkspace(host.ID)
 	// Even if this fails, the registry has forgotten them for its next change.
 	if err := s.Registry.SetProject(context.WithoutCancel(ctx), servers.Project{Workspace: fleet.Workspace{ID: host.ID}}); err != nil {
 		slog.Warn("cannot stop a workspace's servers", "workspace", host.ID, "error", err)

@@ -36,6 +36,12 @@ type Sandboxer interface {
 	TakeRefusals(spec Spec) string
 }
 
+// A LocalKeeper is a Driver that keeps workspaces' files on the daemon's own machine.
+type LocalKeeper interface {
+	// WorkingDirectory returns where a workspace's working directory is on this machine.
+	WorkingDirectory(spec Spec) string
+}
+
 // ErrOutOfReach marks an error of Dial that says nothing about the agent, which
 // may well be running: the way to it is down.
 var ErrOutOfReach = errors.New("the workspace cannot be reached at present")

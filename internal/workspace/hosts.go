@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/subtle"
 	"errors"
+	"path/filepath"
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
@@ -66,6 +67,25 @@ func (hs *Hosts) Agent(ctx context.Context, h Host) (*agent.Client, error) {
 		return nil, notRunning(w)
 	}
 	return hs.agents.of(w), nil
+}
+
+// LocalDirectory returns where a workspace's working directory is on this machine.
+func (hs *Hosts) LocalDirectory(ctx context.Context, id string) (string, error) {
+	w, err := hs.db.Workspace(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	spec := specOf(w)
+	driver, err := hs.agents.drivers.of(spec)
+	if err != nil {
+		return "", err
+	}
+	keeper, ok := driver.(LocalKeeper)
+	if !ok {
+		return "", fault.Unavailable.Errorf("the files of the workspace %q are on another machine. "+
+			"To run a server beside them, declare it in the repository's .mcp.json", w.Name)
+	}
+	return filepath.EvalSymlinks(keeper.WorkingDirectory(spec))
 }
 
 // AuthenticateAgent returns a workspace's owner to whoever has the secret that

@@ -1,11 +1,33 @@
 package fleet
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
 )
+
+// requestFor says where a scope's instance runs. For a caller who is bound to a
+// workspace, the project is that workspace and never the checkout that it came from.
+func (s *Server) requestFor(ctx context.Context, scope Scope) (request launchRequest, err error) {
+	request = launchRequest{server: &s.Definition, project: s.projectOf(scope), unfilled: s.Entry}
+	request.dir, err = s.directoryFor(scope)
+	if err != nil || !s.runsForWorkspace(scope) {
+		return request, err
+	}
+	// The daemon reads an envFile with its own rights, so a workspace must have no say in which file that is.
+	request.envFile = envFileOf(request)
+	request.project, err = s.fleet.workspaceDirectory(ctx, scope.Workspace)
+	if err != nil {
+		return request, fmt.Errorf("it runs in its caller's project, which is a workspace, and %w", err)
+	}
+	request.dir = request.project
+	return request, nil
+}
+
+// runsForWorkspace reports whether a scope's instance is a configured server's whose project is a workspace.
+func (s *Server) runsForWorkspace(scope Scope) bool { return !s.InProject() && scope.Workspace != "" }
 
 // projectOf returns the project that a scope's instance runs for, or "" if the
 // server does not follow its callers' projects or they have none.

@@ -9,6 +9,7 @@ package fleet
 import (
 	"context"
 	"net/http"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 
@@ -24,13 +25,14 @@ import (
 
 // A Fleet runs the instances of all servers.
 type Fleet struct {
-	db          *store.DB
-	credentials *credentials.Service
-	ledger      *review.Ledger
-	secrets     *redact.Set
-	host        hostLauncher
-	standIns    standInProjects
-	home        string
+	db                 *store.DB
+	credentials        *credentials.Service
+	ledger             *review.Ledger
+	secrets            *redact.Set
+	host               hostLauncher
+	standIns           standInProjects
+	home               string
+	workspaceDirectory func(ctx context.Context, id string) (string, error)
 
 	secretSources atomic.Pointer[secretSources]
 
@@ -55,11 +57,13 @@ type Options struct {
 	Transport http.RoundTripper
 	// Home is the daemon's own directory.
 	Home string
+	// WorkspaceDirectory returns where a workspace's working directory is on this machine.
+	WorkspaceDirectory func(ctx context.Context, id string) (string, error)
 }
 
 // New returns a fleet without servers, which must be closed. [Fleet.Apply] gives it some.
 func New(o Options) *Fleet {
-	f := &Fleet{db: o.DB, credentials: o.Credentials, ledger: o.Ledger, secrets: o.Secrets, home: o.Home}
+	f := &Fleet{db: o.DB, credentials: o.Credentials, ledger: o.Ledger, secrets: o.Secrets, home: o.Home, workspaceDirectory: o.WorkspaceDirectory}
 	f.host.transport = o.Transport
 	f.closing, f.beginClose = context.WithCancel(context.Background())
 	f.epoch.Store(&Epoch{Roster: &Roster{Config: config.Default(), Policy: &access.Policy{}}})
@@ -154,6 +158,18 @@ func (f *Fleet) EndSession(session string) {
 	for server := range roster.All() {
 		if server.stopWhere(func(scope Scope) bool { return scope.Session == session }) {
 			f.invalidate()
+		}
+	}
+}
+
+// EndWorkspace stops the instances that ran for a workspace as their project, and deletes their homes.
+func (f *Fleet) EndWorkspace(id string) {
+	for server := range f.Roster().All() {
+		if !server.InProject() && server.stopWhere(func(scope Scope) bool { return scope.Workspace == id }) {
+			f.invalidate()
+		}
+		if server.Entry.FollowsProject() {
+			server.removeOnceStopped(filepath.Join(f.sandboxDir(server.ID), sandboxLauncher{workspace: id}.directoryName()))
 		}
 	}
 }

@@ -28,14 +28,16 @@ type launchRequest struct {
 	dir string
 	// unfilled is the entry for a launcher that expands the variables elsewhere.
 	unfilled config.Server
+	// envFile, if it is set, takes the place of the entry's.
+	envFile string
 }
 
 var errWorkspaceStopped = errors.New("its workspace has stopped")
 
 // launcherFor returns the launcher of a scope's instance.
 func (s *Server) launcherFor(scope Scope) (launcher, error) {
-	if s.Entry.Sandbox.IsOn() {
-		return sandboxLauncher{fleet: s.fleet, user: scope.User}, nil
+	if s.Entry.Sandbox.IsOn() || s.runsForWorkspace(scope) {
+		return sandboxLauncher{fleet: s.fleet, user: scope.User, workspace: scope.Workspace}, nil
 	}
 	if !s.InProject() {
 		return &s.fleet.host, nil
@@ -50,8 +52,8 @@ func (s *Server) launcherFor(scope Scope) (launcher, error) {
 // credentials that it would get. The version is valid even with an error.
 func (s *Server) specFor(ctx context.Context, scope Scope) (upstream.Spec, credentials.Version, error) {
 	server, owner := s.ForCredentials(), s.listingOwner(scope)
-	dir, dirErr := s.directoryFor(scope)
-	entry, loaded, err := s.fleet.credentials.Fill(ctx, server, owner, dir)
+	request, dirErr := s.requestFor(ctx, scope)
+	entry, loaded, err := s.fleet.credentials.Fill(ctx, server, owner, request.dir)
 	err = cmp.Or(dirErr, err)
 	if err != nil {
 		return upstream.Spec{}, loaded.Version(), err
@@ -61,7 +63,8 @@ func (s *Server) specFor(ctx context.Context, scope Scope) (upstream.Spec, crede
 		return upstream.Spec{}, loaded.Version(), err
 	}
 	spec := upstream.Spec{Entry: entry, Limits: s.Limits, Log: s.Log, Keys: redact.Of(entry.Keys(loaded.Fields())...)}
-	launcher.prepare(&spec, launchRequest{server: &s.Definition, project: s.projectOf(scope), dir: dir, unfilled: s.Entry})
+	spec.Entry.EnvFile = cmp.Or(request.envFile, entry.EnvFile)
+	launcher.prepare(&spec, request)
 	s.readEnvFileAtStart(&spec)
 	spec.Transport = s.fleet.credentials.Transport(spec.Transport, server, &entry, owner, loaded)
 	return spec, loaded.Version(), nil

@@ -33,7 +33,7 @@ func (r *Roster) add(s *Server) {
 	r.dependsOn.user = r.dependsOn.user || s.Personal || s.Share == config.ShareUser || s.InProject()
 	r.dependsOn.project = r.dependsOn.project || s.Entry.FollowsProject() || s.Entry.LimitsProjects()
 	r.dependsOn.session = r.dependsOn.session || s.Share == config.ShareSession
-	r.dependsOn.workspace = r.dependsOn.workspace || s.InProject()
+	r.dependsOn.workspace = r.dependsOn.workspace || s.InProject() || s.Entry.FollowsProject()
 }
 
 // All yields every server, in order of name.

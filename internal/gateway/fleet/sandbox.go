@@ -26,6 +26,10 @@ type sandboxLauncher struct {
 	// user is whose instance it is, or empty if it is everyone's. Each user gets
 	// another home, because a server may keep a credential there.
 	user string
+	// workspace, if it is set, is the id of the workspace that is the instance's
+	// project. Programs run what they find in their directory, such as git's hooks
+	// and node_modules, so outside a sandbox the instance would be a way out of that workspace.
+	workspace string
 	// inspecting says that nobody has approved the entry yet.
 	inspecting bool
 }
@@ -35,7 +39,10 @@ func (f *Fleet) sandboxDir(serverID string) string { return filepath.Join(f.home
 
 // RemoveSandboxFiles deletes the homes and caches of a server that has been
 // removed, as soon as its processes have ended.
-func (s *Server) RemoveSandboxFiles() {
+func (s *Server) RemoveSandboxFiles() { s.removeOnceStopped(s.fleet.sandboxDir(s.ID)) }
+
+// removeOnceStopped deletes a directory as soon as the processes that are now stopping have ended.
+func (s *Server) removeOnceStopped(dir string) {
 	s.mu.Lock()
 	stopping := maps.Clone(s.stopping)
 	s.mu.Unlock()
@@ -43,8 +50,8 @@ func (s *Server) RemoveSandboxFiles() {
 		for _, stopped := range stopping {
 			<-stopped
 		}
-		if err := hostdir.Dir(s.fleet.sandboxDir(s.ID)).Remove(); err != nil {
-			slog.Warn("could not delete a removed server's files", "server", s.Name, "error", err)
+		if err := hostdir.Dir(dir).Remove(); err != nil {
+			slog.Warn("could not delete a sandbox's files", "server", s.Name, "error", err)
 		}
 	})
 }
@@ -54,7 +61,7 @@ func (l sandboxLauncher) prepare(spec *upstream.Spec, request launchRequest) {
 	l.fleet.host.prepare(spec, request)
 	spec.Spawn = func(ctx context.Context, entry config.Server, stderr io.Writer) (upstream.Process, error) {
 		system := sandbox.Detect()
-		if err := l.checkSystem(ctx, system); err != nil {
+		if err := l.checkSystem(ctx, system, entry); err != nil {
 			return upstream.Process{}, err
 		}
 		box, err := l.describe(entry, request)
@@ -82,13 +89,13 @@ func (l sandboxLauncher) prepare(spec *upstream.Spec, request launchRequest) {
 	}
 }
 
-// checkSystem refuses to run a server in a sandbox that would not hold. An
-// inspection may go ahead where an admin has accepted that this machine has none.
-func (l sandboxLauncher) checkSystem(ctx context.Context, system *sandbox.System) error {
+// checkSystem refuses to run a server in a sandbox that would not hold. One
+// whose entry asks for none may go ahead where an admin has accepted that this machine has none.
+func (l sandboxLauncher) checkSystem(ctx context.Context, system *sandbox.System, entry config.Server) error {
 	if system.Unconfined == "" {
 		return nil
 	}
-	if !l.inspecting {
+	if !l.inspecting && entry.Sandbox.IsOn() {
 		return fmt.Errorf(`it cannot be sandboxed: %s. To run it anyway, take "sandbox" out of its entry`, system.Unconfined)
 	}
 	allowed, err := l.fleet.db.UnconfinedAllowed(ctx, "local")
@@ -116,12 +123,16 @@ func (l sandboxLauncher) describe(entry config.Server, request launchRequest) (s
 		if grant.Egress != nil {
 			box.Egress = &sandbox.Egress{Allow: grant.Egress, Setting: fmt.Sprintf(`"sandbox.egress" in the entry of %s`, request.server.Name)}
 		}
+	} else if l.workspace != "" {
+		box.Read = filesAmong(entry.Args, request.server.Entry.Args)
 	} else if !holdsUserHome(entry.Cwd) {
 		// This is the inspection of an entry that would run without a sandbox, and its files are likely here.
 		box.Read = []string{entry.Cwd}
 	}
-	// A client that was started in the user's home names all of that as its project.
-	if entry.Share == config.ShareProject && !holdsUserHome(request.dir) {
+	if l.workspace != "" {
+		box.Own = append(box.Own, request.dir) // It lies in the daemon's home, which is hidden.
+	} else if entry.Share == config.ShareProject && !holdsUserHome(request.dir) {
+		// A client that was started in the user's home names all of that as its project.
 		box.Write = append(box.Write, request.dir)
 	}
 	if l.inspecting {
@@ -134,10 +145,25 @@ func (l sandboxLauncher) directoryName() string {
 	switch {
 	case l.inspecting:
 		return "inspection"
+	case l.workspace != "":
+		return "workspace-" + l.workspace
 	case l.user == "":
 		return "shared"
 	}
 	return fmt.Sprintf("user-%.8x", sha256.Sum256([]byte(l.user)))
+}
+
+// filesAmong returns the arguments that name a file by its full path, as that
+// of an interpreter names its script. One that a variable filled in does not
+// count, since it could lead to a link that a workspace made.
+func filesAmong(args, written []config.Text) (files []string) {
+	for _, arg := range args {
+		info, err := os.Stat(string(arg))
+		if err == nil && info.Mode().IsRegular() && filepath.IsAbs(string(arg)) && slices.Contains(written, arg) {
+			files = append(files, string(arg))
+		}
+	}
+	return files
 }
 
 // secretSources say where the secrets are that sandboxed servers must not read.

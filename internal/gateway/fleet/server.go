@@ -90,7 +90,7 @@ func (s *Server) instanceScope(caller Scope) Scope {
 		scope.User = caller.User
 	}
 	if s.Entry.FollowsProject() {
-		scope.Project = caller.Project
+		scope.Project, scope.Workspace = caller.Project, caller.Workspace
 	}
 	if s.Share == config.ShareSession {
 		scope.Session = caller.Session

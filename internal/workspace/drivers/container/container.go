@@ -52,6 +52,9 @@ func (d *Driver) dir(spec workspace.Spec) hostdir.Dir {
 	return hostdir.Dir(filepath.Join(d.Root, spec.ID))
 }
 
+// WorkingDirectory implements workspace.LocalKeeper.
+func (d *Driver) WorkingDirectory(spec workspace.Spec) string { return d.dir(spec).Work() }
+
 func name(spec workspace.Spec) string { return "patchbay-" + spec.ID }
 
 // Unconfined implements workspace.Driver.

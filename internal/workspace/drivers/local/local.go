@@ -40,6 +40,9 @@ func (d *Driver) dir(spec workspace.Spec) hostdir.Dir {
 	return hostdir.Dir(filepath.Join(d.Root, spec.ID))
 }
 
+// WorkingDirectory implements workspace.LocalKeeper.
+func (d *Driver) WorkingDirectory(spec workspace.Spec) string { return d.dir(spec).Work() }
+
 // Start implements workspace.Driver. The process whose id it keeps in agent.pid
 // is the sandbox's helper, which leads the process group that the agent is in.
 func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
