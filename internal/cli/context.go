@@ -96,7 +96,9 @@ func (a *app) listSources(ctx context.Context, place project.Context, _ []string
 // there is none and the argument is a source's path, it lists that source's
 // resources.
 func (a *app) showContext(ctx context.Context, place project.Context, args []string) error {
-	document, unreadable := project.ReadWhole(ctx, place, sources.Query{Name: args[0], File: append(args, "")[1]})
+	document, unreadable := sources.ReadWhole(func(offset int64) (sources.Document, error) {
+		return place.Read(ctx, sources.Query{Name: args[0], File: append(args, "")[1], Offset: offset})
+	})
 	if unreadable == nil {
 		return a.show(document, func() {
 			a.printf("%s\n", strings.TrimRight(document.Content, "\n"))

@@ -8,10 +8,12 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -149,6 +151,71 @@ func TestOnlyDecidedServersOutliveTheirWorkspaces(t *testing.T) {
 		rows, _ := d.DB.Servers(t.Context())
 		return len(rows) == 1 && rows[0].Name == "approved of "+repo
 	})
+}
+
+func TestTheProjectOfACallerInAWorkspaceIsTheWorkspace(t *testing.T) {
+	checkout := workspacetest.Repository(t, map[string]string{"README.md": "Mine."})
+	script := fake.Script{}
+	d := startWithWorkspaces(t, fmt.Sprintf(`{"templates": {"app": {"repo": %q}}, "mcpServers": {"files": %s, "browser": %s}}`, checkout,
+		script.Entry(`"share": "project"`), script.Entry(`"share": "session"`, `"cwd": "${workspaceFolder}"`)))
+	for _, name := range []string{"one", "two"} {
+		m, w := inside(d, name)
+		// A chat is bound to its workspace, and knows the project of the person who started it too.
+		identity, err := d.Auth.Authenticate(t.Context(), m.Token)
+		if err != nil {
+			t.Fatal(err)
+		}
+		chat := &gateway.Caller{Identity: identity, Project: checkout}
+		for _, tool := range []string{"files__do", "browser__do"} {
+			awaitTools(m, tool, tool)
+			if _, err := d.Gateway.CallTool(t.Context(), chat, tool, wire.Marshal(fake.Do{Mark: tool, MarkAs: name})); err != nil {
+				t.Fatal(err)
+			}
+			written, _ := os.ReadFile(filepath.Join(w.Directory, tool))
+			equal(t, string(written), name+"\n")
+			equal(t, m.Report(tool, fake.Do{}).Cwd, w.Directory)
+
+			m.Call(tool, fake.Do{Mark: filepath.Join(checkout, "by its full path")})
+			entries, _ := os.ReadDir(checkout)
+			equal(t, len(entries), len([]string{".git", "README.md"}))
+		}
+	}
+	equal(t, d.Modern("/mcp/all?project="+url.QueryEscape(checkout)).Report("files__do", fake.Do{}).Cwd, checkout)
+}
+
+func TestWhatIsOnlyForPeopleIsAPrompt(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	long := strings.Repeat("One more step.\n", 5000)
+	repo := workspacetest.Repository(t, map[string]string{
+		"skills/ship/SKILL.md":     "---\ndescription: Ships it.\ndisable-model-invocation: true\n---\n" + long + "Ship $ARGUMENTS now.",
+		"skills/ship/steps.txt":    "One, two.",
+		"skills/manual/SKILL.md":   "---\ndescription: Long.\n---\n" + long + "The end.",
+		".cursor/rules/review.mdc": "---\nalwaysApply: false\n---\nBe strict.",
+		".cursor/rules/go.mdc":     "---\nglobs: *.go\n---\n# Go\nWrap errors.",
+	})
+	d := daemontest.Start(t, fmt.Sprintf(`{"builtins": ["context", "workspaces"], "templates": {"app": {"repo": %q}}}`, repo))
+	d.API("PUT /drivers/local/unconfined", `{"allowed": true}`, nil) // for older kernels
+	inWorkspace, _ := inside(d, "one")
+	for _, m := range []*daemontest.MCP{d.Modern("/mcp/all?project=" + url.QueryEscape(repo)), inWorkspace} {
+		equal(t, m.Names(wire.ListPrompts, "prompts", "name"), []string{"ship", "review"})
+		contains(t, string(m.Result(wire.GetPrompt, `{"name": "ship", "arguments": {"arguments": "v2"}}`).Raw()), "Ship v2 now.", "steps.txt")
+		contains(t, string(m.Result(wire.GetPrompt, `{"name": "review", "arguments": {"arguments": "a.go"}}`).Raw()), `Be strict.\n\nARGUMENTS: a.go`)
+		contains(t, m.Request(wire.GetPrompt, `{"name": "manual"}`).Error.Message, "unknown prompt")
+
+		overview, _ := m.Call("get_context", `{"path": "cmd/main.go"}`)
+		contains(t, overview, "Wrap errors.")
+		equal(t, strings.Contains(overview, "Ships it.") || strings.Contains(overview, "review"), false)
+		fails(t, m, "read_skill", `{"name": "ship"}`, "only for people")
+		fails(t, m, "read_skill", `{"name": "ship", "file": "SKILL.md"}`, "only for people")
+		var first, second sources.Document
+		m.CallInto("read_skill", `{"name": "ship", "file": "steps.txt"}`, &first)
+		equal(t, first.Content, "One, two.")
+
+		m.CallInto("read_skill", `{"name": "manual"}`, &first)
+		m.CallInto("read_skill", fmt.Sprintf(`{"name": "manual", "offset": %d}`, first.NextOffset), &second)
+		equal(t, first.Content+second.Content == long+"The end." && second.NextOffset == 0, true)
+	}
+	equal(t, d.Modern("/mcp/all").Names(wire.ListPrompts, "prompts", "name"), []string{})
 }
 
 func TestALocalProjectsContextIsServedOnDemand(t *testing.T) {

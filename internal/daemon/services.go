@@ -57,6 +57,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	}
 	d.Operations = operation.NewSet(d.Services)
 	d.Gateway.Register(builtin.All(d.Operations)...)
+	d.Gateway.RegisterProjectPrompts(builtin.ProjectPrompts(d.Operations))
 
 	err = d.configure(ctx, cfg)
 	d.background(d.Registry.Run)

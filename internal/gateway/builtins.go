@@ -26,6 +26,8 @@ type Builtin struct {
 	Run    func(context.Context, *Invocation) (wire.Object, error)
 }
 
+func (b Builtin) name() string { return wire.String(wire.Get(b.Definition, "name")) }
+
 // Builtins are tools and prompts, in the order in which they are listed.
 type Builtins []Builtin
 
@@ -84,7 +86,7 @@ func (all Builtins) chosenBy(cfg *config.Config) *builtinSource {
 	source := &builtinSource{tools: map[string]Builtin{}, prompts: map[string]Builtin{}, listsFinders: cfg.HasBuiltins("gateway")}
 	listing := &upstream.Listing{}
 	for _, builtin := range all {
-		item := upstream.Item{Name: wire.String(wire.Get(builtin.Definition, "name")), Raw: builtin.Definition}
+		item := upstream.Item{Name: builtin.name(), Raw: builtin.Definition}
 		switch {
 		case !cfg.HasBuiltins(builtin.Group) && !slices.Contains(Finders, item.Name):
 		case builtin.Kind == catalog.Tool:
@@ -101,14 +103,17 @@ func (all Builtins) chosenBy(cfg *config.Config) *builtinSource {
 
 // runBuiltin answers a request whose target is a built-in tool or prompt.
 func (c *call) runBuiltin(ctx context.Context) (wire.Object, error) {
+	if c.target.kind == catalog.Prompt {
+		return c.invoke(ctx, c.view.cache.builtins.prompts[c.target.name])
+	}
+	return c.invoke(ctx, c.view.cache.builtins.tools[c.target.name])
+}
+
+func (c *call) invoke(ctx context.Context, builtin Builtin) (wire.Object, error) {
 	if c.Method == wire.Complete {
 		return noCompletions, nil
 	}
 	t := &c.target
-	builtin := c.view.cache.builtins.tools[t.name]
-	if t.kind == catalog.Prompt {
-		builtin = c.view.cache.builtins.prompts[t.name]
-	}
 	result, err := builtin.Run(ctx, &Invocation{Caller: c.caller, View: c.view, Arguments: c.Params.Get("arguments"), Meta: c.Params.Meta()})
 	switch {
 	case err == nil:

@@ -94,7 +94,7 @@ func (g *Gateway) Do(ctx context.Context, caller *Caller, request Request) (wire
 func (c *call) run(ctx context.Context) (wire.Object, error) {
 	for attempt := 1; ; attempt++ {
 		if err := c.resolve(); err != nil {
-			return nil, err
+			return c.runProjectPrompt(ctx, err)
 		}
 		if err := c.authorize(); err != nil {
 			return nil, err

@@ -23,9 +23,10 @@ import (
 // A Gateway routes requests to the servers, and to the built-in tools.
 type Gateway struct {
 	Options
-	builtins Builtins
-	cache    atomic.Pointer[epochCache]
-	indexes  searchIndexes
+	builtins       Builtins
+	projectPrompts ProjectPrompts
+	cache          atomic.Pointer[epochCache]
+	indexes        searchIndexes
 
 	// links has the name of the server that gave a user a resource's URI.
 	links recentMap[ownedName, string]

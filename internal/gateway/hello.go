@@ -43,6 +43,9 @@ func (v *View) Capabilities() wire.Raw {
 			declared.Object = declared.With("extensions", extensions.Raw())
 		}
 	}
+	if v.mayHaveProjectPrompts() {
+		declared.declare("prompts", "listChanged", jsonTrue)
+	}
 	for range v.Entries(catalog.Prompt) {
 		declared.declare("prompts", "listChanged", jsonTrue)
 		break

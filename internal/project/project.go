@@ -29,22 +29,6 @@ type Context interface {
 	Read(ctx context.Context, q sources.Query) (sources.Document, error)
 }
 
-// ReadWhole reads every page of a document.
-func ReadWhole(ctx context.Context, opened Context, q sources.Query) (sources.Document, error) {
-	whole, err := opened.Read(ctx, q)
-	for err == nil && whole.NextOffset > q.Offset && len(whole.Content) < maxWholeBytes {
-		q.Offset = whole.NextOffset
-		var page sources.Document
-		page, err = opened.Read(ctx, q)
-		whole.Content += page.Content
-		whole.NextOffset = page.NextOffset
-	}
-	return whole, err
-}
-
-// maxWholeBytes stops an agent that sends pages without end. Decoding at most triples a file's size.
-const maxWholeBytes = 3 * sources.MaxDocumentBytes
-
 // A Service finds callers' projects. Run must be running for their servers to.
 type Service struct {
 	Gateway    *gateway.Gateway

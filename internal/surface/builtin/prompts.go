@@ -42,9 +42,14 @@ func (p prompt) run(_ context.Context, invocation *gateway.Invocation) (wire.Obj
 		}
 		args[argument.Name] = value
 	}
-	content := wire.Object{wire.Field("type", wire.Quote("text")), wire.Field("text", wire.Quote(p.render(args, invocation.View.Has)))}
+	return promptResult(p.Description, p.render(args, invocation.View.Has)), nil
+}
+
+// promptResult returns a prompt that is one message from the user.
+func promptResult(description, text string) wire.Object {
+	content := wire.Object{wire.Field("type", wire.Quote("text")), wire.Field("text", wire.Quote(text))}
 	message := wire.Object{wire.Field("role", wire.Quote("user")), wire.Field("content", content.Raw())}
-	return wire.Object{wire.Field("description", wire.Quote(p.Description)), wire.Field("messages", wire.Array(message.Raw()))}, nil
+	return wire.Object{wire.Field("description", wire.Quote(description)), wire.Field("messages", wire.Array(message.Raw()))}
 }
 
 var delegatePrompt = prompt{

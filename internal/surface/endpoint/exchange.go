@@ -172,6 +172,9 @@ func (x *exchange) handleShared(ctx context.Context, caller *gateway.Caller, m *
 		return nil, notFound(m.Method)
 	}
 	x.session.listWatch().served(view, list.kind)
+	if list.kind == catalog.Prompt {
+		return wire.Object{wire.Field(list.member, view.ListPrompts(ctx))}, nil
+	}
 	return wire.Object{wire.Field(list.member, view.List(list.kind))}, nil
 }
 

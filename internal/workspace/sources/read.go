@@ -64,6 +64,20 @@ func (s *Snapshot) Read(q Query) (Document, error) {
 	return whole.page(q.Offset)
 }
 
+// ReadWhole joins all the pages of a document, which readPage gives by their offsets.
+func ReadWhole(readPage func(offset int64) (Document, error)) (Document, error) {
+	// Decoding at most triples a file's size, so only a faulty agent sends more pages than this.
+	const maxPages = 2 * 3 * MaxDocumentBytes / MaxResourceBytes
+	whole, err := readPage(0)
+	for pages := 1; err == nil && whole.NextOffset > 0 && pages <= maxPages; pages++ {
+		var page Document
+		page, err = readPage(whole.NextOffset)
+		whole.Content += page.Content
+		whole.NextOffset = page.NextOffset
+	}
+	return whole, err
+}
+
 // page cuts a document after the last whole line that fits, or else after the last whole character.
 func (d Document) page(offset int64) (Document, error) {
 	if offset < 0 || offset > int64(len(d.Content)) || offset < int64(len(d.Content)) && !utf8.RuneStart(d.Content[offset]) {

@@ -398,6 +398,11 @@ func TestWatch(t *testing.T) {
 				{"home/.claude/skills/mine/SKILL.md", skill("mine")},
 				{"repo/.agents/skills/new/SKILL.md", skill("new")},
 				{"repo/.mcp.json", `{"mcpServers":{"db":{"command":"db"}}}`},
+				{"repo/a/b/CLAUDE.md", "@later.md"},
+				{"repo/a/b/later.md", "imported before it existed"},
+				{"repo/.cursor/rules/first.mdc", "a rule"},
+				{"repo/.cursor/rules/second.mdc", "beside it"},
+				{"repo/skills/group/grouped/SKILL.md", skill("grouped")},
 			} {
 				tr.write(step[0], step[1])
 				await(hashText(step[1]), true)
