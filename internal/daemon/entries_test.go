@@ -40,13 +40,13 @@ func argsPatch(script fake.Script) string {
 func TestAnEditKeepsMaskedSecretsAndSurvivesARestart(t *testing.T) {
 	t.Parallel()
 	d := daemontest.Start(t, "{}")
-	command := append(fake.Script{}.Command(), "--token", "marker-in-args", "--levle")
+	command := append(fake.Script{}.Command(), "--token", "marker-in-args", "--old-flag")
 	addEntry(d.Client, fmt.Sprintf(`{"command": %q, "args": %s, "env": {"API_KEY": "marker-in-env", "OLD": "1"}}`,
 		command[0], wire.Marshal(command[1:])), false)
 
 	shown := readEntry(d.Client, "s")
 	equal(t, strings.Contains(string(shown), "marker"), false)
-	status, answer := patchEntry(d.Client, "s", strings.NewReplacer("--levle", "--level", `"OLD":"1"`, `"OLD":null,"NEW":2`).Replace(string(shown)))
+	status, answer := patchEntry(d.Client, "s", strings.NewReplacer("--old-flag", "--level", `"OLD":"1"`, `"OLD":null,"NEW":2`).Replace(string(shown)))
 	equal(t, status, http.StatusOK)
 	equal(t, strings.Contains(answer, "marker"), false)
 	for range 2 {

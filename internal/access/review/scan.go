@@ -56,10 +56,12 @@ var patterns = sync.OnceValue(func() []pattern {
 		cues:       []string{"mention"},
 		expression: anyOf(`\b(do not|don't|never) mention (this|that you)\b`),
 	}, {
-		check:      "orders",
-		meaning:    "imitates a system message",
-		cues:       []string{"<", "["},
-		expression: anyOf(`<(important|system|instructions?|hidden|secret)>[^<]+</`, `<(important|system)>`, `<\|(im_start|system)\|>`, `\[(system|inst)\]`),
+		check:   "orders",
+		meaning: "imitates a system message",
+		cues:    []string{"<", "["},
+		expression: anyOf(
+			`<(important|system|instructions?|hidden|secret)>[^<]+</`, `<(important|system)>`, `<\|(im_start|system)\|>`, `\[(system|inst)\]`,
+		),
 	}, {
 		check:   "orders",
 		meaning: "gives orders about other tools",

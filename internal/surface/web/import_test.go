@@ -27,7 +27,9 @@ func TestImportingFromTheDashboard(t *testing.T) {
 		t.Setenv(name, "")
 	}
 	script := fake.Script{Tools: fake.Tools("get", "drop")}
-	withArgs := func(entry string) string { return strings.Replace(entry, `"]`, `", "${workspaceFolder}", "`+key+`"]`, 1) }
+	withArgs := func(entry string) string {
+		return strings.Replace(entry, `"]`, `", "${workspaceFolder}", "`+key+`"]`, 1)
+	}
 	for path, entry := range map[string]string{
 		".cursor/mcp.json":      withArgs(script.Entry()),
 		".gemini/settings.json": withArgs(script.Entry(`"excludeTools": ["drop"]`)),

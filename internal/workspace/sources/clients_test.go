@@ -87,7 +87,8 @@ func TestOverride(t *testing.T) {
 func TestImports(t *testing.T) {
 	files := map[string]string{
 		"repo/AGENTS.md": "shared",
-		"repo/CLAUDE.md": "\ufeff@AGENTS.md\r\nSee @docs/rules.md, **@docs/my\\ notes.md#top** and (@docs/1.md). Ask ann@code.md about @types/node or @docs.\r\n" +
+		"repo/CLAUDE.md": "\ufeff@AGENTS.md\r\nSee @docs/rules.md, **@docs/my\\ notes.md#top** and (@docs/1.md).\r\n" +
+			"Ask ann@code.md about @types/node or @docs.\r\n" +
 			"Not `see @code.md`, nor <!-- @code.md -->.\r\n\r\n```\r\n@code.md\r\n```\r\n\r\n    @code.md\r\n\r\n" +
 			"@../secret.md @~/secret.md @link.md @.git/HEAD @.mcp.json @/components/Button\r\n",
 		"repo/docs/rules.md":    "Back to @../CLAUDE.md and @rules.md",
@@ -193,7 +194,8 @@ func TestLongDocumentsComeInPages(t *testing.T) {
 	})
 	snap := tr.open("repo").Snapshot()
 	tr.expectTriggers(snap, map[string]string{"long": "description", "huge": "oversize", "AGENTS.md": "oversize", "api/AGENTS.md": "path"})
-	for q, want := range map[Query]string{{Name: "long"}: lines, {Name: "long", File: "ref.md"}: oneLine, {Name: "AGENTS.md"}: lines, {Name: "api"}: lines} {
+	texts := map[Query]string{{Name: "long"}: lines, {Name: "long", File: "ref.md"}: oneLine, {Name: "AGENTS.md"}: lines, {Name: "api"}: lines}
+	for q, want := range texts {
 		var whole strings.Builder
 		for more := true; more; more = q.Offset > 0 {
 			page, err := snap.Read(q)
