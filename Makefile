@@ -56,7 +56,7 @@ bench:
 	go run ./bench
 	go test -tags e2e ./e2e -run - -bench 'Workspaces|SandboxedCall' -benchtime 1x
 	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -p 1 ./internal/gateway/search ./internal/access/review -run - -bench .
-	go test -p 1 ./internal/base/wire ./internal/workspace/sources -run - -bench .
+	go test -p 1 ./internal/base/wire ./internal/workspace/sources ./internal/workspace/agent -run - -bench .
 	go test ./internal/daemon -run - -bench 'Chats|Growth' -benchtime 1x
 
 FUZZTIME ?= 30s

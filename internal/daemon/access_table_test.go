@@ -131,6 +131,8 @@ var accessTable = []accessRow{
 	row("write a file", workers, "workspace_write_file", "tool workspace_write_file", `rest PUT /workspaces/{workspace}/file {"path":"f","content":""}`),
 	row("edit a file", workers, "workspace_edit_file", "tool workspace_edit_file",
 		`rest PATCH /workspaces/{workspace}/file {"path":"f","old_text":"a","new_text":"b"}`),
+	row("search files", everyone, "workspace_grep", "tool workspace_grep", "rest GET /workspaces/{workspace}/grep?pattern=a"),
+	row("find files", everyone, "workspace_glob", "tool workspace_glob", "rest GET /workspaces/{workspace}/glob?pattern=a"),
 	row("diff a workspace", everyone, "workspace_diff", "tool workspace_diff", "rest GET /workspaces/{workspace}/diff"),
 
 	row("run a command", workers, "workspace_exec", "tool workspace_exec", `rest POST /workspaces/{workspace}/exec {"command":"true"}`),

@@ -60,6 +60,12 @@ func TestWorkspaceTools(t *testing.T) {
 	call("workspace_write_file", `, "path": "d/bin", "content": "AAEC", "encoding": "base64"`, `"size":3`)
 	equal(t, call("workspace_read_file", `, "path": "d/bin"`), "[base64]\nAAEC")
 	call("workspace_ls", `, "path": "d"`, `"name":"bin"`)
+	call("workspace_write_file", `, "path": "e/notes", "content": "b25lCmNhZuk=", "encoding": "base64"`)
+	call("workspace_read_file", `, "path": "e/notes", "line_numbers": true`, "     2\tcafé")
+	call("workspace_read_file", `, "path": "e/notes", "encoding": "base64"`, "b25lCmNhZuk=")
+	call("workspace_grep", `, "pattern": "CAFÉ", "ignore_case": true, "context": 1`, "e/notes-1-one\ne/notes:2:café")
+	call("workspace_glob", `, "pattern": "note?"`, "e/notes")
+	call("workspace_write_file", `, "path": "e/notes", "content": "plain"`) // Latin-1 would make the diff base64.
 	call("workspace_diff", "", "\n+1\r\n", "GIT binary patch")
 	fails(t, m, "workspace_read_file", `{"workspace": "w", "path": "../agent.pid"}`, "outside the workspace")
 	fails(t, m, "workspace_ls", `{}`, "workspace is required")

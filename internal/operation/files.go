@@ -32,6 +32,18 @@ type EditFile struct {
 	workspace.Edit
 }
 
+// GrepFiles is a search of files' text.
+type GrepFiles struct {
+	InWorkspace
+	workspace.GrepQuery
+}
+
+// GlobFiles is a search of files' names.
+type GlobFiles struct {
+	InWorkspace
+	Pattern string `json:"pattern" jsonschema:"Such as src/**/*.{ts,tsx}. One without a slash fits a name at any depth."`
+}
+
 // DiffFiles selects the files whose changes are wanted.
 type DiffFiles struct {
 	InWorkspace
@@ -44,6 +56,8 @@ type Files struct {
 	Read  Op[ReadFile, workspace.File]
 	Write Op[WriteFile, workspace.Written]
 	Edit  Op[EditFile, workspace.Edited]
+	Grep  Op[GrepFiles, workspace.Matches]
+	Glob  Op[GlobFiles, workspace.Paths]
 	Diff  Op[DiffFiles, workspace.Diff]
 }
 
@@ -64,6 +78,14 @@ func declareFiles(s *Set) (ops Files) {
 	ops.Edit = declare(s, Spec{Name: "edit a file", Right: access.Use, Tool: workspaceTool("workspace_edit_file")},
 		func(ctx context.Context, c Caller, in EditFile) (workspace.Edited, error) {
 			return files.Edit(ctx, c.Identity, in.Workspace, in.Edit)
+		})
+	ops.Grep = declare(s, Spec{Name: "search files", Right: access.Read, Tool: workspaceTool("workspace_grep")},
+		func(ctx context.Context, c Caller, in GrepFiles) (workspace.Matches, error) {
+			return files.Grep(ctx, c.Identity, in.Workspace, in.GrepQuery)
+		})
+	ops.Glob = declare(s, Spec{Name: "find files", Right: access.Read, Tool: workspaceTool("workspace_glob")},
+		func(ctx context.Context, c Caller, in GlobFiles) (workspace.Paths, error) {
+			return files.Glob(ctx, c.Identity, in.Workspace, in.Pattern)
 		})
 	ops.Diff = declare(s, Spec{Name: "diff a workspace", Right: access.Read, Tool: workspaceTool("workspace_diff")},
 		func(ctx context.Context, c Caller, in DiffFiles) (workspace.Diff, error) {

@@ -55,16 +55,20 @@ func (fs *Files) List(ctx context.Context, c *auth.Identity, name string, q List
 
 // A ReadQuery asks for a page of a file.
 type ReadQuery struct {
-	Path      string `json:"path" jsonschema:"Relative to the workspace's directory."`
-	StartLine int32  `json:"start_line,omitempty" jsonschema:"The first line wanted, counted from 1."`
-	EndLine   int32  `json:"end_line,omitempty" jsonschema:"The last line wanted."`
-	Offset    int64  `json:"offset,omitempty" jsonschema:"The next_offset of the page before, if that was truncated."`
+	Path        string `json:"path" jsonschema:"Relative to the workspace's directory."`
+	StartLine   int32  `json:"start_line,omitempty" jsonschema:"The first line wanted, counted from 1."`
+	EndLine     int32  `json:"end_line,omitempty" jsonschema:"The last line wanted."`
+	Offset      int64  `json:"offset,omitempty" jsonschema:"The next_offset of the page before, if that was truncated."`
+	LineNumbers bool   `json:"line_numbers,omitempty" jsonschema:"Put each line's number before it. Leave those out of an edit."`
+	Encoding    string `json:"encoding,omitempty" jsonschema:"base64 for the exact bytes, even of text."`
 }
 
 // A File is a page of a file. Its Encoding is text or base64.
 type File struct {
-	Content    string `json:"content"`
-	Encoding   string `json:"encoding"`
+	Content  string `json:"content"`
+	Encoding string `json:"encoding"`
+	// Charset is set if text is stored in an older one, such as Latin-1.
+	Charset    string `json:"charset,omitempty"`
 	Size       int64  `json:"size"`
 	TotalLines int32  `json:"total_lines,omitempty"`
 	Truncated  bool   `json:"truncated"`
@@ -73,17 +77,27 @@ type File struct {
 
 // Read reads a file of a workspace.
 func (fs *Files) Read(ctx context.Context, c *auth.Identity, name string, q ReadQuery) (File, error) {
+	if q.Encoding != "" && q.Encoding != encodingText && q.Encoding != encodingBase64 {
+		return File{}, fault.Invalid.Errorf("encoding %q is not text or base64", q.Encoding)
+	}
 	client, err := fs.agents.Client(ctx, c, name)
 	if err != nil {
 		return File{}, err
 	}
-	resp, err := client.ReadFile(ctx, &agentv1.ReadFileRequest{Path: q.Path, StartLine: q.StartLine, EndLine: q.EndLine, Offset: q.Offset})
+	resp, err := client.ReadFile(ctx, &agentv1.ReadFileRequest{
+		Path:        q.Path,
+		StartLine:   q.StartLine,
+		EndLine:     q.EndLine,
+		Offset:      q.Offset,
+		LineNumbers: q.LineNumbers,
+		Exact:       q.Encoding == encodingBase64,
+	})
 	if err != nil {
 		return File{}, fs.agents.Error(err)
 	}
 	f := File{
 		Content: resp.GetText(), Encoding: encodingText, Size: resp.Size, TotalLines: resp.TotalLines,
-		Truncated: resp.NextOffset > 0, NextOffset: resp.NextOffset,
+		Truncated: resp.NextOffset > 0, NextOffset: resp.NextOffset, Charset: resp.Charset,
 	}
 	if binary := resp.GetBinary(); binary != nil {
 		f.Content, f.Encoding = base64.StdEncoding.EncodeToString(binary), encodingBase64

@@ -3,6 +3,7 @@ package builtin
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
@@ -36,6 +37,16 @@ func fileTools(ops operation.Files) gateway.Builtins {
 			description: "Replace one piece of text in a file of a workspace. Line endings are kept.",
 			hints:       annotations{Destructive: true},
 		}),
+		textTool(ops.Grep, presentation{
+			title:       "Search a workspace's files",
+			description: "Find the lines that fit a regular expression, as path:line:text. Binary files and what git ignores are left out.",
+			hints:       readOnly,
+		}, matchesText),
+		textTool(ops.Glob, presentation{
+			title:       "Find a workspace's files",
+			description: "Find files by a pattern of their paths. What git ignores is left out.",
+			hints:       readOnly,
+		}, pathsText),
 		textTool(ops.Diff, presentation{
 			title:       "Get a workspace's diff",
 			description: "Get all changes since a workspace was created, committed or not and with new files, as a patch for git apply.",
@@ -48,6 +59,34 @@ func fileText(file workspace.File) wire.Object {
 	text := labelEncoding(cmp.Or(file.Content, "[empty]"), file.Encoding)
 	if file.Truncated {
 		text += fmt.Sprintf("\n[more follows: read again with offset %d]", file.NextOffset)
+	}
+	return wire.TextResult(text)
+}
+
+// matchesText writes lines as grep does, with hyphens in those that only stand near a match.
+func matchesText(matches workspace.Matches) wire.Object {
+	var lines []string
+	for _, line := range matches.Lines {
+		format := "%s:%d:%s"
+		if line.Context {
+			format = "%s-%d-%s"
+		}
+		lines = append(lines, fmt.Sprintf(format, line.Path, line.Line, line.Text))
+	}
+	text := cmp.Or(strings.Join(lines, "\n"), "[no matches]")
+	if matches.Truncated {
+		text += "\n[more follows: narrow the pattern, the path or the glob]"
+	}
+	if matches.Skipped > 0 {
+		text += fmt.Sprintf("\n[files that were too large or could not be read: %d]", matches.Skipped)
+	}
+	return wire.TextResult(text)
+}
+
+func pathsText(found workspace.Paths) wire.Object {
+	text := cmp.Or(strings.Join(found.Paths, "\n"), "[no files]")
+	if found.Truncated {
+		text += "\n[more follows: narrow the pattern]"
 	}
 	return wire.TextResult(text)
 }

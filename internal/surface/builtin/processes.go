@@ -11,7 +11,7 @@ func processTools(ops operation.Processes) gateway.Builtins {
 		tool(ops.Exec, presentation{
 			title: "Run a command in a workspace",
 			description: "Run a shell command in a workspace, and get its output and exit code. " +
-				"Each call starts a new shell; use $TMPDIR for temporary files. " +
+				"Each call starts a new shell, which is bash if there is one; use $TMPDIR for temporary files. " +
 				"Long output keeps its head and tail, and workspace_process_output has the rest. Run servers with background.",
 			hints: annotations{Destructive: true, OpenWorld: true},
 		}),

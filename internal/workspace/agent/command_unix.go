@@ -15,14 +15,17 @@ import (
 
 var signals = []string{"TERM", "KILL", "INT", "HUP", "QUIT", "USR1", "USR2", "STOP", "CONT"}
 
+// shell returns the command that runs a script, or an interactive shell if that
+// is empty. It is bash where there is one, since that is what models write for.
 func shell(script string) []string {
-	if script != "" {
-		return []string{"/bin/sh", "-c", script}
+	program, err := exec.LookPath("bash")
+	if err != nil {
+		program = "/bin/sh"
 	}
-	if bash, err := exec.LookPath("bash"); err == nil {
-		return []string{bash}
+	if script == "" {
+		return []string{program}
 	}
-	return []string{"/bin/sh"}
+	return []string{program, "-c", script}
 }
 
 // newGroup uses a session, which also keeps the process off the agent's terminal.

@@ -205,7 +205,10 @@ func (s *Server) ReadFile(_ context.Context, req *agentv1.ReadFileRequest) (*age
 	}
 	resp := &agentv1.ReadFileResponse{Size: int64(len(data))}
 	text, _, ok := decodeText(data)
-	if !ok {
+	if latin1, charset := decodeLatin1(data); !ok && !req.Exact && charset != nil {
+		text, ok, resp.Charset = latin1, true, charset.String()
+	}
+	if !ok || req.Exact {
 		data = data[min(req.Offset, resp.Size):]
 		if len(data) > filePage {
 			data, resp.NextOffset = data[:filePage], req.Offset+filePage
@@ -218,10 +221,18 @@ func (s *Server) ReadFile(_ context.Context, req *agentv1.ReadFileRequest) (*age
 	if req.StartLine > max(resp.TotalLines, 1) {
 		return nil, errorf(connect.CodeInvalidArgument, "start_line is %d, but %q has %d lines", req.StartLine, req.Path, resp.TotalLines)
 	}
-	text = text[min(req.Offset, int64(len(text))):]
+	skipped := text[:min(req.Offset, int64(len(text)))]
+	rest := text[len(skipped):]
+	text = rest
 	if len(text) > filePage {
 		text = text[:pageEnd(text, filePage)]
-		resp.NextOffset = req.Offset + int64(len(text))
+	}
+	shown := len(text)
+	if req.LineNumbers {
+		text, shown = numberLines(text, int(max(req.StartLine, 1))+strings.Count(skipped, "\n"))
+	}
+	if shown < len(rest) {
+		resp.NextOffset = req.Offset + int64(shown)
 	}
 	resp.Content = &agentv1.ReadFileResponse_Text{Text: strings.ToValidUTF8(text, "")}
 	return resp, nil
@@ -242,11 +253,22 @@ func (s *Server) WriteFile(_ context.Context, req *agentv1.WriteFileRequest) (*a
 	data := req.GetBinary()
 	if text := req.GetText(); text != "" {
 		current, _ := s.load(name) // A file that cannot be read has no encoding or line endings to keep.
-		old, enc, _ := decodeText(current)
+		old, enc, isText := decodeText(current)
+		latin1, charset := decodeLatin1(current)
+		if !isText {
+			old = latin1
+		}
 		if usesCRLF(old) && !strings.Contains(text, "\r") {
 			text = withEndings(text, true)
 		}
 		data = encodeText(text, enc)
+		if !isText && charset != nil {
+			// Text that the old character set cannot hold makes it a UTF-8 file.
+			encoded, err := charset.NewEncoder().Bytes(data)
+			if err == nil {
+				data = encoded
+			}
+		}
 	}
 	if err := s.save(name, data); err != nil {
 		return nil, fileError(req.Path, err)
@@ -268,10 +290,14 @@ func (s *Server) EditFile(_ context.Context, req *agentv1.EditFileRequest) (*age
 		return nil, fileError(req.Path, err)
 	}
 	text, enc, ok := decodeText(data)
-	// ASCII is the same in the older encodings, so it can be replaced in any.
-	if !ok && !bytes.Contains(data, []byte{0}) && isASCII(req.OldText+req.NewText) {
-		text = string(data)
-	} else if !ok {
+	latin1, charset := decodeLatin1(data)
+	switch {
+	case ok:
+	case charset != nil:
+		text = latin1
+	case !bytes.Contains(data, []byte{0}) && isASCII(req.OldText+req.NewText):
+		text = string(data) // ASCII is the same in the older encodings, so it can be replaced in any.
+	default:
 		return nil, errorf(connect.CodeFailedPrecondition, "%q is not UTF-8 or UTF-16 text: edit only its ASCII parts, write it whole, "+
 			"or change it with a command", req.Path)
 	}
@@ -279,7 +305,15 @@ func (s *Server) EditFile(_ context.Context, req *agentv1.EditFileRequest) (*age
 	if err != nil {
 		return nil, errorf(connect.CodeInvalidArgument, "%q was not changed: %w", req.Path, err)
 	}
-	if err := s.save(name, encodeText(text, enc)); err != nil {
+	data = encodeText(text, enc)
+	if !ok && charset != nil {
+		data, err = charset.NewEncoder().Bytes(data)
+		if err != nil {
+			return nil, errorf(connect.CodeInvalidArgument, "%q was not changed: it is stored as %s, which lacks a character of new_text; "+
+				"use an escape for that, or write the whole file, which makes it UTF-8", req.Path, charset)
+		}
+	}
+	if err := s.save(name, data); err != nil {
 		return nil, fileError(req.Path, err)
 	}
 	return &agentv1.EditFileResponse{Replacements: int32(n)}, nil

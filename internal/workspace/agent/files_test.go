@@ -121,7 +121,9 @@ func TestEdit(t *testing.T) {
 		{file: "aaa", old: "aa", err: "2 times"},
 		{file: "x\n\tif  a {\n", old: "  if a {", err: "line 2 resembles"},
 		{file: "caf\xe9", old: "caf", new: "th", want: "th\xe9"},
-		{file: "caf\xe9", old: "caf", new: "é", err: "not UTF-8"},
+		{file: "caf\xe9", old: "caf", new: "茶", err: "Windows 1252"},
+		{file: "caf\xe9 \x80\n", old: "café", new: "thé €", want: "th\xe9 \x80 \x80\n"},
+		{file: "\x81caf\xe9", old: "é", new: "ü", want: "\x81caf\xfc"},
 		{file: "a\x00", old: "a", err: "not UTF-8"},
 		{file: "a", err: "empty"},
 	} {

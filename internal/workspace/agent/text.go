@@ -51,6 +51,21 @@ func lineRange(text string, first, last int32) (string, int32) {
 	return text[from:to], n
 }
 
+// numberLines puts its number before each line, as far as a page then holds. It
+// also returns how many bytes of text that was.
+func numberLines(text string, first int) (numbered string, taken int) {
+	var out strings.Builder
+	for line := range strings.Lines(text) {
+		if out.Len() >= filePage {
+			break
+		}
+		fmt.Fprintf(&out, "%6d\t%s", first, line)
+		first++
+		taken += len(line)
+	}
+	return out.String(), taken
+}
+
 // pageEnd is the end of the last line, or else character, within limit bytes.
 func pageEnd(text string, limit int) int {
 	if i := strings.LastIndexByte(text[:limit], '\n'); i >= 0 {

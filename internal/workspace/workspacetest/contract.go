@@ -80,6 +80,29 @@ func Contract(t *testing.T, open func() workspace.Driver, template config.Templa
 		box.Want(t, `ls -A; echo "$PATCHBAY_WORKSPACE ${DAEMON_SECRET:-clean} ${PATCHBAY_URL:+url}"`, spec.ID+" clean url")
 		box.Want(t, `echo work >file; echo home >"$HOME/file"; echo temp >"${TMPDIR:-/tmp}/file"`, "")
 	})
+	t.Run("searches its files", func(t *testing.T) {
+		found, err := box.Grep(ctx, &agentv1.GrepRequest{Pattern: "^work$"})
+		if err != nil || len(found.Lines) != 1 || found.Lines[0].Path != "file" {
+			t.Errorf("Grep: %v, %v", found, err)
+		}
+		named, err := box.Glob(ctx, &agentv1.GlobRequest{Pattern: "f*"})
+		if err != nil || len(named.Paths) != 1 {
+			t.Errorf("Glob: %v, %v", named, err)
+		}
+	})
+	t.Run("runs scripts in bash if it has that", func(t *testing.T) {
+		want := "{a,b}"
+		if _, hasBash := box.Sh(t, "command -v bash"); hasBash {
+			want = "a b"
+		}
+		s, err := box.Run(ctx, &agentv1.Command{Script: "echo {a,b}"}, nil)
+		check(t, err)
+		var out bytes.Buffer
+		_, err = s.Wait(&out, &out)
+		if err != nil || strings.TrimSpace(out.String()) != want {
+			t.Errorf("got %q, %v", &out, err)
+		}
+	})
 	t.Run("demands its secret", func(t *testing.T) {
 		_, err := dial(open(), spec, "wrong").GetInfo(ctx, &agentv1.GetInfoRequest{})
 		if connect.CodeOf(err) != connect.CodeUnauthenticated {

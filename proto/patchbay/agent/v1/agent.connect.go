@@ -63,6 +63,10 @@ const (
 	AgentServiceWriteFileProcedure = "/patchbay.agent.v1.AgentService/WriteFile"
 	// AgentServiceEditFileProcedure is the fully-qualified name of the AgentService's EditFile RPC.
 	AgentServiceEditFileProcedure = "/patchbay.agent.v1.AgentService/EditFile"
+	// AgentServiceGrepProcedure is the fully-qualified name of the AgentService's Grep RPC.
+	AgentServiceGrepProcedure = "/patchbay.agent.v1.AgentService/Grep"
+	// AgentServiceGlobProcedure is the fully-qualified name of the AgentService's Glob RPC.
+	AgentServiceGlobProcedure = "/patchbay.agent.v1.AgentService/Glob"
 	// AgentServiceImportArchiveProcedure is the fully-qualified name of the AgentService's
 	// ImportArchive RPC.
 	AgentServiceImportArchiveProcedure = "/patchbay.agent.v1.AgentService/ImportArchive"
@@ -129,6 +133,10 @@ type AgentServiceClient interface {
 	WriteFile(context.Context, *WriteFileRequest) (*WriteFileResponse, error)
 	// EditFile replaces text in a file atomically.
 	EditFile(context.Context, *EditFileRequest) (*EditFileResponse, error)
+	// Grep finds lines in the files that git would not ignore.
+	Grep(context.Context, *GrepRequest) (*GrepResponse, error)
+	// Glob finds those files by name.
+	Glob(context.Context, *GlobRequest) (*GlobResponse, error)
 	// ImportArchive replaces the directory's contents with those of a tar archive.
 	ImportArchive(context.Context) (*connect.ClientStreamForClientSimple[ImportArchiveRequest, ImportArchiveResponse], error)
 	// ContextSources lists where instructions, skills and servers are looked for.
@@ -240,6 +248,18 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(agentServiceMethods.ByName("EditFile")),
 			connect.WithClientOptions(opts...),
 		),
+		grep: connect.NewClient[GrepRequest, GrepResponse](
+			httpClient,
+			baseURL+AgentServiceGrepProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("Grep")),
+			connect.WithClientOptions(opts...),
+		),
+		glob: connect.NewClient[GlobRequest, GlobResponse](
+			httpClient,
+			baseURL+AgentServiceGlobProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("Glob")),
+			connect.WithClientOptions(opts...),
+		),
 		importArchive: connect.NewClient[ImportArchiveRequest, ImportArchiveResponse](
 			httpClient,
 			baseURL+AgentServiceImportArchiveProcedure,
@@ -329,6 +349,8 @@ type agentServiceClient struct {
 	readFile             *connect.Client[ReadFileRequest, ReadFileResponse]
 	writeFile            *connect.Client[WriteFileRequest, WriteFileResponse]
 	editFile             *connect.Client[EditFileRequest, EditFileResponse]
+	grep                 *connect.Client[GrepRequest, GrepResponse]
+	glob                 *connect.Client[GlobRequest, GlobResponse]
 	importArchive        *connect.Client[ImportArchiveRequest, ImportArchiveResponse]
 	contextSources       *connect.Client[ContextSourcesRequest, ContextSourcesResponse]
 	getContextSource     *connect.Client[GetContextSourceRequest, GetContextSourceResponse]
@@ -437,6 +459,24 @@ func (c *agentServiceClient) WriteFile(ctx context.Context, req *WriteFileReques
 // EditFile calls patchbay.agent.v1.AgentService.EditFile.
 func (c *agentServiceClient) EditFile(ctx context.Context, req *EditFileRequest) (*EditFileResponse, error) {
 	response, err := c.editFile.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Grep calls patchbay.agent.v1.AgentService.Grep.
+func (c *agentServiceClient) Grep(ctx context.Context, req *GrepRequest) (*GrepResponse, error) {
+	response, err := c.grep.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Glob calls patchbay.agent.v1.AgentService.Glob.
+func (c *agentServiceClient) Glob(ctx context.Context, req *GlobRequest) (*GlobResponse, error) {
+	response, err := c.glob.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -564,6 +604,10 @@ type AgentServiceHandler interface {
 	WriteFile(context.Context, *WriteFileRequest) (*WriteFileResponse, error)
 	// EditFile replaces text in a file atomically.
 	EditFile(context.Context, *EditFileRequest) (*EditFileResponse, error)
+	// Grep finds lines in the files that git would not ignore.
+	Grep(context.Context, *GrepRequest) (*GrepResponse, error)
+	// Glob finds those files by name.
+	Glob(context.Context, *GlobRequest) (*GlobResponse, error)
 	// ImportArchive replaces the directory's contents with those of a tar archive.
 	ImportArchive(context.Context, *connect.ClientStream[ImportArchiveRequest]) (*ImportArchiveResponse, error)
 	// ContextSources lists where instructions, skills and servers are looked for.
@@ -671,6 +715,18 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(agentServiceMethods.ByName("EditFile")),
 		connect.WithHandlerOptions(opts...),
 	)
+	agentServiceGrepHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceGrepProcedure,
+		svc.Grep,
+		connect.WithSchema(agentServiceMethods.ByName("Grep")),
+		connect.WithHandlerOptions(opts...),
+	)
+	agentServiceGlobHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceGlobProcedure,
+		svc.Glob,
+		connect.WithSchema(agentServiceMethods.ByName("Glob")),
+		connect.WithHandlerOptions(opts...),
+	)
 	agentServiceImportArchiveHandler := connect.NewClientStreamHandlerSimple(
 		AgentServiceImportArchiveProcedure,
 		svc.ImportArchive,
@@ -769,6 +825,10 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 			agentServiceWriteFileHandler.ServeHTTP(w, r)
 		case AgentServiceEditFileProcedure:
 			agentServiceEditFileHandler.ServeHTTP(w, r)
+		case AgentServiceGrepProcedure:
+			agentServiceGrepHandler.ServeHTTP(w, r)
+		case AgentServiceGlobProcedure:
+			agentServiceGlobHandler.ServeHTTP(w, r)
 		case AgentServiceImportArchiveProcedure:
 			agentServiceImportArchiveHandler.ServeHTTP(w, r)
 		case AgentServiceContextSourcesProcedure:
@@ -848,6 +908,14 @@ func (UnimplementedAgentServiceHandler) WriteFile(context.Context, *WriteFileReq
 
 func (UnimplementedAgentServiceHandler) EditFile(context.Context, *EditFileRequest) (*EditFileResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.EditFile is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) Grep(context.Context, *GrepRequest) (*GrepResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.Grep is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) Glob(context.Context, *GlobRequest) (*GlobResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.Glob is not implemented"))
 }
 
 func (UnimplementedAgentServiceHandler) ImportArchive(context.Context, *connect.ClientStream[ImportArchiveRequest]) (*ImportArchiveResponse, error) {

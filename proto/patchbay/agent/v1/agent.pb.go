@@ -1288,7 +1288,11 @@ type ReadFileRequest struct {
 	StartLine int32 `protobuf:"varint,2,opt,name=start_line,json=startLine,proto3" json:"start_line,omitempty"`
 	EndLine   int32 `protobuf:"varint,3,opt,name=end_line,json=endLine,proto3" json:"end_line,omitempty"`
 	// Bytes of that range to skip: the next_offset of the page before.
-	Offset        int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Offset int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Put each line's number and a tab before it. The offsets do not count those.
+	LineNumbers bool `protobuf:"varint,5,opt,name=line_numbers,json=lineNumbers,proto3" json:"line_numbers,omitempty"`
+	// Give the file's bytes even if it is text.
+	Exact         bool `protobuf:"varint,6,opt,name=exact,proto3" json:"exact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1351,6 +1355,20 @@ func (x *ReadFileRequest) GetOffset() int64 {
 	return 0
 }
 
+func (x *ReadFileRequest) GetLineNumbers() bool {
+	if x != nil {
+		return x.LineNumbers
+	}
+	return false
+}
+
+func (x *ReadFileRequest) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
+}
+
 type ReadFileResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Content:
@@ -1361,7 +1379,9 @@ type ReadFileResponse struct {
 	Size       int64                      `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
 	TotalLines int32                      `protobuf:"varint,4,opt,name=total_lines,json=totalLines,proto3" json:"total_lines,omitempty"`
 	// Zero on the last page.
-	NextOffset    int64 `protobuf:"varint,5,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
+	NextOffset int64 `protobuf:"varint,5,opt,name=next_offset,json=nextOffset,proto3" json:"next_offset,omitempty"`
+	// Set if the text is stored in an older character set, such as Latin-1.
+	Charset       string `protobuf:"bytes,6,opt,name=charset,proto3" json:"charset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1440,6 +1460,13 @@ func (x *ReadFileResponse) GetNextOffset() int64 {
 		return x.NextOffset
 	}
 	return 0
+}
+
+func (x *ReadFileResponse) GetCharset() string {
+	if x != nil {
+		return x.Charset
+	}
+	return ""
 }
 
 type isReadFileResponse_Content interface {
@@ -1888,7 +1915,7 @@ var File_patchbay_agent_v1_agent_proto protoreflect.FileDescriptor
 
 const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x1dpatchbay/agent/v1/agent.proto\x12\x11patchbay.agent.v1\x1a\x1fpatchbay/agent/v1/context.proto\"\x10\n" +
+	"\x1dpatchbay/agent/v1/agent.proto\x12\x11patchbay.agent.v1\x1a\x1fpatchbay/agent/v1/context.proto\x1a\x1epatchbay/agent/v1/search.proto\"\x10\n" +
 	"\x0eGetInfoRequest\"Z\n" +
 	"\x0fGetInfoResponse\x12\x1c\n" +
 	"\tdirectory\x18\x01 \x01(\tR\tdirectory\x12\x10\n" +
@@ -1971,13 +1998,15 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\x04size\x18\x03 \x01(\x03R\x04size\"r\n" +
 	"\x15ListDirectoryResponse\x12;\n" +
 	"\aentries\x18\x01 \x03(\v2!.patchbay.agent.v1.DirectoryEntryR\aentries\x12\x1c\n" +
-	"\ttruncated\x18\x02 \x01(\bR\ttruncated\"w\n" +
+	"\ttruncated\x18\x02 \x01(\bR\ttruncated\"\xb0\x01\n" +
 	"\x0fReadFileRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x1d\n" +
 	"\n" +
 	"start_line\x18\x02 \x01(\x05R\tstartLine\x12\x19\n" +
 	"\bend_line\x18\x03 \x01(\x05R\aendLine\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offset\"\xa3\x01\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12!\n" +
+	"\fline_numbers\x18\x05 \x01(\bR\vlineNumbers\x12\x14\n" +
+	"\x05exact\x18\x06 \x01(\bR\x05exact\"\xbd\x01\n" +
 	"\x10ReadFileResponse\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x18\n" +
 	"\x06binary\x18\x02 \x01(\fH\x00R\x06binary\x12\x12\n" +
@@ -1985,7 +2014,8 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\vtotal_lines\x18\x04 \x01(\x05R\n" +
 	"totalLines\x12\x1f\n" +
 	"\vnext_offset\x18\x05 \x01(\x03R\n" +
-	"nextOffsetB\t\n" +
+	"nextOffset\x12\x18\n" +
+	"\acharset\x18\x06 \x01(\tR\acharsetB\t\n" +
 	"\acontent\"a\n" +
 	"\x10WriteFileRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x14\n" +
@@ -2009,7 +2039,7 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"$\n" +
 	"\x0eTunnelResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\xf2\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\x84\x14\n" +
 	"\fAgentService\x12P\n" +
 	"\aGetInfo\x12!.patchbay.agent.v1.GetInfoRequest\x1a\".patchbay.agent.v1.GetInfoResponse\x12e\n" +
 	"\x0eSetEnvironment\x12(.patchbay.agent.v1.SetEnvironmentRequest\x1a).patchbay.agent.v1.SetEnvironmentResponse\x12_\n" +
@@ -2023,7 +2053,9 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\rListDirectory\x12'.patchbay.agent.v1.ListDirectoryRequest\x1a(.patchbay.agent.v1.ListDirectoryResponse\x12S\n" +
 	"\bReadFile\x12\".patchbay.agent.v1.ReadFileRequest\x1a#.patchbay.agent.v1.ReadFileResponse\x12V\n" +
 	"\tWriteFile\x12#.patchbay.agent.v1.WriteFileRequest\x1a$.patchbay.agent.v1.WriteFileResponse\x12S\n" +
-	"\bEditFile\x12\".patchbay.agent.v1.EditFileRequest\x1a#.patchbay.agent.v1.EditFileResponse\x12d\n" +
+	"\bEditFile\x12\".patchbay.agent.v1.EditFileRequest\x1a#.patchbay.agent.v1.EditFileResponse\x12G\n" +
+	"\x04Grep\x12\x1e.patchbay.agent.v1.GrepRequest\x1a\x1f.patchbay.agent.v1.GrepResponse\x12G\n" +
+	"\x04Glob\x12\x1e.patchbay.agent.v1.GlobRequest\x1a\x1f.patchbay.agent.v1.GlobResponse\x12d\n" +
 	"\rImportArchive\x12'.patchbay.agent.v1.ImportArchiveRequest\x1a(.patchbay.agent.v1.ImportArchiveResponse(\x01\x12e\n" +
 	"\x0eContextSources\x12(.patchbay.agent.v1.ContextSourcesRequest\x1a).patchbay.agent.v1.ContextSourcesResponse\x12k\n" +
 	"\x10GetContextSource\x12*.patchbay.agent.v1.GetContextSourceRequest\x1a+.patchbay.agent.v1.GetContextSourceResponse\x12k\n" +
@@ -2086,26 +2118,30 @@ var file_patchbay_agent_v1_agent_proto_goTypes = []any{
 	nil,                                  // 32: patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
 	nil,                                  // 33: patchbay.agent.v1.Command.EnvEntry
 	(*DeclaredServer)(nil),               // 34: patchbay.agent.v1.DeclaredServer
-	(*ContextSourcesRequest)(nil),        // 35: patchbay.agent.v1.ContextSourcesRequest
-	(*GetContextSourceRequest)(nil),      // 36: patchbay.agent.v1.GetContextSourceRequest
-	(*AddContextSourceRequest)(nil),      // 37: patchbay.agent.v1.AddContextSourceRequest
-	(*RemoveContextSourceRequest)(nil),   // 38: patchbay.agent.v1.RemoveContextSourceRequest
-	(*GetContextSnapshotRequest)(nil),    // 39: patchbay.agent.v1.GetContextSnapshotRequest
-	(*ResyncContextRequest)(nil),         // 40: patchbay.agent.v1.ResyncContextRequest
-	(*WatchContextRequest)(nil),          // 41: patchbay.agent.v1.WatchContextRequest
-	(*ReadContextRequest)(nil),           // 42: patchbay.agent.v1.ReadContextRequest
-	(*WatchDeclaredServersRequest)(nil),  // 43: patchbay.agent.v1.WatchDeclaredServersRequest
-	(*ReportServersRequest)(nil),         // 44: patchbay.agent.v1.ReportServersRequest
-	(*ContextSourcesResponse)(nil),       // 45: patchbay.agent.v1.ContextSourcesResponse
-	(*GetContextSourceResponse)(nil),     // 46: patchbay.agent.v1.GetContextSourceResponse
-	(*AddContextSourceResponse)(nil),     // 47: patchbay.agent.v1.AddContextSourceResponse
-	(*RemoveContextSourceResponse)(nil),  // 48: patchbay.agent.v1.RemoveContextSourceResponse
-	(*GetContextSnapshotResponse)(nil),   // 49: patchbay.agent.v1.GetContextSnapshotResponse
-	(*ResyncContextResponse)(nil),        // 50: patchbay.agent.v1.ResyncContextResponse
-	(*WatchContextResponse)(nil),         // 51: patchbay.agent.v1.WatchContextResponse
-	(*ReadContextResponse)(nil),          // 52: patchbay.agent.v1.ReadContextResponse
-	(*WatchDeclaredServersResponse)(nil), // 53: patchbay.agent.v1.WatchDeclaredServersResponse
-	(*ReportServersResponse)(nil),        // 54: patchbay.agent.v1.ReportServersResponse
+	(*GrepRequest)(nil),                  // 35: patchbay.agent.v1.GrepRequest
+	(*GlobRequest)(nil),                  // 36: patchbay.agent.v1.GlobRequest
+	(*ContextSourcesRequest)(nil),        // 37: patchbay.agent.v1.ContextSourcesRequest
+	(*GetContextSourceRequest)(nil),      // 38: patchbay.agent.v1.GetContextSourceRequest
+	(*AddContextSourceRequest)(nil),      // 39: patchbay.agent.v1.AddContextSourceRequest
+	(*RemoveContextSourceRequest)(nil),   // 40: patchbay.agent.v1.RemoveContextSourceRequest
+	(*GetContextSnapshotRequest)(nil),    // 41: patchbay.agent.v1.GetContextSnapshotRequest
+	(*ResyncContextRequest)(nil),         // 42: patchbay.agent.v1.ResyncContextRequest
+	(*WatchContextRequest)(nil),          // 43: patchbay.agent.v1.WatchContextRequest
+	(*ReadContextRequest)(nil),           // 44: patchbay.agent.v1.ReadContextRequest
+	(*WatchDeclaredServersRequest)(nil),  // 45: patchbay.agent.v1.WatchDeclaredServersRequest
+	(*ReportServersRequest)(nil),         // 46: patchbay.agent.v1.ReportServersRequest
+	(*GrepResponse)(nil),                 // 47: patchbay.agent.v1.GrepResponse
+	(*GlobResponse)(nil),                 // 48: patchbay.agent.v1.GlobResponse
+	(*ContextSourcesResponse)(nil),       // 49: patchbay.agent.v1.ContextSourcesResponse
+	(*GetContextSourceResponse)(nil),     // 50: patchbay.agent.v1.GetContextSourceResponse
+	(*AddContextSourceResponse)(nil),     // 51: patchbay.agent.v1.AddContextSourceResponse
+	(*RemoveContextSourceResponse)(nil),  // 52: patchbay.agent.v1.RemoveContextSourceResponse
+	(*GetContextSnapshotResponse)(nil),   // 53: patchbay.agent.v1.GetContextSnapshotResponse
+	(*ResyncContextResponse)(nil),        // 54: patchbay.agent.v1.ResyncContextResponse
+	(*WatchContextResponse)(nil),         // 55: patchbay.agent.v1.WatchContextResponse
+	(*ReadContextResponse)(nil),          // 56: patchbay.agent.v1.ReadContextResponse
+	(*WatchDeclaredServersResponse)(nil), // 57: patchbay.agent.v1.WatchDeclaredServersResponse
+	(*ReportServersResponse)(nil),        // 58: patchbay.agent.v1.ReportServersResponse
 }
 var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
 	32, // 0: patchbay.agent.v1.SetEnvironmentRequest.env:type_name -> patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
@@ -2132,44 +2168,48 @@ var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
 	22, // 21: patchbay.agent.v1.AgentService.ReadFile:input_type -> patchbay.agent.v1.ReadFileRequest
 	24, // 22: patchbay.agent.v1.AgentService.WriteFile:input_type -> patchbay.agent.v1.WriteFileRequest
 	26, // 23: patchbay.agent.v1.AgentService.EditFile:input_type -> patchbay.agent.v1.EditFileRequest
-	28, // 24: patchbay.agent.v1.AgentService.ImportArchive:input_type -> patchbay.agent.v1.ImportArchiveRequest
-	35, // 25: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
-	36, // 26: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
-	37, // 27: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
-	38, // 28: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
-	39, // 29: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
-	40, // 30: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
-	41, // 31: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
-	42, // 32: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
-	43, // 33: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
-	44, // 34: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
-	30, // 35: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
-	1,  // 36: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
-	3,  // 37: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
-	7,  // 38: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
-	9,  // 39: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
-	11, // 40: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
-	13, // 41: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
-	15, // 42: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
-	18, // 43: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
-	21, // 44: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
-	23, // 45: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
-	25, // 46: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
-	27, // 47: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
-	29, // 48: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
-	45, // 49: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
-	46, // 50: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
-	47, // 51: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
-	48, // 52: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
-	49, // 53: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
-	50, // 54: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
-	51, // 55: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
-	52, // 56: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
-	53, // 57: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
-	54, // 58: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
-	31, // 59: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
-	36, // [36:60] is the sub-list for method output_type
-	12, // [12:36] is the sub-list for method input_type
+	35, // 24: patchbay.agent.v1.AgentService.Grep:input_type -> patchbay.agent.v1.GrepRequest
+	36, // 25: patchbay.agent.v1.AgentService.Glob:input_type -> patchbay.agent.v1.GlobRequest
+	28, // 26: patchbay.agent.v1.AgentService.ImportArchive:input_type -> patchbay.agent.v1.ImportArchiveRequest
+	37, // 27: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
+	38, // 28: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
+	39, // 29: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
+	40, // 30: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
+	41, // 31: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
+	42, // 32: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
+	43, // 33: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
+	44, // 34: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
+	45, // 35: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
+	46, // 36: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
+	30, // 37: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
+	1,  // 38: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
+	3,  // 39: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
+	7,  // 40: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
+	9,  // 41: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
+	11, // 42: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
+	13, // 43: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
+	15, // 44: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
+	18, // 45: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
+	21, // 46: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
+	23, // 47: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
+	25, // 48: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
+	27, // 49: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
+	47, // 50: patchbay.agent.v1.AgentService.Grep:output_type -> patchbay.agent.v1.GrepResponse
+	48, // 51: patchbay.agent.v1.AgentService.Glob:output_type -> patchbay.agent.v1.GlobResponse
+	29, // 52: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
+	49, // 53: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
+	50, // 54: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
+	51, // 55: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
+	52, // 56: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
+	53, // 57: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
+	54, // 58: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
+	55, // 59: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
+	56, // 60: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
+	57, // 61: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
+	58, // 62: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
+	31, // 63: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
+	38, // [38:64] is the sub-list for method output_type
+	12, // [12:38] is the sub-list for method input_type
 	12, // [12:12] is the sub-list for extension type_name
 	12, // [12:12] is the sub-list for extension extendee
 	0,  // [0:12] is the sub-list for field type_name
@@ -2181,6 +2221,7 @@ func file_patchbay_agent_v1_agent_proto_init() {
 		return
 	}
 	file_patchbay_agent_v1_context_proto_init()
+	file_patchbay_agent_v1_search_proto_init()
 	file_patchbay_agent_v1_agent_proto_msgTypes[18].OneofWrappers = []any{
 		(*RunProcessResponse_Stdout)(nil),
 		(*RunProcessResponse_Stderr)(nil),
