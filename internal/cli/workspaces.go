@@ -192,9 +192,15 @@ func (a *app) pushCommand() *cobra.Command {
 			if pushed.Unpushed != "" {
 				a.notef("Still only in the workspace: %s. --message commits changes before it pushes.", pushed.Unpushed)
 			}
-			return a.show(pushed, func() { a.printf("Pushed %.12s to %s in %s\n", pushed.Commit, pushed.Branch, pushed.Repo) })
+			return a.show(pushed, func() {
+				a.printf("Pushed %.12s to %s in %s\n", pushed.Commit, pushed.Branch, pushed.Repo)
+				if pushed.PullRequestURL != "" {
+					a.printf("To open a pull request: %s\n", pushed.PullRequestURL)
+				}
+			})
 		})
 	cmd.Flags().StringVarP(&push.Message, "message", "m", "", "first commit all changes, with this `MESSAGE`")
+	cmd.Flags().StringVar(&push.Branch, "branch", "", "push to the branch `NAME`, instead of the workspace's own")
 	cmd.Flags().BoolVarP(&push.Force, "force", "f", false, "replace what was pushed before")
 	return cmd
 }

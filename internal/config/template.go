@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,6 +26,8 @@ type Template struct {
 	// Repo and Ref give way to parameters of the same names.
 	Repo string `json:"repo,omitempty"`
 	Ref  string `json:"ref,omitempty"`
+	// Copy lists files that git ignores, such as .env, to bring from a repository on the daemon's machine.
+	Copy []string `json:"copy,omitempty"`
 	// Setup is a shell script that runs once, after the clone.
 	Setup      string               `json:"setup,omitempty"`
 	Env        map[string]Text      `json:"env,omitempty"`
@@ -141,6 +144,11 @@ func (t *Template) Check(name string) error {
 		return fmt.Errorf("the engine %q is not docker or podman", t.Engine)
 	case t.CPUs < 0:
 		return errors.New("cpus must be above zero")
+	}
+	for _, name := range t.Copy {
+		if !filepath.IsLocal(name) {
+			return fmt.Errorf("copy has %q; write each file as a path inside the repository, such as .env", name)
+		}
 	}
 	if _, err := hostlist.Parse(t.Egress); err != nil {
 		return fmt.Errorf("egress: %w", err)

@@ -12,6 +12,7 @@ func TestTemplateMistakes(t *testing.T) {
 		`"a": {"driver": "container", "image": "x", "egress": []}`:      "only to the local driver",
 		`"a": {"processes": 2}`:                                         "at least 32",
 		`"a": {"memory": 512}`:                                          "at least",
+		`"a": {"copy": ["../.env"]}`:                                    "inside the repository",
 		`"My App": {}`:                                                  "a-z",
 		`"a": {"driver": "contaner"}`:                                   `did you mean "container"`,
 		`"a": {"image": "debian"}`:                                      `"driver": "container"`,

@@ -44,12 +44,13 @@ func (g *Git) clone(ctx context.Context, w store.Workspace) (base string, err er
 	email, _ := st.git(ctx, "config", "user.email")
 	if err := st.script(ctx, checkout,
 		[]string{"config", "--", "user.name", cmp.Or(name, st.owner.Name)},
-		[]string{"config", "--", "user.email", cmp.Or(email, st.owner.Name+"@patchbay.invalid")},
+		[]string{"config", "--", "user.email", cmp.Or(email, emailOf(st.owner.Name))},
 		[]string{"config", "remote.origin.pushurl", "the owner pushes with `patchbay workspaces push`"},
 	); err != nil {
 		return "", err
 	}
 	g.cloneSubmodules(ctx, w.ID, st, w.Plan.Repo, 0)
+	g.copyIgnored(ctx, w, st)
 	g.records.appendLog(ctx, w.ID, fmt.Sprintf("On the branch %s, from %.12s", branchOf(w), cmp.Or(base, "nothing")))
 	return base, g.agents.of(w).Import(ctx, os.DirFS(st.dir))
 }

@@ -36,4 +36,4 @@ tree() (
 from=$(tree "$base")
 to=$(tree now)
 [ -e .git ] || export GIT_DIR="$t/git"
-git diff-tree -r --patch --binary --find-renames "$from" "$to" -- "$@"
+git -c core.quotePath=false diff-tree -r --patch --binary --find-renames "$from" "$to" -- "$@"

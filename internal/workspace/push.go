@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
@@ -19,6 +20,8 @@ type Pushed struct {
 	Repo   string `json:"repo"`
 	Branch string `json:"branch"`
 	Commit string `json:"commit"`
+	// PullRequestURL is where to open a pull request, on GitHub and GitLab.
+	PullRequestURL string `json:"pull_request_url,omitempty"`
 	// Unpushed describes what is still only in the workspace.
 	Unpushed string `json:"unpushed,omitempty"`
 }
@@ -27,6 +30,8 @@ type Pushed struct {
 type Push struct {
 	// Message, if set, first commits all changes with it.
 	Message string `json:"message,omitempty"`
+	// Branch, if set, takes the place of the workspace's own branch.
+	Branch string `json:"branch,omitempty"`
 	// Force replaces what was pushed before, as after a rebase.
 	Force bool `json:"force,omitempty"`
 }
@@ -46,10 +51,14 @@ func (g *Git) Push(ctx context.Context, c *auth.Identity, name string, push Push
 		return Pushed{}, err
 	}
 	defer st.remove()
+	branch := cmp.Or(push.Branch, branchOf(w))
+	if _, err := st.git(ctx, "check-ref-format", "refs/heads/"+branch); err != nil || strings.HasPrefix(branch, "-") {
+		return Pushed{}, fault.Invalid.Errorf("%q is not a valid name for a branch", branch)
+	}
 	if err := g.fetchHead(ctx, w, st, push.Message); err != nil {
 		return Pushed{}, err
 	}
-	pushed := Pushed{Repo: w.Plan.Repo, Branch: branchOf(w)}
+	pushed := Pushed{Repo: w.Plan.Repo, Branch: branch, PullRequestURL: pullRequestURL(w.Plan.Repo, branch)}
 	refspec := "FETCH_HEAD:refs/heads/" + pushed.Branch
 	if push.Force {
 		refspec = "+" + refspec

@@ -108,3 +108,38 @@ func checkRef(ref string) error {
 	}
 	return nil
 }
+
+// emailOf returns the address for the commits of a user who has configured none.
+// The name of a user who signs in through a provider is usually their address.
+func emailOf(userName string) string {
+	if strings.Contains(userName, "@") {
+		return userName
+	}
+	return userName + "@patchbay.invalid"
+}
+
+// pullRequestURL returns the page that opens a pull request from a branch. It is
+// empty unless the repository's host is named like one of GitHub or GitLab.
+func pullRequestURL(repo, branch string) string {
+	if protocol(repo) == "ssh" && !strings.Contains(repo, "://") {
+		repo = "ssh://" + strings.Replace(repo, ":", "/", 1)
+	}
+	u, err := url.Parse(repo)
+	if err != nil {
+		return ""
+	}
+	page := url.URL{Scheme: u.Scheme, Host: u.Host, Path: "/" + strings.TrimSuffix(strings.Trim(u.Path, "/"), ".git")}
+	if u.Scheme != "http" && u.Scheme != "https" {
+		page.Scheme, page.Host = "https", u.Hostname()
+	}
+	switch service, _, _ := strings.Cut(strings.ToLower(u.Hostname()), "."); service {
+	case "github":
+		page.Path += "/pull/new/" + branch
+	case "gitlab":
+		page.Path += "/-/merge_requests/new"
+		page.RawQuery = url.Values{"merge_request[source_branch]": {branch}}.Encode()
+	default:
+		return ""
+	}
+	return page.String()
+}

@@ -72,7 +72,7 @@ func (js *jobs) configure(ctx context.Context, w *store.Workspace) error {
 		return err
 	}
 	// EMAIL lets git commit where no identity is configured.
-	env := map[string]string{"EMAIL": token.UserName + "@patchbay.invalid"}
+	env := map[string]string{"EMAIL": emailOf(token.UserName)}
 	for name, value := range specOf(*w).Template.Env {
 		env[name] = string(value)
 	}

@@ -43,6 +43,7 @@ type Template struct {
 	Setup       string      `json:"setup,omitempty"`
 	Env         []string    `json:"env,omitempty"`
 	Read        []string    `json:"read,omitempty"`
+	Copy        []string    `json:"copy,omitempty"`
 	Egress      []string    `json:"egress,omitzero"`
 	Network     string      `json:"network,omitempty"`
 	IdleStop    string      `json:"idle_stop,omitempty"`
@@ -213,7 +214,7 @@ func (ts *Templates) Delete(ctx context.Context, c *auth.Identity, name string) 
 func (t template) view() Template {
 	v := Template{
 		Name: t.name, Organization: t.Organization, Source: t.source, Description: t.Description, Driver: t.Driver,
-		Held: t.held, Image: t.Image, Network: t.Network, Read: t.Read, Egress: t.Egress,
+		Held: t.held, Image: t.Image, Network: t.Network, Read: t.Read, Copy: t.Copy, Egress: t.Egress,
 		Repo: withoutPassword(t.Repo), Ref: t.Ref, Setup: t.Setup, Env: slices.Sorted(maps.Keys(t.Env)), Parameters: []Parameter{},
 	}
 	if t.IdleStop > 0 {
