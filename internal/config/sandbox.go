@@ -33,9 +33,12 @@ type sandboxObject Sandbox
 func (s *Sandbox) UnmarshalJSON(data []byte) error {
 	*s = Sandbox{}
 	var err error
-	if bytes.HasPrefix(data, []byte("{")) {
+	switch {
+	case isVSCodeSandbox(data):
+		s.Off = true
+	case bytes.HasPrefix(data, []byte("{")):
 		err = json.Unmarshal(data, (*sandboxObject)(s), json.RejectUnknownMembers(true))
-	} else {
+	default:
 		var on Switch
 		err = on.UnmarshalJSON(data)
 		s.Off = !bool(on)
@@ -44,6 +47,17 @@ func (s *Sandbox) UnmarshalJSON(data []byte) error {
 		return errors.New(`must be true, false, or an object whose only keys are "read", "write" and "egress", each a list of strings`)
 	}
 	return nil
+}
+
+// isVSCodeSandbox reports whether a value is VS Code's own under the same key. Its
+// mcp.json can be served as it is, and that value then has no effect here.
+func isVSCodeSandbox(data []byte) bool {
+	var theirs struct {
+		Filesystem map[string]any `json:"filesystem"`
+		Network    map[string]any `json:"network"`
+	}
+	err := json.Unmarshal(data, &theirs, json.RejectUnknownMembers(true))
+	return err == nil && (theirs.Filesystem != nil || theirs.Network != nil)
 }
 
 // MarshalJSON writes the shortest form that UnmarshalJSON reads.

@@ -18,6 +18,8 @@ func TestSandboxIsStoredAsItWasMeant(t *testing.T) {
 		`{"egress": []}`:                  `,"sandbox":{"egress":[]}`,
 		`{"read": ["~/a"], /* why */ }`:   `,"sandbox":{"read":["~/a"]}`,
 		`{"write": [], "egress": ["a"],}`: `,"sandbox":{"egress":["a"]}`,
+		// This is VS Code's, which says nothing to Patchbay.
+		`{"network": {"allowedDomains": ["a"]}}`: `,"sandbox":false`,
 	} {
 		entry, err := ParseServer([]byte(`{"command": "x", "sandbox": ` + written + `}`))
 		stored, _ := json.Marshal(entry)
@@ -31,6 +33,7 @@ func TestSandboxMistakes(t *testing.T) {
 	for entry, want := range map[string]string{
 		`"command": "x", "sandbox": {"egres": []}`:                  `"egress"`,
 		`"command": "x", "sandbox": {"read": "/a"}`:                 "list of strings",
+		`"command": "x", "sandbox": {"network": false}`:             `"egress"`,
 		`"command": "x", "sandbox": "docker"`:                       "must be true, false",
 		`"command": "x", "sandbox": {"read": [""]}`:                 "empty path",
 		`"command": "x", "sandbox": {"write": ["${MCP_S_DIR}"]}`:    "credential cannot choose",
