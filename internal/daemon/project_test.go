@@ -17,6 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
+	"github.com/patchbay/patchbay/internal/sandbox"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
@@ -175,7 +176,9 @@ func TestTheProjectOfACallerInAWorkspaceIsTheWorkspace(t *testing.T) {
 			equal(t, string(written), name+"\n")
 			equal(t, m.Report(tool, fake.Do{}).Cwd, w.Directory)
 
-			m.Call(tool, fake.Do{Mark: filepath.Join(checkout, "by its full path")})
+			if sandbox.Detect().Unconfined == "" {
+				m.Call(tool, fake.Do{Mark: filepath.Join(checkout, "by its full path")})
+			}
 			entries, _ := os.ReadDir(checkout)
 			equal(t, len(entries), len([]string{".git", "README.md"}))
 		}
