@@ -6,11 +6,8 @@ import (
 	"github.com/patchbay/patchbay/internal/base/gitignore"
 )
 
-// ignoreRules are matched here because a workspace need not have git.
-type ignoreRules gitignore.Rules
-
 // readIgnore adds the patterns of one file, which applies to the folder base.
-func (s *scan) readIgnore(rules ignoreRules, name, base string) ignoreRules {
+func (s *scan) readIgnore(rules gitignore.Rules, name, base string) gitignore.Rules {
 	if within(name, s.project) {
 		s.depend(name)
 	}
@@ -18,10 +15,5 @@ func (s *scan) readIgnore(rules ignoreRules, name, base string) ignoreRules {
 	if err != nil {
 		return rules
 	}
-	return ignoreRules(gitignore.Rules(rules).With(text, base))
-}
-
-// match reports whether git ignores a path whose parents it does not ignore.
-func (rules ignoreRules) match(rel string, isDir bool) bool {
-	return gitignore.Rules(rules).Match(rel, isDir)
+	return rules.With(text, base)
 }

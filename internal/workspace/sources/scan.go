@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/patchbay/patchbay/internal/base/gitignore"
 )
 
 // A scan is one pass over the sources. Beside what it found, it records what
@@ -82,7 +84,7 @@ func (s *scan) readProject(chain []string) {
 		s.readTooling(dir)
 	}
 
-	var ignore ignoreRules
+	var ignore gitignore.Rules
 	if s.home != "" {
 		ignore = s.readIgnore(ignore, filepath.Join(s.home, ".config", "git", "ignore"), "")
 	}

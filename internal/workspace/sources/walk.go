@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/patchbay/patchbay/internal/base/gitignore"
 )
 
 const (
@@ -35,7 +37,7 @@ func (s *scan) list(dir string) ([]fs.DirEntry, bool) {
 func isSearched(name string) bool { return name != ".git" && name != "node_modules" }
 
 // walk finds what is nested below the working directory. rel is dir as git would name it.
-func (s *scan) walk(dir, rel string, ignore ignoreRules) {
+func (s *scan) walk(dir, rel string, ignore gitignore.Rules) {
 	entries, ok := s.list(dir)
 	if !ok {
 		return
@@ -52,14 +54,14 @@ func (s *scan) walk(dir, rel string, ignore ignoreRules) {
 		scope := filepath.ToSlash(strings.TrimLeft(strings.TrimPrefix(dir, s.dir), `/\`))
 		s.readNested(folder{path: dir, scope: scope}, func(place string, evenIfIgnored bool) bool {
 			first, _, isInFolder := strings.Cut(place, "/")
-			return has(first) && (evenIfIgnored || !ignore.match(path.Join(rel, first), isInFolder))
+			return has(first) && (evenIfIgnored || !ignore.Match(path.Join(rel, first), isInFolder))
 		})
 	}
 	for _, e := range entries {
 		if !e.IsDir() || !isSearched(e.Name()) {
 			continue
 		}
-		if child := path.Join(rel, e.Name()); !ignore.match(child, true) {
+		if child := path.Join(rel, e.Name()); !ignore.Match(child, true) {
 			s.walk(filepath.Join(dir, e.Name()), child, ignore)
 		}
 	}
