@@ -27,7 +27,7 @@ var layers = strings.Fields(`
 	config/clients config/preset config
 	store/replica store/vault store
 	base/kube base/redact base/wire base/fault base/panics base/wake base/duplex base/spell base/hostlist base/wildcard base/gitignore
-	base/textfile base/version`)
+	base/share base/seeded base/textfile base/version`)
 
 const internalPrefix = "github.com/patchbay/patchbay/internal/"
 

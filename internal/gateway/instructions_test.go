@@ -7,6 +7,8 @@ import (
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
+
+	"github.com/patchbay/patchbay/internal/base/seeded"
 )
 
 const testAdvice = "Ask for the rest."
@@ -33,7 +35,7 @@ func TestLongInstructionsGetEqualSharesAndShortOnesStayWhole(t *testing.T) {
 }
 
 func TestInstructionsAlwaysFitAndNoServerVanishesUnannounced(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		room := rapid.IntRange(300, 5000).Draw(t, "room")
 		var texts []string
 		for _, length := range rapid.SliceOfN(rapid.IntRange(1, 1500), 0, 150).Draw(t, "lengths") {

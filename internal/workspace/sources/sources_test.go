@@ -20,6 +20,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/seeded"
 )
 
 // A tree is a scratch folder with a repository in repo/ and a home in home/.
@@ -341,9 +342,10 @@ func TestServersStayOutOfTheAggregate(t *testing.T) {
 func TestHashIgnoresOrderAndMovesWithContent(t *testing.T) {
 	tr := newTree(t, nil)
 	names := []string{"AGENTS.md", "CLAUDE.md", ".mcp.json", "a/AGENTS.md", "skills/x/SKILL.md", ".agents/skills/x/SKILL.md"}
-	text := rapid.StringMatching(`(---\ndescription: d\n---\n)?[ -~\n]{0,20}`)
+	text := rapid.StringMatching(`(---\ndescription: d\n---\n)?[ -~\n]{0,20}`).
+		Filter(func(s string) bool { return !strings.HasPrefix(s, "-> ") }) // write would make that a link.
 	tracker := tr.open("repo")
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		texts := map[string]string{}
 		for _, name := range names {
 			texts[name] = text.Draw(t, name)
