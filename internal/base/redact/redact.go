@@ -4,11 +4,10 @@ package redact
 import (
 	"encoding/json"
 	"io"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // Mark stands where a secret was.
@@ -20,15 +19,21 @@ const (
 	MinLength = 6
 	// headLength is how many of a secret's first bytes it is indexed by.
 	headLength = 4
+	// A value longer than maxPattern is looked for in overlapping pieces of that
+	// length, which bounds the work at each byte of a text.
+	maxPattern = 128
 )
 
 // A Set is the secrets that a daemon knows. Its zero value is empty, and so is
-// a nil Set. A scan costs the same however many secrets there are.
+// a nil Set. A scan takes time in proportion to the text, whatever the secrets.
 type Set struct {
 	mu      sync.RWMutex
 	sources map[string]generations
-	uses    map[string]int
-	byHead  map[string][]string
+	// uses counts the generations that have each pattern, and byHead keeps the patterns sorted.
+	uses   map[string]int
+	byHead map[string][]string
+	// hasAny spares a scan while there is nothing to look for.
+	hasAny atomic.Bool
 	// filter has a bit for each head, which spares most bytes a map lookup.
 	filter [1 << 10]uint64
 }
@@ -49,62 +54,79 @@ func Of(values ...string) *Set {
 
 // Register sets the secrets of one source, such as a record of the vault.
 func (s *Set) Register(source string, values ...string) {
-	var forms []string
+	var patterns []string
 	for _, value := range values {
-		forms = append(forms, encodedForms(value)...)
+		patterns = appendPatterns(patterns, value)
+		for line := range strings.Lines(value) {
+			patterns = appendPatterns(patterns, strings.TrimSpace(line))
+		}
 	}
-	slices.Sort(forms)
-	forms = slices.Compact(forms)
+	slices.Sort(patterns)
+	patterns = slices.Compact(patterns)
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.sources[source]
-	if slices.Equal(old.current, forms) {
+	if slices.Equal(old.current, patterns) {
 		return
 	}
 	if s.sources == nil {
 		s.sources, s.uses, s.byHead = map[string]generations{}, map[string]int{}, map[string][]string{}
 	}
-	s.sources[source] = generations{current: forms, previous: old.current}
-	for _, form := range forms {
-		s.uses[form]++
-		if s.uses[form] == 1 {
-			head := form[:headLength]
-			s.byHead[head] = append(s.byHead[head], form)
+	s.sources[source] = generations{current: patterns, previous: old.current}
+	s.count(patterns, old.previous)
+}
+
+// count brings the index up to date with the patterns that one source has
+// gained and lost. The caller holds s.mu.
+func (s *Set) count(gained, lost []string) {
+	changedHeads := map[string]bool{}
+	for _, pattern := range gained {
+		s.uses[pattern]++
+		if s.uses[pattern] == 1 {
+			head := pattern[:headLength]
+			s.byHead[head] = append(s.byHead[head], pattern)
+			changedHeads[head] = true
 			word, bit := filterBit(head)
 			s.filter[word] |= bit
 		}
 	}
-	for _, form := range old.previous {
-		s.uses[form]--
-		if s.uses[form] == 0 {
-			head := form[:headLength]
-			delete(s.uses, form)
-			s.byHead[head] = slices.DeleteFunc(s.byHead[head], func(f string) bool { return f == form })
-			if len(s.byHead[head]) == 0 {
-				delete(s.byHead, head)
-			}
+	for _, pattern := range lost {
+		s.uses[pattern]--
+		if s.uses[pattern] == 0 {
+			delete(s.uses, pattern)
+			changedHeads[pattern[:headLength]] = true
 		}
 	}
+	for head := range changedHeads {
+		s.byHead[head] = slices.DeleteFunc(s.byHead[head], func(pattern string) bool { return s.uses[pattern] == 0 })
+		slices.Sort(s.byHead[head])
+		if len(s.byHead[head]) == 0 {
+			delete(s.byHead, head)
+		}
+	}
+	s.hasAny.Store(len(s.uses) > 0)
 }
 
-// encodedForms returns the ways in which a value is commonly written out: as it
-// is, line by line, in a URL, and quoted once or twice.
-func encodedForms(value string) []string {
-	forms := []string{value, url.QueryEscape(value), url.PathEscape(value), strings.ReplaceAll(url.QueryEscape(value), "+", "%20")}
-	for line := range strings.Lines(value) {
-		forms = append(forms, strings.TrimSpace(line))
+// appendPatterns adds what to look for to find a value. If the value has what
+// looks like an escape, a text loses that along with its real ones, so the
+// value is looked for unescaped too.
+func appendPatterns(patterns []string, value string) []string {
+	for range maxLayers + 1 {
+		if len(value) < MinLength {
+			break
+		}
+		for start := 0; start+maxPattern < len(value); start += maxPattern - MinLength {
+			patterns = append(patterns, value[start:start+maxPattern])
+		}
+		patterns = append(patterns, value[max(0, len(value)-maxPattern):])
+		plain := allEscapes.unescape(value)
+		if plain == value {
+			break
+		}
+		value = plain
 	}
-	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
-	asJSON, _ := json.Marshal(value) // A string always encodes.
-	for _, once := range []string{inner(string(asJSON)), inner(strconv.Quote(value))} {
-		forms = append(forms, once, inner(strconv.Quote(once)))
-	}
-	return slices.DeleteFunc(forms, func(form string) bool { return min(len(form), len(value)) < MinLength })
-}
-
-func filterBit(head string) (word uint32, bit uint64) {
-	hash := (uint32(head[0]) | uint32(head[1])<<8 | uint32(head[2])<<16 | uint32(head[3])<<24) * 2654435761 >> 16
-	return hash >> 6, 1 << (hash & 63)
+	return patterns
 }
 
 // Text returns text with Mark in place of each secret.
@@ -132,35 +154,22 @@ func (s *Set) TruncatedText(text string) string { return s.scan(text, true) }
 // scan replaces each secret in text. With truncated, it also replaces the start
 // of a secret at the very end.
 func (s *Set) scan(text string, truncated bool) string {
-	if s == nil {
+	if s == nil || !s.hasAny.Load() {
 		return text
 	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if len(s.uses) == 0 {
+	spans := s.spans(text, maxLayers, truncated)
+	if len(spans) == 0 {
 		return text
 	}
 	var out strings.Builder
 	done := 0 // how much of text is accounted for in out
-	for i := 0; i+headLength <= len(text); i++ {
-		head := text[i : i+headLength]
-		if word, bit := filterBit(head); s.filter[word]&bit == 0 {
-			continue
-		}
-		for _, secret := range s.byHead[head] {
-			if strings.HasPrefix(text[i:], secret) || truncated && strings.HasPrefix(secret, text[i:]) {
-				if i >= done { // Secrets that overlap share one mark.
-					out.WriteString(text[done:i])
-					out.WriteString(Mark)
-				}
-				done = max(done, min(i+len(secret), len(text)))
-			}
-		}
+	for _, secret := range spans {
+		out.WriteString(text[done:secret.start])
+		out.WriteString(Mark)
+		done = secret.end
 	}
-	if done == 0 {
-		return text
-	}
-	return out.String() + text[done:]
+	out.WriteString(text[done:])
+	return out.String()
 }
 
 // Error returns err, or one that wraps it and has no secret in its text.

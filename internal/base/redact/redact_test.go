@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	"pgregory.net/rapid"
 
 	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/seeded"
 )
 
 func TestText(t *testing.T) {
@@ -34,6 +37,77 @@ func TestText(t *testing.T) {
 	}
 }
 
+// spellings are the ways in which JSON or a URL may write a character.
+func spellings(c rune) []string {
+	var upper, lower, units string
+	for _, b := range []byte(string(c)) {
+		upper += fmt.Sprintf("%%%02X", b)
+		lower += fmt.Sprintf("%%%02x", b)
+	}
+	for _, unit := range utf16.AppendRune(nil, c) {
+		units += fmt.Sprintf(`\u%04x`, unit)
+	}
+	short := map[rune][]string{'/': {"/", `\/`}, '"': {`\"`}, '\\': {`\\`}, '\t': {`\t`}, ' ': {" ", "+"}, '%': {}}
+	plain, isSpecial := short[c]
+	if !isSpecial {
+		plain = []string{string(c)}
+	}
+	return append(plain, upper, lower, units, strings.ReplaceAll(strings.ToUpper(units), `\U`, `\u`))
+}
+
+func TestAnyMixOfEscapesIsHidden(t *testing.T) {
+	seeded.Check(t, func(t *rapid.T) {
+		secret := rapid.StringMatching(`K[a-z0-9/+= "\\%\té😀]{6,200}`).Draw(t, "secret")
+		var written string
+		for _, c := range secret {
+			written += rapid.SampledFrom(spellings(c)).Draw(t, "spelling")
+		}
+		if rapid.Bool().Draw(t, "quoted again") {
+			quoted := strconv.Quote(written)
+			written = quoted[1 : len(quoted)-1]
+		}
+		if got := redact.Of(secret).Text("<" + written + ">"); got != "<"+redact.Mark+">" {
+			t.Fatalf("%s became %s", written, got)
+		}
+	})
+}
+
+func TestEscapesThatProgramsPrint(t *testing.T) {
+	s := redact.Of("plum/Zq81+xKp0=Lm27Vb93", "50%41/off\\")
+	for _, written := range []string{
+		`plum\/Zq81+xKp0=Lm27Vb93`, "plum%2fZq81%2bxKp0%3dLm27Vb93", "plum/Zq81%2BxKp0%3DLm27Vb93", "plum%252FZq81%252BxKp0%253DLm27Vb93",
+		`50%41\/off\\`, "50%2541%2Foff%5C",
+	} {
+		if got := s.Text(`"` + written + `"`); got != `"`+redact.Mark+`"` {
+			t.Errorf("%s became %s", written, got)
+		}
+	}
+	for _, cut := range []string{"plum%2fZq81%2", `plum\/Zq81\u00`, `plum\`} {
+		if got := s.TruncatedText("key " + cut); got != "key "+redact.Mark {
+			t.Errorf("%s became %s", cut, got)
+		}
+	}
+}
+
+// Each of these takes hours if the work grows with the square of its input.
+func TestSecretsThatAreAlikeDoNotStallAScan(t *testing.T) {
+	var lines strings.Builder
+	for i := range 100_000 {
+		fmt.Fprintf(&lines, "aaaa%07d\n", i)
+	}
+	var s redact.Set
+	s.Register("lines", lines.String())
+	s.Register("long", strings.Repeat("a", 100_000)+"b")
+	if got := s.Text(strings.Repeat("a", 100_000) + " aaaa0099999 aaaa0100000"); got != "[redacted] [redacted] aaaa0100000" {
+		t.Errorf("got %.100s", got)
+	}
+	s.Register("lines", "replaced")
+	s.Register("lines", "replaced again")
+	if got := s.Text("aaaa0099999"); got != "aaaa0099999" {
+		t.Errorf("a forgotten line became %s", got)
+	}
+}
+
 func TestOnlyTwoGenerationsAreKept(t *testing.T) {
 	var s redact.Set
 	s.Register("other", "token-0")
@@ -47,7 +121,7 @@ func TestOnlyTwoGenerationsAreKept(t *testing.T) {
 }
 
 func TestExcerptLeavesAtMostThreeBytes(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
+	seeded.Check(t, func(t *rapid.T) {
 		secret := rapid.StringMatching(`[A-Z]{6,40}`).Draw(t, "secret")
 		before := rapid.StringMatching(`[a-z ]{0,20}`).Draw(t, "before")
 		var s redact.Set
