@@ -26,7 +26,7 @@ type Gateway struct {
 	builtins       Builtins
 	projectPrompts ProjectPrompts
 	cache          atomic.Pointer[epochCache]
-	indexes        searchIndexes
+	segments       catalog.Segments
 
 	// links has the name of the server that gave a user a resource's URI.
 	links recentMap[ownedName, string]

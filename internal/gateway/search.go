@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
@@ -44,12 +43,12 @@ func (v *View) Search(query, onlyServer string, limit int) (SearchResult, error)
 		}
 		onlyServer = server.Name
 	}
-	tools, digest := v.snapshot.Tools()
+	tools := v.snapshot.Tools()
 	isCandidate := func(i int) bool {
 		return (onlyServer == "" || tools[i].Server.Name == onlyServer) && v.isSearchable(tools[i].Server, tools[i].Entry)
 	}
 	result := SearchResult{Tools: []Hit{}}
-	for _, i := range v.gateway.indexes.get(digest, tools).Search(query, limit, isCandidate) {
+	for _, i := range v.snapshot.Index(&v.gateway.segments).Search(query, limit, isCandidate) {
 		tool := tools[i]
 		result.Tools = append(result.Tools, Hit{
 			Name:        tool.Exposed,
@@ -78,50 +77,4 @@ func (v *View) searchableServers() (names []string) {
 		}
 	}
 	return names
-}
-
-// maxIndexes is how many different catalogs, such as different users', keep an index.
-const maxIndexes = 4
-
-// searchIndexes caches indexes by the digest of their tools. An index is built
-// at the first search, and outlasts any change that leaves the tools alone.
-type searchIndexes struct {
-	mu sync.Mutex
-	// recent has the last one used first.
-	recent []cachedIndex
-}
-
-type cachedIndex struct {
-	digest uint64
-	// build builds the index the first time that it is called, outside the lock.
-	build func() *search.Index
-}
-
-func (c *searchIndexes) get(digest uint64, tools []catalog.Offered) *search.Index {
-	c.mu.Lock()
-	wanted := cachedIndex{digest: digest, build: sync.OnceValue(func() *search.Index { return newIndex(tools) })}
-	if i := slices.IndexFunc(c.recent, func(cached cachedIndex) bool { return cached.digest == digest }); i >= 0 {
-		wanted = c.recent[i]
-		c.recent = slices.Delete(c.recent, i, i+1)
-	}
-	others := c.recent[:min(len(c.recent), maxIndexes-1)]
-	c.recent = slices.Insert(others, 0, wanted)
-	c.mu.Unlock()
-	return wanted.build()
-}
-
-func newIndex(tools []catalog.Offered) *search.Index {
-	documents := make([]search.Document, len(tools))
-	for i, tool := range tools {
-		definition := wire.Split(tool.Raw)
-		documents[i] = search.Document{
-			Server:      tool.Server.Name,
-			LowPriority: tool.Server.IsBuiltin(),
-			Name:        tool.Name,
-			Title:       wire.String(definition.Get("title")) + " " + wire.String(definition.Get("annotations", "title")),
-			Description: wire.String(definition.Get("description")),
-			InputSchema: definition.Get("inputSchema"),
-		}
-	}
-	return search.New(documents)
 }

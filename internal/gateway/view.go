@@ -145,7 +145,7 @@ func (v *View) Has(name string) bool {
 
 // Unmatched returns the patterns in the caller's token that match no tool.
 func (v *View) Unmatched() (patterns []string) {
-	tools, _ := v.snapshot.Tools()
+	tools := v.snapshot.Tools()
 	for _, pattern := range slices.Concat(v.caller.Scope.Tools...) {
 		if !slices.ContainsFunc(tools, func(tool catalog.Offered) bool { return tool.Matches(pattern) }) {
 			patterns = append(patterns, pattern)

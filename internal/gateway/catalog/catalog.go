@@ -5,7 +5,6 @@ package catalog
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
 	"strings"
 	"sync"
@@ -63,7 +62,7 @@ type Snapshot struct {
 
 	byName    map[string]*Server
 	resources func() *resourceIndex
-	tools     func() ([]Offered, uint64)
+	tools     func() []Offered
 }
 
 // New returns the snapshot of these servers.
@@ -75,7 +74,7 @@ func New(builtin *Offer, upstreams []*Server) *Snapshot {
 		s.byName[server.Name] = server
 	}
 	s.resources = sync.OnceValue(func() *resourceIndex { return indexResources(upstreams) })
-	s.tools = sync.OnceValues(s.collectTools)
+	s.tools = sync.OnceValue(s.collectTools)
 	return s
 }
 
@@ -85,21 +84,21 @@ type Offered struct {
 	*Entry
 }
 
-// Tools returns every server's tools, and a digest that is equal for snapshots
-// that have the same ones.
-func (s *Snapshot) Tools() ([]Offered, uint64) { return s.tools() }
+// Tools returns every server's tools.
+func (s *Snapshot) Tools() []Offered { return s.tools() }
 
-func (s *Snapshot) collectTools() (tools []Offered, digest uint64) {
-	var h maphash.Hash
-	h.SetSeed(digestSeed)
+func (s *Snapshot) collectTools() []Offered {
+	count := 0
 	for _, server := range s.Servers {
-		maphash.WriteComparable(&h, server.Name)
+		count += len(server.Offer.All(Tool))
+	}
+	tools := make([]Offered, 0, count)
+	for _, server := range s.Servers {
 		for _, e := range server.Offer.All(Tool) {
-			maphash.WriteComparable(&h, e.Digest)
 			tools = append(tools, Offered{Server: server, Entry: e})
 		}
 	}
-	return tools, h.Sum64()
+	return tools
 }
 
 // Builtin returns the source of Patchbay's own tools.

@@ -3,6 +3,7 @@ package catalog
 import (
 	"hash/maphash"
 	"slices"
+	"sync/atomic"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
@@ -54,6 +55,8 @@ type Offer struct {
 	entries [kinds][]*Entry
 	named   [kinds]map[string]*Entry
 	exposed [kinds]map[string]*Entry
+	// segment is set by the first search of the offer's tools.
+	segment atomic.Pointer[sharedSegment]
 }
 
 // Unknown is the offer of a server that has not been listed.

@@ -1,11 +1,14 @@
 // Package search ranks tools against a query, and describes them compactly.
 //
 // The ranker is BM25F over a tool's name, title, description, server and
-// parameters. An [Index] is immutable, so any number of queries may share it.
+// parameters. Each server's tools are analysed once, into a [Segment]. An [Index]
+// is a list of segments, so users whose catalogs overlap share nearly all the work.
+// Both are immutable, and any number of queries may share them.
 package search
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -36,7 +39,7 @@ const (
 	fieldCount
 )
 
-var fieldWeights = [fieldCount]float64{
+var fieldWeights = [fieldCount]float32{
 	fieldName:          2.5,
 	fieldSummary:       0.7, // on top of its weight as part of the description
 	fieldDescription:   1,
@@ -58,97 +61,121 @@ const (
 // maxFieldBytes bounds what one tool can make the index read.
 const maxFieldBytes = 8 << 10
 
-// An Index answers queries over a fixed list of documents.
+// An Index answers queries over the documents of some segments, which it numbers in order.
 type Index struct {
-	docs     []Document // without their text
-	postings map[string][]posting
-	terms    []string // the keys of postings, sorted
-}
-
-// A posting is what one term adds to one document's score.
-type posting struct {
-	doc       int32
-	score     float32
-	nameShare float32 // how much of the name the term is
+	segments []*Segment
+	size     int
+	// lengthCost is what each word of a field adds to the divisor of a match in it.
+	lengthCost [fieldCount]float32
 }
 
 // New indexes docs.
-func New(docs []Document) *Index {
-	ix := &Index{docs: make([]Document, len(docs)), postings: map[string][]posting{}}
-	a := newAnalyzer()
-	fields := make([][fieldCount][]string, len(docs))
-	var average [fieldCount]float64
-	for i, d := range docs {
-		ix.docs[i] = Document{Server: d.Server, Name: d.Name, LowPriority: d.LowPriority}
-		name := a.terms(d.Name)
-		for _, t := range a.terms(d.Title) {
-			if !slices.Contains(name, t) {
-				name = append(name, t)
-			}
-		}
-		names, text := parameterText(d.InputSchema)
-		fields[i] = [fieldCount][]string{
-			fieldName:          name,
-			fieldSummary:       a.terms(Summary(d.Description)),
-			fieldDescription:   a.terms(d.Description),
-			fieldServer:        a.terms(d.Server),
-			fieldParameters:    a.terms(names),
-			fieldParameterText: a.terms(text),
-		}
-		for f, terms := range fields[i] {
-			average[f] += float64(len(terms)) / float64(len(docs))
-		}
-	}
+func New(docs []Document) *Index { return Join(NewSegment(docs)) }
 
-	frequency := map[string]float64{}
-	for i := range docs {
-		clear(frequency)
-		for f, terms := range fields[i] {
-			for _, t := range terms {
-				frequency[t] += fieldWeights[f] / (1 - lengthPenalty + lengthPenalty*float64(len(terms))/average[f])
-			}
-		}
-		name := slices.Compact(slices.Sorted(slices.Values(fields[i][fieldName])))
-		weight := 1.0
-		if isDeprecated(docs[i].Description) {
-			weight = deprecatedWeight
-		}
-		for t, tf := range frequency {
-			var share float32
-			if slices.Contains(name, t) {
-				share = 1 / float32(len(name))
-			}
-			ix.postings[t] = append(ix.postings[t], posting{doc: int32(i), score: float32(weight * tf / (saturation + tf)), nameShare: share})
+// Join returns the index of these segments. It ranks as if all their documents
+// had been indexed together, and takes time only for each segment.
+func Join(segments ...*Segment) *Index {
+	ix := &Index{segments: segments}
+	var words [fieldCount]int
+	for _, segment := range segments {
+		ix.size += len(segment.docs)
+		for f, count := range segment.words {
+			words[f] += count
 		}
 	}
-	for t, list := range ix.postings {
-		n := float64(len(list))
-		idf := float32(math.Pow(math.Log(1+(float64(len(docs))-n+0.5)/(n+0.5)), rarityPower))
-		for i := range list {
-			list[i].score *= idf
-		}
-		ix.terms = append(ix.terms, t)
+	for f, count := range words {
+		ix.lengthCost[f] = lengthPenalty * float32(ix.size) / float32(max(count, 1))
 	}
-	slices.Sort(ix.terms)
 	return ix
 }
 
-// isDeprecated goes by the description, since MCP has no member for it.
-func isDeprecated(description string) bool {
-	return strings.Contains(description, "DEPRECATED") || strings.HasPrefix(strings.ToLower(strings.TrimLeft(description, "[(* ")), "deprecated")
+// A match is how well one document fits a query.
+type match struct {
+	score float32
+	// named is how much of the document's name the query has.
+	named float32
+}
+
+// match scores every document.
+func (ix *Index) match(terms []queryTerm) []match {
+	matches := make([]match, ix.size)
+	lists := make([][]posting, len(ix.segments))
+	for _, q := range terms {
+		holders := 0
+		for i, segment := range ix.segments {
+			lists[i] = segment.postings[q.term]
+			holders += len(lists[i])
+		}
+		weight := float32(q.weight * ix.rarity(holders))
+		first := 0
+		for i, segment := range ix.segments {
+			for _, p := range lists[i] {
+				doc, m := &segment.docs[p.doc], &matches[first+int(p.doc)]
+				m.score += weight * doc.weight * ix.saturatedFrequency(p, doc)
+				if p.counts[fieldName] > 0 {
+					m.named += float32(min(q.weight, 1)) * doc.nameShare
+				}
+			}
+			first += len(segment.docs)
+		}
+	}
+	return matches
+}
+
+// rarity is the inverse document frequency of a term that some documents have.
+func (ix *Index) rarity(holders int) float64 {
+	n := float64(holders)
+	return math.Pow(math.Log(1+(float64(ix.size)-n+0.5)/(n+0.5)), rarityPower)
+}
+
+// saturatedFrequency weighs a term's occurrences in a document, from 0 towards 1.
+func (ix *Index) saturatedFrequency(p posting, doc *indexedDocument) float32 {
+	var frequency float32
+	for f, count := range p.counts {
+		if count > 0 {
+			frequency += float32(count) * fieldWeights[f] / (1 - lengthPenalty + ix.lengthCost[f]*float32(doc.lengths[f]))
+		}
+	}
+	return frequency / (saturation + frequency)
+}
+
+// termsFrom returns the first terms, in order and up to a limit, that start with a prefix.
+func (ix *Index) termsFrom(prefix string, limit int) []string {
+	var found []string
+	for _, segment := range ix.segments {
+		i, _ := slices.BinarySearch(segment.terms, prefix)
+		for _, term := range segment.terms[i:min(i+limit, len(segment.terms))] {
+			if !strings.HasPrefix(term, prefix) {
+				break
+			}
+			if at, isKnown := slices.BinarySearch(found, term); !isKnown {
+				found = slices.Insert(found, at, term)
+			}
+		}
+	}
+	return found[:min(limit, len(found))]
+}
+
+// documents yields the documents with their numbers.
+func (ix *Index) documents() iter.Seq2[int, *indexedDocument] {
+	return func(yield func(int, *indexedDocument) bool) {
+		number := 0
+		for _, segment := range ix.segments {
+			for i := range segment.docs {
+				if !yield(number, &segment.docs[i]) {
+					return
+				}
+				number++
+			}
+		}
+	}
 }
 
 // Search returns the positions of the best documents for query, at most limit
 // of them, best first. A document must share a term with the query, and pass
 // keep if that is not nil.
 func (ix *Index) Search(query string, limit int, keep func(doc int) bool) []int {
-	scores, named := make([]float32, len(ix.docs)), make([]float32, len(ix.docs))
-	for _, q := range ix.expand(query) {
-		for _, p := range ix.postings[q.term] {
-			scores[p.doc] += float32(q.weight) * p.score
-			named[p.doc] += float32(min(q.weight, 1)) * p.nameShare
-		}
-	}
+	matches := ix.match(ix.expand(query))
 
 	type hit struct {
 		doc   int
@@ -156,13 +183,13 @@ func (ix *Index) Search(query string, limit int, keep func(doc int) bool) []int 
 	}
 	var best []hit
 	query = strings.TrimSpace(query)
-	for doc, score := range scores {
-		whole := named[doc] * named[doc] // near 1 if the query has every word of the name
-		score *= 1 + wholeNameBonus*whole
-		if ix.docs[doc].LowPriority {
+	for doc, document := range ix.documents() {
+		whole := matches[doc].named * matches[doc].named // near 1 if the query has every word of the name
+		score := matches[doc].score * (1 + wholeNameBonus*whole)
+		if document.isLowPriority {
 			score *= lowPriorityWeight + (1-lowPriorityWeight)*whole
 		}
-		if ix.docs[doc].isNamed(query) {
+		if document.isNamed(query) {
 			score += exactNameBonus
 		}
 		if score == 0 || limit <= 0 {
@@ -182,14 +209,4 @@ func (ix *Index) Search(query string, limit int, keep func(doc int) bool) []int 
 		docs[i] = h.doc
 	}
 	return docs
-}
-
-// isNamed reports whether query is the tool's name, alone or after its server's.
-func (d *Document) isNamed(query string) bool {
-	prefix, ok := strings.CutSuffix(query, d.Name)
-	if !ok || prefix == "" {
-		return ok
-	}
-	separator, ok := strings.CutPrefix(prefix, d.Server)
-	return ok && (separator == "__" || separator == "/")
 }

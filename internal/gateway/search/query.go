@@ -50,11 +50,8 @@ func (ix *Index) expand(query string) []queryTerm {
 		for n := minPrefix; n < len(q.term); n++ {
 			add(q.term[:n], prefixWeight)
 		}
-		i, _ := slices.BinarySearch(ix.terms, q.term)
-		for _, t := range ix.terms[i:min(i+maxPrefixMatches, len(ix.terms))] {
-			if strings.HasPrefix(t, q.term) {
-				add(t, prefixWeight)
-			}
+		for _, t := range ix.termsFrom(q.term, maxPrefixMatches) {
+			add(t, prefixWeight)
 		}
 	}
 	return terms

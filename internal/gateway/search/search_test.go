@@ -131,3 +131,17 @@ func TestCheckArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestSegmentsRankAsOneIndexDoes(t *testing.T) {
+	var segments []*Segment
+	for docs := range slices.Chunk(tools, 2) {
+		segments = append(segments, NewSegment(docs))
+	}
+	whole, joined := New(tools), Join(segments...)
+	for _, doc := range tools {
+		query := doc.Description + " file"
+		if got, want := joined.Search(query, 10, nil), whole.Search(query, 10, nil); len(got) == 0 || !slices.Equal(got, want) {
+			t.Errorf("%q found %v, want %v", query, got, want)
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package catalog
+
+import (
+	"hash/maphash"
+	"maps"
+	"sync"
+	"weak"
+
+	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/gateway/search"
+)
+
+// Segments lets offers that have the same tools, as different users' instances
+// of one server mostly do, share one segment of the search index. A segment is
+// built at the first search, and lives as long as an offer that uses it. The
+// zero value is ready to use.
+type Segments struct {
+	mu       sync.Mutex
+	byDigest map[uint64]weak.Pointer[sharedSegment]
+}
+
+type sharedSegment struct {
+	// build builds the segment the first time that it is called, outside the lock.
+	build func() *search.Segment
+}
+
+// Index returns the search index of the snapshot. It numbers the tools as [Snapshot.Tools] does.
+func (s *Snapshot) Index(segments *Segments) *search.Index {
+	parts := make([]*search.Segment, 0, len(s.Servers))
+	for _, server := range s.Servers {
+		if len(server.Offer.All(Tool)) > 0 {
+			parts = append(parts, segments.of(server))
+		}
+	}
+	return search.Join(parts...)
+}
+
+func (c *Segments) of(server *Server) *search.Segment {
+	offer := server.Offer
+	if offer.segment.Load() == nil {
+		offer.segment.Store(c.findOrAdd(server))
+	}
+	return offer.segment.Load().build()
+}
+
+func (c *Segments) findOrAdd(server *Server) *sharedSegment {
+	var hash maphash.Hash
+	hash.SetSeed(digestSeed)
+	maphash.WriteComparable(&hash, server.Name)
+	for _, tool := range server.Offer.All(Tool) {
+		maphash.WriteComparable(&hash, tool.Digest)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if shared := c.byDigest[hash.Sum64()].Value(); shared != nil {
+		return shared
+	}
+	if c.byDigest == nil {
+		c.byDigest = map[uint64]weak.Pointer[sharedSegment]{}
+	}
+	maps.DeleteFunc(c.byDigest, func(_ uint64, p weak.Pointer[sharedSegment]) bool { return p.Value() == nil })
+	shared := &sharedSegment{build: sync.OnceValue(func() *search.Segment { return search.NewSegment(documentsOf(server)) })}
+	c.byDigest[hash.Sum64()] = weak.Make(shared)
+	return shared
+}
+
+func documentsOf(server *Server) []search.Document {
+	var documents []search.Document
+	for _, tool := range server.Offer.All(Tool) {
+		definition := wire.Split(tool.Raw)
+		documents = append(documents, search.Document{
+			Server:      server.Name,
+			LowPriority: server.IsBuiltin(),
+			Name:        tool.Name,
+			Title:       wire.String(definition.Get("title")) + " " + wire.String(definition.Get("annotations", "title")),
+			Description: wire.String(definition.Get("description")),
+			InputSchema: definition.Get("inputSchema"),
+		})
+	}
+	return documents
+}
