@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/wake"
@@ -19,17 +18,23 @@ const (
 	maxRetryAfter = 15 * time.Minute
 )
 
-// ask gets one reply, trying again after failures that may pass.
-func (t *loopTurn) ask(ctx context.Context, req llm.Request) (llm.Reply, error) {
+// ask gets one reply, trying again after failures that may pass. It calls
+// request for each attempt, since what the provider refused is left out of the next.
+func (t *loopTurn) ask(ctx context.Context, request func() llm.Request) (llm.Reply, error) {
 	backoff := cmp.Or(t.firstRetry, 500*time.Millisecond)
 	for attempt := 1; ; attempt, backoff = attempt+1, 2*backoff {
+		req := request()
 		reply, err := t.stream(ctx, req)
 		if err == nil {
 			return reply, nil
 		}
 		failure, _ := errors.AsType[*llm.Error](err)
-		if failure != nil && failure.MayBeImages() && hasImages(req) {
-			return t.askWithoutImages(ctx, req, failure)
+		if remedy := t.remedyFor(failure, req); remedy != nil {
+			t.DiscardPartialReply()
+			if err := t.Commit(ctx, remedy); err != nil {
+				return reply, err
+			}
+			return t.ask(ctx, request)
 		}
 		retry := failure != nil && failure.Temporary && attempt < maxAttempts && failure.RetryAfter <= maxRetryAfter
 		var pause time.Duration
@@ -53,26 +58,6 @@ func (t *loopTurn) ask(ctx context.Context, req llm.Request) (llm.Reply, error) 
 			return reply, ctx.Err()
 		}
 	}
-}
-
-func hasImages(req llm.Request) bool {
-	return slices.ContainsFunc(req.Messages, func(m llm.Message) bool { return m.Images != nil })
-}
-
-// askWithoutImages leaves out, for good, the images that the conversation has
-// so far. Otherwise a model that takes none, or one bad image, would end it.
-func (t *loopTurn) askWithoutImages(ctx context.Context, req llm.Request, refusal *llm.Error) (llm.Reply, error) {
-	t.DiscardPartialReply()
-	if err := t.Commit(ctx, func(e *store.ChatEdit) {
-		e.Append(RoleNotice, fmt.Sprintf("The model refused a request with images (%v), so it goes on without them.", refusal), nil)
-		e.ImagesFrom = e.LastMessage
-	}); err != nil {
-		return llm.Reply{}, err
-	}
-	for i, m := range req.Messages {
-		req.Messages[i] = withoutImages(m)
-	}
-	return t.ask(ctx, req)
 }
 
 // stream makes one request, and keeps the chat's draft up with the reply.

@@ -27,6 +27,8 @@ type Workspaces interface {
 	Find(ctx context.Context, who *auth.Identity, nameOrID string) (string, error)
 	// Context returns the context of a chat's workspace, starting it if need be.
 	Context(ctx context.Context, c store.Chat) (*sources.Snapshot, error)
+	// Checks returns the commands that check the project in a chat's workspace, as far as its files tell.
+	Checks(ctx context.Context, c store.Chat) []string
 	// ReadFile returns a file of at most limit bytes from a chat's workspace.
 	ReadFile(ctx context.Context, c store.Chat, path string, limit int) ([]byte, error)
 	// Diff returns the changes in a chat's workspace, as a patch.

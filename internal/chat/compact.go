@@ -27,11 +27,12 @@ func (t *loopTurn) prefixSize() int {
 // usageOf returns a reply's usage or, so that limits still hold, an estimate for
 // a server that reports none.
 func (t *loopTurn) usageOf(reply llm.Reply) llm.Usage {
-	if reply.Usage.Total() > 0 {
+	if reply.Usage.Total() > reply.Usage.Output {
 		return reply.Usage
 	}
 	written := entry{ChatMessage: store.ChatMessage{Text: reply.Text}, detail: detail{Calls: reply.Calls}}
-	return llm.Usage{Input: int64(t.history.tokens(t.prefixSize())), Output: int64(written.size() / bytesPerToken)}
+	output := int64((written.size() + len(reply.Thinking)) / llm.BytesPerToken)
+	return llm.Usage{Input: int64(t.history.tokens(t.prefixSize())), Output: cmp.Or(reply.Usage.Output, output)}
 }
 
 // nearlyFull reports whether it is time to compact, and worth it.
@@ -43,22 +44,25 @@ func (t *loopTurn) nearlyFull() bool {
 	window := t.model.window()
 	room := max(window/2, min(window*8/10, window-t.model.MaxOutputTokens))
 	return t.history.tokens(prefix) > room && t.history.last(RoleAssistant).ID != 0 &&
-		(conversation/bytesPerToken > window/10 || prefix/bytesPerToken < room/2)
+		(conversation/llm.BytesPerToken > window/10 || prefix/llm.BytesPerToken < room/2)
 }
 
 // compact has the model summarise the conversation, which from then on starts
 // at the summary. The transcript keeps everything.
 func (t *loopTurn) compact(ctx context.Context) error {
-	req := t.request()
-	req.TextOnly = true
-	req.Messages = append(req.Messages, llm.Message{Role: llm.User, Text: summaryRequest})
-	reply, err := t.ask(ctx, req)
+	reply, err := t.ask(ctx, func() llm.Request {
+		req := t.request()
+		req.TextOnly = true
+		req.Messages = append(req.Messages, llm.Message{Role: llm.User, Text: summaryRequest})
+		return req
+	})
 	// If even that request does not fit, the model is given ever shorter copies as plain text.
 	needsShorterCopy := func() bool { return tooLong(err) || err == nil && strings.TrimSpace(reply.Text) == "" }
 	for limit := t.model.window(); needsShorterCopy() && limit > t.model.window()/64; limit /= 4 {
-		req.System, req.Tools = "", nil
+		req := t.request()
+		req.System, req.Tools, req.TextOnly = "", nil, true
 		req.Messages = []llm.Message{{Role: llm.User, Text: t.history.plainText(limit) + "\n" + summaryRequest}}
-		reply, err = t.ask(ctx, req)
+		reply, err = t.ask(ctx, func() llm.Request { return req })
 	}
 	if err != nil {
 		return err

@@ -38,7 +38,7 @@ type fixture struct {
 
 func eachProvider(t *testing.T, test func(t *testing.T, kind string)) {
 	t.Parallel()
-	for _, kind := range []string{llm.Anthropic, llm.OpenAI} {
+	for _, kind := range []string{llm.Anthropic, llm.OpenAI, llm.Responses} {
 		t.Run(kind, func(t *testing.T) { test(t, kind) })
 	}
 }
@@ -54,7 +54,11 @@ func newFixture(t *testing.T, kind string, script func(llmtest.Request) llmtest.
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
 	f := &fixture{t: t, ctx: ctx, config: config.Default(), dir: t.TempDir(), started: make(chan struct{}, 10), release: make(chan struct{})}
-	f.config.Providers = map[string]config.Provider{"p": {Type: kind, BaseURL: llmtest.New(t, script).URL, APIKey: llmtest.Key}}
+	provider := config.Provider{Type: kind, BaseURL: llmtest.New(t, script).URL, APIKey: llmtest.Key}
+	if kind == llm.Responses {
+		provider.Type, provider.API = llm.OpenAI, llm.Responses
+	}
+	f.config.Providers = map[string]config.Provider{"p": provider}
 	f.config.Models = map[string]config.Model{"m": {Provider: "p", Model: "scripted", InputPrice: 1000}}
 	db := storetest.Open(t)
 	models := &Models{DB: db, Vault: vaulttest.Open(t, db), Config: func() *config.Config { return f.config }}
@@ -174,6 +178,8 @@ func (f *fixture) Find(context.Context, *auth.Identity, string) (string, error) 
 func (f *fixture) Context(context.Context, store.Chat) (*sources.Snapshot, error) {
 	return must(sources.Open(sources.Options{Dir: f.dir})).Snapshot(), nil
 }
+
+func (f *fixture) Checks(context.Context, store.Chat) []string { return nil }
 
 func (f *fixture) ReadFile(_ context.Context, _ store.Chat, path string, _ int) ([]byte, error) {
 	return []byte("content of " + path), nil

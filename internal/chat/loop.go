@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/chat/llm"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -91,15 +92,41 @@ func (t *loopTurn) takeSteps(ctx context.Context) (Ending, error) {
 			if err := t.runCalls(ctx, reply.Stop); err != nil {
 				return Ending{}, err
 			}
+			if reply.Stop == llm.Refused {
+				return declined(reply.StopDetails), nil
+			}
 		case reply.Stop == llm.Truncated:
 			return Ending{Notice: "The reply was cut off at the model's limit on output. Send a message to have it go on."}, nil
+		case reply.Stop == llm.TooLarge || reply.Stop == llm.TooSlow:
+			return cutReply(reply.Stop, t.model.limits), nil
 		case reply.Stop == llm.Refused:
-			return Ending{Notice: "The model declined to answer."}, nil
+			return declined(reply.StopDetails), nil
 		case reply.Text == "":
 			return Ending{Notice: "The model ended its turn without a reply."}, nil
 		}
 	}
 	return Ending{}, nil
+}
+
+// cutReply ends a turn whose reply was cut at a limit.
+func cutReply(stop llm.Stop, limits llm.ReplyLimits) Ending {
+	limit := fmt.Sprintf("%v (limits.replySize)", config.Size(limits.Bytes))
+	if stop == llm.TooSlow {
+		limit = fmt.Sprintf("%v (limits.replyTimeout)", limits.Time)
+	}
+	return Ending{Notice: "The reply did not end, and was cut at the limit of " + limit + ". Send a message to go on."}
+}
+
+// declined ends a turn in which the model refused, with what its provider said about that.
+func declined(details *llm.StopDetails) Ending {
+	notice := "The model declined to answer"
+	if details != nil && details.Category != "" {
+		notice += " (" + details.Category + ")"
+	}
+	if details != nil && details.Explanation != "" {
+		notice += ": " + strings.TrimSuffix(headline(details.Explanation, 1000), ".")
+	}
+	return Ending{Notice: notice + "."}
 }
 
 // step asks the model for its next reply and commits it. If the conversation no
@@ -115,12 +142,12 @@ func (t *loopTurn) step(ctx context.Context) (reply llm.Reply, err error) {
 			return reply, err
 		}
 	}
-	reply, err = t.ask(ctx, t.request())
-	if tooLong(err) && len(t.history.messages(0)) > 1 {
+	reply, err = t.ask(ctx, t.request)
+	if tooLong(err) && len(t.history.messages(0, 0)) > 1 {
 		if err := t.compact(ctx); err != nil {
 			return reply, err
 		}
-		reply, err = t.ask(ctx, t.request())
+		reply, err = t.ask(ctx, t.request)
 	}
 	if err != nil {
 		return reply, err
@@ -130,15 +157,25 @@ func (t *loopTurn) step(ctx context.Context) (reply llm.Reply, err error) {
 	}
 	return reply, t.CommitStep(ctx, func(e *store.ChatEdit) {
 		t.model.charge(&e.Usage, t.usageOf(reply))
-		if reply.Text != "" || reply.Calls != nil {
-			e.Append(RoleAssistant, reply.Text, detail{Calls: reply.Calls, Native: reply.Native, Tokens: reply.Usage.Total()}.encode())
+		d := detail{Calls: reply.Calls, Native: reply.Native, Thinking: reply.Thinking, StopDetails: reply.StopDetails}
+		if reply.Usage.Total() > reply.Usage.Output {
+			d.Tokens = reply.Usage.Total()
+		}
+		if reply.Text != "" || reply.Calls != nil || reply.Thinking != "" || reply.StopDetails != nil {
+			e.Append(RoleAssistant, reply.Text, d.encode())
 		}
 	})
 }
 
 func (t *loopTurn) request() llm.Request {
 	return llm.Request{
-		Model: t.model.Model.Model, MaxTokens: t.model.MaxOutputTokens,
-		System: t.systemPrompt(), Tools: t.tools, Messages: t.history.messages(t.chat.ImagesFrom),
+		Model:     t.model.Model.Model,
+		MaxTokens: t.model.MaxOutputTokens,
+		Window:    t.model.window(),
+		Effort:    t.model.Effort,
+		Limits:    t.model.limits,
+		System:    t.systemPrompt(),
+		Tools:     t.offeredTools(),
+		Messages:  t.history.messages(t.chat.ImagesFrom, t.chat.ReasoningFrom),
 	}
 }

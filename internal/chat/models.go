@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/chat/llm"
@@ -139,6 +140,7 @@ type model struct {
 	config.Model
 	id       string
 	provider llm.Provider
+	limits   llm.ReplyLimits
 }
 
 // resolve finds a model, or the default if id is "", and the user's key for it.
@@ -166,13 +168,15 @@ func (m *Models) resolve(ctx context.Context, userID, id string) (model, error) 
 		return model{}, fault.Invalid.Errorf("model_config_id %q is not one of [%s]", id, strings.Join(ids, ", "))
 	}
 	provider, err := m.withKey(ctx, userID, entry.Provider, r.providers[entry.Provider])
-	return model{Model: entry.Model, id: id, provider: provider}, err
+	configured := m.Config().Limits
+	limits := llm.ReplyLimits{Bytes: int(configured.ReplySize), Time: time.Duration(configured.ReplyTimeout)}
+	return model{Model: entry.Model, id: id, provider: provider, limits: limits}, err
 }
 
 // withKey returns a provider's address and the key to send it: the user's own, or
 // else the shared one, or else the one in the file.
 func (m *Models) withKey(ctx context.Context, userID, name string, p providerEntry) (llm.Provider, error) {
-	out := llm.Provider{Type: p.Type, BaseURL: p.BaseURL}
+	out := llm.Provider{Type: p.Type, API: p.API, BaseURL: p.BaseURL}
 	if p.held {
 		return out, fault.WithCommand(fault.Conflict.Errorf("the provider %q changed in %s", name, m.Config().Path),
 			"an admin can check it there and run `patchbay models approve %s`", name)
@@ -234,6 +238,7 @@ func (m model) window() int { return cmp.Or(m.ContextWindow, 128_000) }
 func (m model) charge(total *store.ChatUsage, u llm.Usage) {
 	total.InputTokens += u.Input + u.CacheRead + u.CacheWrite
 	total.CachedTokens += u.CacheRead
+	total.CacheWriteTokens += u.CacheWrite
 	total.OutputTokens += u.Output
 	total.Spend += (float64(u.Input)*m.InputPrice + float64(u.Output)*m.OutputPrice +
 		float64(u.CacheRead)*cmp.Or(m.CacheReadPrice, m.InputPrice) +

@@ -29,9 +29,10 @@ const (
 		"You have no workspace yet. If the task needs files or commands, make one with create_workspace, from the template " +
 		"that fits: for a repository, that is \"git\"."
 
-	withWorkspace = `
-
-You have a workspace, and the workspace tools act on it by default. Your changes there reach the user as a diff.`
+	withWorkspace = "\n\n" +
+		"You have a workspace, and the workspace tools act on it by default. Your changes there reach the user as a diff. " +
+		"Find code with workspace_grep and files with workspace_glob, which skip what git ignores, and then read only the " +
+		"lines that you need."
 
 	serversIntro = `
 
@@ -100,7 +101,8 @@ func (t *loopTurn) pinContext(ctx context.Context) error {
 		case same && snapshot.AggregateHash == pinned.Context:
 			return nil
 		default:
-			prompt, hash = basePrompt+withWorkspace+describeContext(snapshot), snapshot.AggregateHash
+			checks := describeChecks(t.Workspaces.Checks(ctx, t.chat))
+			prompt, hash = basePrompt+withWorkspace+checks+describeContext(snapshot), snapshot.AggregateHash
 			if same {
 				notice = "The workspace's context (its instructions or skills) changed. This turn uses the new version."
 			}

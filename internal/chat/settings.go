@@ -21,6 +21,7 @@ import (
 // ProviderSpec is a [config.Provider] without its key, as the API spells it.
 type ProviderSpec struct {
 	Type     string `json:"type"`
+	API      string `json:"api,omitempty"`
 	BaseURL  string `json:"base_url,omitempty"`
 	APIKey   string `json:"-"`
 	PerUser  bool   `json:"per_user,omitzero"`
@@ -36,6 +37,7 @@ type ModelSpec struct {
 	Disabled        bool    `json:"disabled,omitzero"`
 	ContextWindow   int     `json:"context_window,omitzero"`
 	MaxOutputTokens int     `json:"max_output_tokens,omitzero"`
+	Effort          string  `json:"effort,omitempty"`
 	InputPrice      float64 `json:"input_price,omitzero"`
 	OutputPrice     float64 `json:"output_price,omitzero"`
 	CacheReadPrice  float64 `json:"cache_read_price,omitzero"`

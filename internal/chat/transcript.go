@@ -33,6 +33,11 @@ type Message struct {
 	CreatedAt time.Time `json:"created_at"`
 	Text      string    `json:"text"`
 
+	// StopDetails say why the model declined to go on.
+	StopDetails *llm.StopDetails `json:"stop_details,omitempty"`
+
+	// The rest is given only along with tool calls.
+	Thinking   string     `json:"thinking,omitempty"`
 	ToolCalls  []llm.Call `json:"tool_calls,omitempty"`
 	ToolCallID string     `json:"tool_call_id,omitempty"`
 	ToolName   string     `json:"tool_name,omitempty"`
@@ -41,8 +46,10 @@ type Message struct {
 
 // detail is what a stored message holds beside its text.
 type detail struct {
-	Calls  []llm.Call  `json:"calls,omitempty"`
-	Native *llm.Native `json:"native,omitempty"`
+	Calls       []llm.Call       `json:"calls,omitempty"`
+	Native      *llm.Native      `json:"native,omitempty"`
+	Thinking    string           `json:"thinking,omitempty"`
+	StopDetails *llm.StopDetails `json:"stop_details,omitempty"`
 	// Tokens is the provider's count of the conversation up to this reply.
 	Tokens int64 `json:"tokens,omitzero"`
 
@@ -74,8 +81,9 @@ func decodeEntry(m store.ChatMessage) entry {
 }
 
 func (e entry) view(tools bool) Message {
-	m := Message{ID: e.ID, Role: e.Role, CreatedAt: e.CreatedAt, Text: e.Text}
+	m := Message{ID: e.ID, Role: e.Role, CreatedAt: e.CreatedAt, Text: e.Text, StopDetails: e.StopDetails}
 	if tools {
+		m.Thinking = e.Thinking
 		m.ToolCalls, m.ToolCallID, m.ToolName, m.IsError = e.Calls, e.CallID, e.Tool, e.IsError
 	}
 	return m
@@ -115,15 +123,19 @@ func (h history) unanswered() []llm.Call {
 	return nil
 }
 
-// messages is the conversation for the model, with the images from one id on.
-func (h history) messages(imagesFrom int64) []llm.Message {
+// messages is the conversation for the model, with the images from one id on, and the reasoning from another.
+func (h history) messages(imagesFrom, reasoningFrom int64) []llm.Message {
 	messages := make([]llm.Message, 0, len(h))
 	for _, e := range h {
 		switch e.Role {
 		case RoleUser, roleSummary:
 			messages = append(messages, llm.Message{Role: llm.User, Text: e.Text})
 		case RoleAssistant:
-			messages = append(messages, llm.Message{Role: llm.Assistant, Text: e.Text, Calls: e.Calls, Native: e.Native})
+			m := llm.Message{Role: llm.Assistant, Text: e.Text, Calls: e.Calls}
+			if e.ID >= reasoningFrom {
+				m.Native = e.Native
+			}
+			messages = append(messages, m)
 		case RoleTool:
 			m := llm.Message{Role: llm.ToolResult, Text: e.Text, Images: e.Images, CallID: e.CallID, IsError: e.IsError}
 			if e.ID < imagesFrom {
@@ -142,12 +154,8 @@ func withoutImages(m llm.Message) llm.Message {
 	return m
 }
 
-const (
-	// bytesPerToken is low, so that an estimate errs towards compacting early.
-	bytesPerToken = 3
-	// tokensPerImage is about what providers charge for a full screen.
-	tokensPerImage = 1600
-)
+// tokensPerImage is about what providers charge for a full screen.
+const tokensPerImage = 1600
 
 // tokens estimates the size of the next request: the provider's last count
 // plus what came after it or, if it gave none, all of it plus the prefix.
@@ -155,11 +163,11 @@ func (h history) tokens(prefixBytes int) int {
 	size := 0
 	for _, e := range slices.Backward(h) {
 		if e.Tokens > 0 {
-			return int(e.Tokens) + size/bytesPerToken
+			return int(e.Tokens) + size/llm.BytesPerToken
 		}
 		size += e.size()
 	}
-	return (size + prefixBytes) / bytesPerToken
+	return (size + prefixBytes) / llm.BytesPerToken
 }
 
 // size returns the number of bytes that an entry adds to the conversation.
@@ -167,7 +175,7 @@ func (e entry) size() int {
 	if e.Role == roleSystem || e.Role == RoleNotice {
 		return 0
 	}
-	size := len(e.Text) + len(e.Images)*tokensPerImage*bytesPerToken
+	size := len(e.Text) + len(e.Images)*tokensPerImage*llm.BytesPerToken
 	for _, call := range e.Calls {
 		size += len(call.Name) + len(call.Arguments)
 	}
@@ -178,7 +186,7 @@ func (e entry) size() int {
 func (h history) plainText(limit int) string {
 	var b strings.Builder
 	each := max(limit/len(h), 400)
-	for _, m := range h.messages(0) {
+	for _, m := range h.messages(0, 0) {
 		if m.Role == llm.User {
 			fmt.Fprintf(&b, "[user] %s\n", clip(m.Text, limit/4))
 			continue

@@ -58,6 +58,27 @@ func (g GatewayWorkspaces) Context(ctx context.Context, c store.Chat) (*sources.
 	return snapshot, g.Service.Agents.Error(err)
 }
 
+// Checks implements [Workspaces]. Like the context, it comes straight from the workspace's agent.
+func (g GatewayWorkspaces) Checks(ctx context.Context, c store.Chat) []string {
+	caller, err := callerOf(ctx, g.Tools.DB, c)
+	if err != nil {
+		return nil
+	}
+	client, err := g.Service.Agents.Client(ctx, caller.Identity, c.WorkspaceID)
+	if err != nil {
+		return nil
+	}
+	listing, _ := client.ListDirectory(ctx, &agentv1.ListDirectoryRequest{}) // What cannot be read suggests nothing.
+	var files []string
+	for _, entry := range listing.GetEntries() {
+		files = append(files, entry.GetName())
+	}
+	return findChecks(files, func(name string) []byte {
+		page, _ := client.ReadFile(ctx, &agentv1.ReadFileRequest{Path: name})
+		return []byte(page.GetText())
+	})
+}
+
 // ReadFile implements [Workspaces].
 func (g GatewayWorkspaces) ReadFile(ctx context.Context, c store.Chat, path string, limit int) (content []byte, err error) {
 	for query := (workspace.ReadQuery{Path: path}); ; {

@@ -68,6 +68,8 @@ type Limits struct {
 	ResultSize         Size     `json:"resultSize"`
 	ApprovalTimeout    Duration `json:"approvalTimeout"`
 	InstructionsSize   Size     `json:"instructionsSize"`
+	ReplySize          Size     `json:"replySize"`
+	ReplyTimeout       Duration `json:"replyTimeout"`
 }
 
 // Activity says how much the activity log keeps.
@@ -100,6 +102,8 @@ func (c *Config) fillDefaults() {
 	orDefault(&l.ResultSize, 32<<10)
 	orDefault(&l.InstructionsSize, 4<<10)
 	orDefault(&l.ApprovalTimeout, Duration(5*time.Minute))
+	orDefault(&l.ReplySize, 1<<20)
+	orDefault(&l.ReplyTimeout, Duration(time.Hour))
 	orDefault(&a.MaxAge, Duration(30*24*time.Hour))
 	orDefault(&a.MaxSize, 512<<20)
 	orDefault(&a.ExcerptSize, 1<<10)

@@ -15,7 +15,9 @@ import (
 // A Provider is a service that runs language models.
 type Provider struct {
 	// Type is "anthropic", or "openai" for any compatible server.
-	Type    string `json:"type"`
+	Type string `json:"type"`
+	// API is "responses" or "chat", for the type "openai". If it is empty, the address decides.
+	API     string `json:"api,omitempty"`
 	BaseURL string `json:"baseURL,omitempty"`
 	// APIKey is a key for everyone, usually as a ${VARIABLE}.
 	APIKey string `json:"apiKey,omitempty"`
@@ -28,6 +30,9 @@ type Provider struct {
 func (p Provider) Check() error {
 	if p.Type != "anthropic" && p.Type != "openai" {
 		return fmt.Errorf(`the type %q must be "anthropic", or "openai" for any compatible server`, p.Type)
+	}
+	if p.API != "" && (p.Type != "openai" || p.API != "responses" && p.API != "chat") {
+		return fmt.Errorf(`the api %q must be "responses" or "chat", and is only for the type "openai"`, p.API)
 	}
 	if p.BaseURL == "" || strings.Contains(p.BaseURL, "${") {
 		return nil
@@ -48,12 +53,17 @@ type Model struct {
 	Disabled        bool   `json:"disabled,omitempty"`
 	ContextWindow   int    `json:"contextWindow,omitempty"`
 	MaxOutputTokens int    `json:"maxOutputTokens,omitempty"`
+	// Effort is one of Efforts, or empty for the model's own default.
+	Effort string `json:"effort,omitempty"`
 	// Prices are for a million tokens, in any one currency.
 	InputPrice      float64 `json:"inputPrice,omitempty"`
 	OutputPrice     float64 `json:"outputPrice,omitempty"`
 	CacheReadPrice  float64 `json:"cacheReadPrice,omitempty"`
 	CacheWritePrice float64 `json:"cacheWritePrice,omitempty"`
 }
+
+// Efforts say how much a model may reason, from the least. Each model takes only some of them.
+var Efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
 
 // Check reports what is wrong with a model.
 func (m Model) Check() error {
@@ -62,6 +72,8 @@ func (m Model) Check() error {
 		return errors.New(`a model needs a "provider", and a "model" as that provider names it`)
 	case min(m.ContextWindow, m.MaxOutputTokens) < 0 || min(m.InputPrice, m.OutputPrice, m.CacheReadPrice, m.CacheWritePrice) < 0:
 		return errors.New("sizes and prices cannot be negative")
+	case m.Effort != "" && !slices.Contains(Efforts, m.Effort):
+		return fmt.Errorf("the effort %q must be one of %s", m.Effort, strings.Join(Efforts, ", "))
 	}
 	return nil
 }

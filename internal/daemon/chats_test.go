@@ -66,7 +66,7 @@ func awaitChat(m *daemontest.MCP, id string) (c chat.Chat, said string) {
 
 func TestChatWorksInAWorkspace(t *testing.T) {
 	repo := workspacetest.Repository(t, map[string]string{
-		"AGENTS.md": "Use tabs.", "skills/ship/SKILL.md": "---\ndescription: Ships it\n---\nSteps", "a.txt": "old\n",
+		"AGENTS.md": "Use tabs.", "skills/ship/SKILL.md": "---\ndescription: Ships it\n---\nSteps", "a.txt": "old\n", "Makefile": "test:\n",
 	})
 	d := startWithPuppet(t, fmt.Sprintf(`"templates": {"app": {"repo": %q}}, "mcpServers": {"s": %s}`, repo, fake.Script{}.Entry()))
 	m := d.Legacy("/mcp/all")
@@ -78,6 +78,7 @@ func TestChatWorksInAWorkspace(t *testing.T) {
 		`attach_file {"path": "../agent.pid"}`,
 		`s__do {"text": "from upstream"}`)
 	contains(t, said, "PATCHBAY_WORKSPACE="+c.WorkspaceID, "outside the workspace", "from upstream", " s__do", "Use tabs.", "- ship: Ships it")
+	contains(t, said, " workspace_grep ", "Find code with workspace_grep", "\n- make test")
 	if strings.Contains(said, llmtest.Key) || strings.Contains(said, " create_workspace ") {
 		t.Errorf("the model saw its key, or a tool that it cannot use:\n%s", said)
 	}

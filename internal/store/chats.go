@@ -73,6 +73,10 @@ type ChatProgress struct {
 	Workers     int   `json:"workers,omitzero"`      // how many have taken the chat up since its last step
 	HistoryFrom int64 `json:"history_from,omitzero"` // the first message that the model still sees
 	ImagesFrom  int64 `json:"images_from,omitzero"`  // the first whose images it still sees
+	// ReasoningFrom is the first message whose reasoning is still sent back to the provider.
+	ReasoningFrom int64 `json:"reasoning_from,omitzero"`
+	// RefusedTools counts, by a tool's name, how often the provider has refused its definition.
+	RefusedTools map[string]int `json:"refused_tools,omitempty"`
 }
 
 // A QueuedMessage waits for the current turn to end.
@@ -87,13 +91,14 @@ type ChatFile struct {
 	Size int    `json:"size"`
 }
 
-// ChatUsage is what a chat has used. Input includes the cached tokens.
+// ChatUsage is what a chat has used. Input includes the tokens read from the cache and written to it.
 type ChatUsage struct {
-	Steps        int64   `json:"steps"`
-	InputTokens  int64   `json:"input_tokens"`
-	CachedTokens int64   `json:"cached_tokens"`
-	OutputTokens int64   `json:"output_tokens"`
-	Spend        float64 `json:"spend"`
+	Steps            int64   `json:"steps"`
+	InputTokens      int64   `json:"input_tokens"`
+	CachedTokens     int64   `json:"cached_tokens"`
+	CacheWriteTokens int64   `json:"cache_write_tokens,omitzero"`
+	OutputTokens     int64   `json:"output_tokens"`
+	Spend            float64 `json:"spend"`
 }
 
 // ChatLimits end a turn. Zero leaves a limit to the configuration.

@@ -1,48 +1,18 @@
-// Package llm streams one reply from a language model. It owns the wire
-// formats of Anthropic's Messages API and OpenAI's Chat Completions API, and
-// says which failures are worth another try; retrying is up to the caller.
+// Package llm streams one reply from a language model, through Anthropic's
+// Messages API or OpenAI's Responses or Chat Completions. It says which failures
+// are worth another try; retrying is up to the caller.
 package llm
 
 import (
 	"cmp"
-	"context"
-	"crypto/rand"
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
-
-// The types of provider.
-const (
-	Anthropic = "anthropic"
-	// OpenAI also stands for any compatible server.
-	OpenAI = "openai"
-)
-
-// A Provider is where requests go. Nothing is read from the environment.
-type Provider struct {
-	Type string
-	// BaseURL is empty for the vendor's own service.
-	BaseURL string
-	// Key is empty for a server that needs none.
-	Key string
-}
-
-// The vendors' own addresses.
-const (
-	anthropicURL = "https://api.anthropic.com"
-	openaiURL    = "https://api.openai.com"
-)
-
-// Hosted reports whether requests go to a vendor, which is sure to want a key.
-func (p Provider) Hosted() bool {
-	return p.BaseURL == "" || strings.HasPrefix(p.BaseURL, anthropicURL) || strings.HasPrefix(p.BaseURL, openaiURL)
-}
 
 // Role says who wrote a message.
 type Role string
@@ -69,13 +39,23 @@ type Message struct {
 	Images  []Image
 }
 
+// textWithErrorMark returns a result's text for OpenAI's APIs, which have no flag for an error.
+func (m Message) textWithErrorMark() string {
+	if m.IsError {
+		return "Error: " + m.Text
+	}
+	return m.Text
+}
+
 // An Image is a picture in base64.
 type Image struct {
 	MediaType string `json:"media_type"`
 	Data      string `json:"data"`
 }
 
-// Portable reports whether both APIs take an image of this type and size.
+func (i Image) dataURL() string { return "data:" + i.MediaType + ";base64," + i.Data }
+
+// Portable reports whether every API takes an image of this type and size.
 func (i Image) Portable() bool {
 	return i.Data != "" && len(i.Data) <= 5<<20 && slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, i.MediaType)
 }
@@ -85,6 +65,14 @@ func (i Image) Portable() bool {
 type Native struct {
 	Prefix  string         `json:"prefix"`
 	Content jsontext.Value `json:"content"`
+}
+
+func newNative(prefix string, content any) *Native {
+	encoded, err := json.Marshal(content, lenient)
+	if err != nil {
+		return nil // The conversation goes on without the reasoning.
+	}
+	return &Native{Prefix: prefix, Content: encoded}
 }
 
 // A Call is a model's request to run a tool.
@@ -121,6 +109,11 @@ type Request struct {
 	Messages []Message
 	// MaxTokens is zero for a default.
 	MaxTokens int
+	// Window is the size of the model's context in tokens, or zero if that is unknown.
+	Window int
+	// Effort is how much the model should reason, in the provider's words, or empty for its default.
+	Effort string
+	Limits ReplyLimits
 	// TextOnly forbids calls, yet keeps the tools in the cached prefix.
 	TextOnly bool
 }
@@ -135,72 +128,24 @@ const (
 	// Truncated means that the reply reached the limit on output.
 	Truncated
 	Refused
+	// TooLarge and TooSlow mean that the reply was cut at one of the request's Limits.
+	TooLarge
+	TooSlow
 )
 
-// Usage counts tokens. Input leaves out the two cache counts.
-type Usage struct {
-	Input, Output, CacheRead, CacheWrite int64
+// StopDetails are what Anthropic says about a refusal.
+type StopDetails struct {
+	Type        string `json:"type"`
+	Category    string `json:"category,omitempty"`
+	Explanation string `json:"explanation,omitempty"`
 }
-
-// Total is the size of the conversation, including the reply.
-func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
 
 // A Reply is a model's answer.
 type Reply struct {
 	Message
-	Stop  Stop
-	Usage Usage
-}
-
-// An Error is a failed request. Its text never holds the key.
-type Error struct {
-	// Status is zero if the connection or the stream failed.
-	Status  int
-	Message string
-	// Temporary says that the same request may yet succeed.
-	Temporary bool
-	// RetryAfter is how long the provider asked to wait.
-	RetryAfter time.Duration
-	// TooLong says that the conversation does not fit the model's window.
-	TooLong bool
-}
-
-func (e *Error) Error() string {
-	if e.Status == 0 {
-		return e.Message
-	}
-	return fmt.Sprintf("HTTP %d: %s", e.Status, e.Message)
-}
-
-// MayBeImages reports whether a request with images could succeed without them.
-// Servers have no common way to say that a model takes none.
-func (e *Error) MayBeImages() bool {
-	refused := e.Status == http.StatusBadRequest || e.Status == http.StatusUnprocessableEntity
-	return !e.TooLong && (refused || mentions(e.Message, "image", "multimodal"))
-}
-
-// Stream asks for a reply, and passes its text to onText as it arrives. Along
-// with an error, which is an [*Error] unless ctx ended, it returns the usage
-// that was reported up to then.
-func (p Provider) Stream(ctx context.Context, req Request, onText func(string)) (reply Reply, err error) {
-	switch p.Type {
-	case Anthropic:
-		reply, err = p.streamAnthropic(ctx, req, onText)
-	case OpenAI:
-		reply, err = p.streamOpenAI(ctx, req, onText)
-	default:
-		err = &Error{Message: fmt.Sprintf("unknown provider type %q; use %q or %q", p.Type, Anthropic, OpenAI)}
-	}
-	if err != nil {
-		return Reply{Usage: reply.Usage}, err
-	}
-	reply.Role = Assistant
-	seen := map[string]bool{"": true}
-	for i, call := range reply.Calls {
-		if seen[call.ID] { // Some compatible servers give no ids, or one for all.
-			reply.Calls[i].ID = "call_" + rand.Text()
-		}
-		seen[call.ID] = true
-	}
-	return reply, nil
+	// Thinking is the reasoning, or a summary of it, for people to read.
+	Thinking    string
+	Stop        Stop
+	StopDetails *StopDetails
+	Usage       Usage
 }

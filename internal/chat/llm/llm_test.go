@@ -19,13 +19,17 @@ import (
 )
 
 func eachType(t *testing.T, test func(t *testing.T, kind string)) {
-	for _, kind := range []string{llm.Anthropic, llm.OpenAI} {
+	for _, kind := range []string{llm.Anthropic, llm.OpenAI, llm.Responses} {
 		t.Run(kind, func(t *testing.T) { test(t, kind) })
 	}
 }
 
 func provider(tb testing.TB, kind string, script func(llmtest.Request) llmtest.Reply) llm.Provider {
-	return llm.Provider{Type: kind, BaseURL: llmtest.New(tb, script).URL, Key: llmtest.Key}
+	p := llm.Provider{Type: kind, BaseURL: llmtest.New(tb, script).URL, Key: llmtest.Key}
+	if kind == llm.Responses {
+		p.Type, p.API = llm.OpenAI, llm.Responses
+	}
+	return p
 }
 
 func hello() llm.Request {
@@ -56,7 +60,7 @@ func TestToolRoundTrip(t *testing.T) {
 		if err != nil || streamed != text || reply.Text != text || len(reply.Calls) != 2 {
 			t.Fatalf("streamed %q, got %+v, %v", streamed, reply, err)
 		}
-		if u := reply.Usage; u.Input+u.CacheRead != int64(seen.Tokens) || u.CacheRead == 0 || u.Output < 2 {
+		if u := reply.Usage; u.Input+u.CacheRead+u.CacheWrite != int64(seen.Tokens) || u.CacheRead == 0 || u.Output < 2 {
 			t.Errorf("usage = %+v for %d tokens", u, seen.Tokens)
 		}
 
@@ -65,8 +69,8 @@ func TestToolRoundTrip(t *testing.T) {
 			llm.Message{Role: llm.ToolResult, CallID: reply.Calls[1].ID},
 			llm.Message{Role: llm.Assistant},
 			llm.Message{Role: llm.User, Text: "Go on"})
-		// Reasoning goes back only while the prompt that it is bound to stands.
-		for system, signed := range map[string]bool{req.System: kind == llm.Anthropic, "Changed.": false} {
+		// Claude's reasoning goes back only while the prompt that it is bound to stands.
+		for system, signed := range map[string]bool{req.System: kind != llm.OpenAI, "Changed.": kind == llm.Responses} {
 			req.System = system
 			if _, err := p.Stream(t.Context(), req, discard); err != nil {
 				t.Fatal(err)

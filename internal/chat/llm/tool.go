@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
@@ -16,16 +17,37 @@ type Tool struct {
 	Name        string
 	Description string
 	Schema      jsontext.Value
+
+	renamings []renaming
 }
 
+// A description or a schema that is longer than this would crowd out the conversation.
+const (
+	maxDescriptionBytes = 16 << 10
+	maxSchemaBytes      = 64 << 10
+)
+
 // NewTool adapts an MCP tool. Providers refuse the whole request for one schema
-// that is not a plain object, or that has an array without items.
+// that is not a plain object, has an array without items, or has an argument with an unusual name.
 func NewTool(name, description string, schema []byte) Tool {
+	tool := Tool{Name: name, Description: textfile.Clip(description, maxDescriptionBytes), Schema: schema}
+	if len(schema) > maxSchemaBytes {
+		return tool.Loosened()
+	}
 	schema = plainObject(schema)
 	if bytes.Contains(schema, []byte(`"array"`)) {
 		schema = withItems(schema)
 	}
-	return Tool{Name: name, Description: description, Schema: schema}
+	tool.Schema, tool.renamings = withValidNames(schema)
+	return tool
+}
+
+// Loosened returns the tool with a schema that every provider takes. The model
+// reads the real one in the description, and the tool's server still checks the arguments.
+func (t Tool) Loosened() Tool {
+	t.Description += "\n\nIts arguments have this JSON Schema: " + textfile.Clip(string(t.Schema), maxDescriptionBytes)
+	t.Schema = jsontext.Value(`{"type":"object","properties":{},"additionalProperties":true}`)
+	return t
 }
 
 // plainObject merges a schema's top-level alternatives into one.

@@ -11,7 +11,7 @@ import (
 )
 
 type anthropic struct {
-	signature string // of the prompt, which reasoning is bound to
+	signature string // of the prompt, the tools and the conversation, which reasoning is bound to
 	blocks    int
 }
 
@@ -54,11 +54,13 @@ func (*anthropic) errorBody(status int, message string) string {
 
 func (a *anthropic) parse(header http.Header, data []byte) (req Request, err error) {
 	var body struct {
-		Model     string
-		MaxTokens int `json:"max_tokens"`
-		Stream    bool
-		System    []block
-		Tools     []struct {
+		Model        string
+		MaxTokens    int `json:"max_tokens"`
+		Stream       bool
+		System       []block
+		Thinking     struct{ Type, Display string }
+		OutputConfig struct{ Effort string } `json:"output_config"`
+		Tools        []struct {
 			Name, Description string
 			InputSchema       json.RawMessage `json:"input_schema"`
 		}
@@ -83,7 +85,9 @@ func (a *anthropic) parse(header http.Header, data []byte) (req Request, err err
 			return req, err
 		}
 	}
-	a.signature = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, req.System, req.Tools)))
+	sign := func() string {
+		return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, req.System, req.Tools, req.Messages)))
+	}
 
 	var open pending
 	for i, m := range body.Messages {
@@ -98,10 +102,10 @@ func (a *anthropic) parse(header http.Header, data []byte) (req Request, err err
 			case b.Type == "tool_use" && m.Role == "assistant" && toolName.MatchString(b.Name) && strings.HasPrefix(string(b.Input), "{"):
 				out.Calls = append(out.Calls, Call{Name: b.Name, Arguments: string(b.Input)})
 				called = append(called, b.ID)
-			case b.Type == "tool_result" && m.Role == "user" && (b.Content.text != "" || !b.IsError):
+			case b.Type == "tool_result" && m.Role == "user" && (b.Content.text != "" || b.Content.parts != nil || !b.IsError):
 				result, invalid := b.result()
 				req.Messages, err = append(req.Messages, result), cmp.Or(invalid, open.answer(b.ToolUseID))
-			case b.Type == "thinking" && b.Thinking != nil && b.Signature == a.signature:
+			case b.Type == "thinking" && b.Thinking != nil && *b.Thinking == Thought && b.Signature == sign():
 				out.Signed = true
 			default:
 				err = fmt.Errorf("invalid %s block", b.Type)
@@ -121,6 +125,7 @@ func (a *anthropic) parse(header http.Header, data []byte) (req Request, err err
 	if req.Last().Role == "assistant" {
 		return req, errors.New("the conversation must end with a user message")
 	}
+	a.signature = sign()
 	return req, nil
 }
 
@@ -136,15 +141,22 @@ func (a *anthropic) block(s *stream, start, deltaFormat string, deltas [][]byte)
 func (a *anthropic) begin(s *stream, req Request, reply Reply) {
 	s.event("message_start", `{"type":"message_start","message":{"id":"msg_%d","type":"message","role":"assistant","model":%q,`+
 		`"content":[],"stop_reason":null,"stop_sequence":null,`+
-		`"usage":{"input_tokens":%d,"cache_creation_input_tokens":0,"cache_read_input_tokens":%d,"output_tokens":1}}}`,
-		s.id, req.Model, req.Tokens-req.Tokens/2, req.Tokens/2)
+		`"usage":{"input_tokens":%d,"cache_creation_input_tokens":1,"cache_read_input_tokens":%d,"output_tokens":1}}}`,
+		s.id, req.Model, req.Tokens-req.Tokens/2-1, req.Tokens/2)
 	s.event("ping", `{"type": "ping"}`)
 	if reply.Thinking {
-		a.block(s, `{"type":"thinking","thinking":"","signature":""}`, `{"type":"signature_delta","signature":%s}`, [][]byte{quote(a.signature)})
+		a.block(s, `{"type":"thinking","thinking":"","signature":""}`, "%s", [][]byte{
+			fmt.Appendf(nil, `{"type":"thinking_delta","thinking":%q}`, Thought),
+			fmt.Appendf(nil, `{"type":"signature_delta","signature":%q}`, a.signature),
+		})
 	}
 	if reply.Text != "" {
 		a.block(s, `{"type":"text","text":""}`, `{"type":"text_delta","text":%s}`, fragments(reply.Text))
 	}
+}
+
+func (a *anthropic) more(s *stream, _ Request, text string) {
+	s.event("content_block_delta", `{"type":"content_block_delta","index":%d,"delta":{"type":"text_delta","text":%s}}`, a.blocks-1, quote(text))
 }
 
 func (a *anthropic) finish(s *stream, _ Request, reply Reply) {
@@ -157,7 +169,11 @@ func (a *anthropic) finish(s *stream, _ Request, reply Reply) {
 	if reply.Truncated {
 		stop = "max_tokens"
 	}
-	s.event("message_delta", `{"type":"message_delta","delta":{"stop_reason":%q,"stop_sequence":null},"usage":{"output_tokens":%d}}`,
-		stop, reply.tokens())
+	details := "null"
+	if reply.Refusal != "" {
+		stop, details = "refusal", fmt.Sprintf(`{"type":"refusal","category":"cyber","explanation":%s}`, quote(reply.Refusal))
+	}
+	s.event("message_delta", `{"type":"message_delta","delta":{"stop_reason":%q,"stop_sequence":null,"stop_details":%s},"usage":{"output_tokens":%d}}`,
+		stop, details, reply.tokens())
 	s.event("message_stop", `{"type":"message_stop"}`)
 }

@@ -22,9 +22,11 @@ import (
 // Key is the only API key that the server accepts.
 const Key = "sk-test-4f9a1c"
 
-// A Request is a valid request in either format.
+// A Request is a valid request in any format.
 type Request struct {
 	Context  context.Context // ends when the client hangs up
+	Header   http.Header
+	Body     string
 	Model    string
 	System   string
 	Tools    []string
@@ -62,13 +64,15 @@ type Call struct{ Name, Arguments string }
 type Reply struct {
 	Text      string
 	Calls     []Call
-	Thinking  bool // precede them with signed reasoning, in Anthropic's format
-	Truncated bool // stop at the limit on output
+	Thinking  bool   // precede them with signed or encrypted reasoning, except in Chat Completions
+	Refusal   string // decline in Anthropic's format, with this explanation
+	Truncated bool   // stop at the limit on output
 
 	Status     int    // fail with this status, and Text as the message
 	RetryAfter string // the header to send with Status
 	Cut        bool   // end the stream after the text
 	Overloaded bool   // send an error event after the text
+	Endless    bool   // repeat the text until the client hangs up
 	Hang       bool   // wait after the text until the client hangs up
 }
 
@@ -93,6 +97,8 @@ type format interface {
 	// begin streams a reply up to the end of its text, and finish the rest.
 	begin(s *stream, req Request, reply Reply)
 	finish(s *stream, req Request, reply Reply)
+	// more adds to the text that begin has streamed.
+	more(s *stream, req Request, text string)
 }
 
 // New starts a server that stops with the test. The script may be called from
@@ -101,7 +107,8 @@ func New(tb testing.TB, script func(Request) Reply) *Server {
 	s := &Server{tb: tb, script: script}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/messages", func(w http.ResponseWriter, r *http.Request) { s.serve(&anthropic{}, w, r) })
-	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) { s.serve(&openai{}, w, r) })
+	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) { s.serve(&completions{}, w, r) })
+	mux.HandleFunc("POST /v1/responses", func(w http.ResponseWriter, r *http.Request) { s.serve(&responses{}, w, r) })
 	server := httptest.NewServer(mux)
 	tb.Cleanup(func() {
 		server.CloseClientConnections()
@@ -131,6 +138,7 @@ func (s *Server) serve(f format, w http.ResponseWriter, r *http.Request) {
 		fail(http.StatusBadRequest, err.Error())
 		return
 	}
+	req.Header, req.Body = r.Header, string(body)
 	req.Context, req.Tokens = r.Context(), len(body)/4
 	reply := s.script(req)
 	if reply.Status != 0 {
@@ -144,6 +152,10 @@ func (s *Server) serve(f format, w http.ResponseWriter, r *http.Request) {
 	out := &stream{w: w, id: s.ids.Add(1)}
 	f.begin(out, req, reply)
 	switch {
+	case reply.Endless:
+		for r.Context().Err() == nil {
+			f.more(out, req, reply.Text)
+		}
 	case reply.Hang:
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
@@ -188,12 +200,19 @@ func decode(body []byte, into any) error {
 	return dec.Decode(into)
 }
 
-var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+var (
+	toolName     = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+	argumentName = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
+)
+
+// Thought is the text of the reasoning in a reply that has any.
+const Thought = "Let me think."
 
 func (r *Request) addTool(name string, schema json.RawMessage) error {
 	var s struct {
-		Type                            string
-		Properties, AnyOf, OneOf, AllOf json.RawMessage
+		Type                string
+		Properties          map[string]json.RawMessage
+		AnyOf, OneOf, AllOf json.RawMessage
 	}
 	switch err := json.Unmarshal(schema, &s); {
 	case !toolName.MatchString(name):
@@ -202,6 +221,11 @@ func (r *Request) addTool(name string, schema json.RawMessage) error {
 		return errors.New("tool names must be unique")
 	case err != nil || s.Type != "object" || s.Properties == nil || s.AnyOf != nil || s.OneOf != nil || s.AllOf != nil:
 		return fmt.Errorf("the schema of %s must be an object with properties, and no oneOf, allOf or anyOf at the top level", name)
+	}
+	for property := range s.Properties {
+		if !argumentName.MatchString(property) {
+			return fmt.Errorf("tools.%d.custom.input_schema.properties: Property keys should match pattern '%s'", len(r.Tools), argumentName)
+		}
 	}
 	r.Tools = append(r.Tools, name)
 	return nil

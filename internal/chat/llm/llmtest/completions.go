@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-type openai struct {
+type completions struct {
 	includeUsage bool
 }
 
@@ -17,11 +17,11 @@ type part struct {
 	Image      struct{ URL string } `json:"image_url"`
 }
 
-func (*openai) key(h http.Header) string {
+func (*completions) key(h http.Header) string {
 	return strings.TrimPrefix(h.Get("Authorization"), "Bearer ")
 }
 
-func (*openai) errorBody(status int, message string) string {
+func (*completions) errorBody(status int, message string) string {
 	kind := "invalid_request_error"
 	if status >= http.StatusInternalServerError {
 		kind = "server_error"
@@ -29,11 +29,12 @@ func (*openai) errorBody(status int, message string) string {
 	return fmt.Sprintf(`{"error":{"message":%s,"type":%q,"param":null,"code":null}}`, quote(message), kind)
 }
 
-func (o *openai) parse(_ http.Header, data []byte) (req Request, err error) {
+func (o *completions) parse(_ http.Header, data []byte) (req Request, err error) {
 	var body struct {
 		Model               string
-		MaxTokens           int `json:"max_tokens"`
-		MaxCompletionTokens int `json:"max_completion_tokens"`
+		MaxTokens           int    `json:"max_tokens"`
+		MaxCompletionTokens int    `json:"max_completion_tokens"`
+		ReasoningEffort     string `json:"reasoning_effort"`
 		Stream              bool
 		StreamOptions       struct {
 			IncludeUsage bool `json:"include_usage"`
@@ -111,23 +112,27 @@ func (o *openai) parse(_ http.Header, data []byte) (req Request, err error) {
 	return req, open.settled()
 }
 
-func (*openai) chunk(s *stream, req Request, choices, usage string) {
+func (*completions) chunk(s *stream, req Request, choices, usage string) {
 	s.event("", `{"id":"chatcmpl-%d","object":"chat.completion.chunk","created":1700000000,"model":%q,"choices":[%s],"usage":%s}`,
 		s.id, req.Model, choices, usage)
 }
 
-func (o *openai) delta(s *stream, req Request, format string, args ...any) {
+func (o *completions) delta(s *stream, req Request, format string, args ...any) {
 	o.chunk(s, req, `{"index":0,"delta":`+fmt.Sprintf(format, args...)+`,"logprobs":null,"finish_reason":null}`, "null")
 }
 
-func (o *openai) begin(s *stream, req Request, reply Reply) {
+func (o *completions) begin(s *stream, req Request, reply Reply) {
 	o.delta(s, req, `{"role":"assistant","content":"","refusal":null}`)
 	for _, text := range fragments(reply.Text) {
 		o.delta(s, req, `{"content":%s}`, text)
 	}
 }
 
-func (o *openai) finish(s *stream, req Request, reply Reply) {
+func (o *completions) more(s *stream, req Request, text string) {
+	o.delta(s, req, `{"content":%s}`, quote(text))
+}
+
+func (o *completions) finish(s *stream, req Request, reply Reply) {
 	stop := "stop"
 	for i, call := range reply.Calls {
 		stop = "tool_calls"
