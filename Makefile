@@ -54,7 +54,7 @@ check-generated:
 # SEARCH_DATA is a folder of labelled tool catalogs; see docs/performance.md.
 bench:
 	go run ./bench
-	go test -tags e2e ./e2e -run - -bench 'Workspaces|SandboxedCall' -benchtime 1x
+	go test -tags e2e ./e2e -run - -bench 'Workspace|SandboxedCall' -benchtime 1x -timeout 30m
 	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -p 1 ./internal/gateway/search ./internal/access/review -run - -bench .
 	go test -p 1 ./internal/base/wire ./internal/workspace/sources ./internal/workspace/agent -run - -bench .
 	go test ./internal/daemon -run - -bench 'Chats|Growth' -benchtime 1x

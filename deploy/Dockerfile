@@ -15,7 +15,7 @@ RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o /patchbay \
 # tini reaps what servers leave behind. Add what your other servers need on top.
 FROM node:22-slim
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates git tini \
+ && apt-get install -y --no-install-recommends ca-certificates git git-lfs tini \
  && rm -rf /var/lib/apt/lists/* \
  && install -d -o node -g node /var/lib/patchbay
 COPY --from=build /patchbay /usr/local/bin/patchbay

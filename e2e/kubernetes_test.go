@@ -113,7 +113,7 @@ func inCluster(t *testing.T, dir string) {
 	}()
 	admin.create("/api/v1/namespaces", `{"metadata": {"name": "patchbay"}}`)
 	admin.create("/api/v1/namespaces", `{"metadata": {"name": "workspaces"}}`)
-	for i := range 6 {
+	for i := range 10 {
 		volume := filepath.Join(dir, fmt.Sprint("volume", i))
 		if err := errors.Join(os.Mkdir(volume, 0o700), os.Chmod(volume, 0o777)); err != nil {
 			t.Fatal(err)
@@ -161,6 +161,8 @@ func inCluster(t *testing.T, dir string) {
 		}
 		driver := &pods.Driver{Client: chart.In("workspaces"), Image: testImage, GatewayURL: "http://127.0.0.1:7420"}
 		workspacetest.Contract(t, func() workspace.Driver { return driver }, parsed)
+		succeed(t, admin.Do(t.Context(), http.MethodDelete,
+			"/api/v1/namespaces/workspaces/persistentvolumeclaims?labelSelector=patchbay/caches", nil, nil))
 
 		refused := &pods.Driver{Client: chart.In("patchbay")} // where it may not look
 		if _, err := refused.Dial(t.Context(), workspace.Spec{ID: "ws_any"}); !errors.Is(err, workspace.ErrOutOfReach) {

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -76,4 +78,33 @@ func BenchmarkWorkspaces(b *testing.B) {
 	b.ReportMetric(medianMS(bare), "ms/bare-sh")
 	b.ReportMetric(medianMS(inside), "ms/exec")
 	b.ReportMetric(float64(kib)/1024, "MiB/50-idle")
+}
+
+// BenchmarkWorkspaceCaches times the first `go test` of this project in two
+// workspaces of the git template, one after the other. It builds and links the
+// tests of every package, and runs none. Run it with -benchtime 1x.
+func BenchmarkWorkspaceCaches(b *testing.B) {
+	repo, err := filepath.Abs("..")
+	succeed(b, err)
+	// The machine's own module cache stands in for the network, so that only local work is timed.
+	modules, err := exec.Command("go", "env", "GOMODCACHE").Output()
+	succeed(b, err)
+	proxy := httptest.NewServer(http.FileServer(http.Dir(filepath.Join(strings.TrimSpace(string(modules)), "cache", "download"))))
+	defer proxy.Close()
+	s := workspaceSite(b, "{}")
+	var elapsed, processor [2]float64
+	for i, name := range []string{"first", "second"} {
+		s.run("workspaces", "create", name, "--repo", repo)
+		script := `TIMEFORMAT="%R %U %S"; { time GOFLAGS=-modcacherw GOPROXY=` + proxy.URL + ` go test -vet=off -run - ./... >log 2>&1; } 2>&1 || cat log`
+		var user, system float64
+		output := s.run("workspaces", "exec", name, script)
+		if _, err := fmt.Sscanf(output, "%f %f %f\n", &elapsed[i], &user, &system); err != nil || strings.Count(output, "\n") > 1 {
+			b.Fatal(output)
+		}
+		processor[i] = user + system
+		b.ReportMetric(elapsed[i], "s/"+name)
+		b.ReportMetric(processor[i], "cpu-s/"+name)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(processor[1]/processor[0], "cpu-ratio")
 }

@@ -19,7 +19,7 @@ var layers = strings.Fields(`
 	project
 	chat chat/llm
 	gateway gateway/servers gateway/fleet gateway/credentials gateway/catalog gateway/search gateway/activity
-	workspace workspace/agent workspace/sources
+	workspace workspace/agent workspace/sources workspace/transfer
 	upstream
 	sandbox
 	access access/sso access/policy access/review access/auth

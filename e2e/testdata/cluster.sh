@@ -72,6 +72,8 @@ image() {
 }
 image pause '["sleep", "86400"]'
 cp "$2" rootfs/bin/patchbay
+cp "$(command -v git)" rootfs/bin/
+for library in $(ldd rootfs/bin/git | grep -o '/[^ ]*'); do cp --parents -L "$library" rootfs; done
 image patchbay '["patchbay"]'
 
 until curl -fs --noproxy '*' --cacert cert.pem -H 'Authorization: Bearer admin-token' https://$node:6443/readyz; do

@@ -3,11 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -44,9 +42,14 @@ func (a *app) workspacesCommand() *cobra.Command {
 		a.deleteWorkspaceCommand(),
 		a.execCommand(),
 		a.shellCommand(),
+		a.sshCommand(),
+		a.configSSHCommand(),
+		a.cpCommand(),
 		a.psCommand(),
+		a.portsCommand(),
 		a.forwardCommand(),
 		a.command("diff WORKSPACE [PATH...]", "Print all of a workspace's changes as a patch for git apply", cobra.MinimumNArgs(1), a.diffWorkspace),
+		a.fetchCommand(),
 		a.pushCommand(),
 		a.workspaceLogsCommand(),
 		a.gitCredentialCommand(),
@@ -80,9 +83,14 @@ func (a *app) createWorkspaceCommand() *cobra.Command {
 	var request api.NewWorkspace
 	var repo, ref string
 	var parameters []string
+	var dirty bool
 	cmd := a.command("create [NAME]", "Create a workspace, and wait until it is ready", cobra.MaximumNArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			request.Name, request.Parameters = strings.Join(args, ""), map[string]json.RawMessage{}
+			request.Author = configuredAuthor(ctx, c)
+			if dirty {
+				request.Parameters["dirty"] = json.RawMessage("true")
+			}
 			for _, parameter := range append([]string{"repo=" + repo, "ref=" + ref}, parameters...) {
 				name, value, ok := strings.Cut(parameter, "=")
 				if !ok {
@@ -100,6 +108,7 @@ func (a *app) createWorkspaceCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&request.Template, "template", "t", "", "the `TEMPLATE` (default: git with --repo, else scratch)")
 	cmd.Flags().StringVar(&repo, "repo", "", "the `URL` or path to clone")
 	cmd.Flags().StringVar(&ref, "ref", "", "the branch, tag or commit to start from")
+	cmd.Flags().BoolVar(&dirty, "dirty", false, "bring the repository's uncommitted changes too")
 	cmd.Flags().StringArrayVarP(&parameters, "param", "p", nil, "a parameter of the template, as `NAME=VALUE`")
 	return cmd
 }
@@ -134,6 +143,9 @@ func (a *app) changeWorkspace(ctx context.Context, c *client, name string, backl
 	if err != nil {
 		return err
 	}
+	if w.LeftBehind != "" && route == "/workspaces" {
+		a.notef("%s", strings.Replace(w.LeftBehind, "with dirty", "with --dirty", 1))
+	}
 	return a.show(w, func() { a.printWorkspaces(w) })
 }
 
@@ -159,49 +171,6 @@ func (a *app) deleteWorkspaceCommand() *cobra.Command {
 			return nil
 		})
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "delete even if that loses unpushed work")
-	return cmd
-}
-
-func (a *app) diffWorkspace(ctx context.Context, c *client, args []string) (err error) {
-	var d workspace.Diff
-	if err := c.get(ctx, path("/workspaces/%s/diff?", args[0])+url.Values{"paths": args[1:]}.Encode(), &d); err != nil {
-		return err
-	}
-	patch := []byte(d.Diff)
-	if d.Encoding == "base64" {
-		patch, err = base64.StdEncoding.DecodeString(d.Diff)
-		if err != nil {
-			return err
-		}
-	}
-	if a.json || terminalWidth(a.stdout) > 0 {
-		return a.show(d, func() { a.printf("%s", patch) })
-	}
-	_, err = a.stdout.Write(patch) // byte for byte, or it would not apply
-	return err
-}
-
-func (a *app) pushCommand() *cobra.Command {
-	var push workspace.Push
-	cmd := a.command("push WORKSPACE", "Push a workspace's branch to the repository that it came from", cobra.ExactArgs(1),
-		func(ctx context.Context, c *client, args []string) error {
-			var pushed workspace.Pushed
-			if err := c.post(ctx, path("/workspaces/%s/push", args[0]), push, &pushed); err != nil {
-				return err
-			}
-			if pushed.Unpushed != "" {
-				a.notef("Still only in the workspace: %s. --message commits changes before it pushes.", pushed.Unpushed)
-			}
-			return a.show(pushed, func() {
-				a.printf("Pushed %.12s to %s in %s\n", pushed.Commit, pushed.Branch, pushed.Repo)
-				if pushed.PullRequestURL != "" {
-					a.printf("To open a pull request: %s\n", pushed.PullRequestURL)
-				}
-			})
-		})
-	cmd.Flags().StringVarP(&push.Message, "message", "m", "", "first commit all changes, with this `MESSAGE`")
-	cmd.Flags().StringVar(&push.Branch, "branch", "", "push to the branch `NAME`, instead of the workspace's own")
-	cmd.Flags().BoolVarP(&push.Force, "force", "f", false, "replace what was pushed before")
 	return cmd
 }
 
@@ -250,23 +219,5 @@ func (a *app) allowUnconfinedCommand() *cobra.Command {
 			return nil
 		})
 	cmd.Flags().BoolVar(&revoke, "revoke", false, "take the permission back")
-	return cmd
-}
-
-func (a *app) gitCredentialCommand() *cobra.Command {
-	var remove bool
-	cmd := a.command("credential HOST", "Store the token with which private repositories are cloned and pushed for you", cobra.ExactArgs(1),
-		func(ctx context.Context, c *client, args []string) error {
-			var credential string
-			if !remove {
-				var err error
-				credential, err = a.readSecret("Token, or USER:PASSWORD, for " + args[0])
-				if err != nil {
-					return err
-				}
-			}
-			return c.do(ctx, http.MethodPut, "/git/credentials", api.GitCredential{Host: args[0], Credential: credential}, nil)
-		})
-	cmd.Flags().BoolVar(&remove, "remove", false, "forget the stored one")
 	return cmd
 }

@@ -54,6 +54,11 @@ func shellLine(words []string) string {
 	if len(words) == 1 {
 		return words[0]
 	}
+	return shellWords(words)
+}
+
+// shellWords writes words so that a POSIX shell reads them as they are.
+func shellWords(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		quoted[i] = word

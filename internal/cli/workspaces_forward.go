@@ -43,6 +43,23 @@ func (a *app) psCommand() *cobra.Command {
 	return cmd
 }
 
+func (a *app) portsCommand() *cobra.Command {
+	return a.command("ports WORKSPACE", "List the ports on which a workspace's processes listen", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			var list workspace.PortList
+			if err := c.get(ctx, path("/workspaces/%s/ports", args[0]), &list); err != nil {
+				return err
+			}
+			return a.show(list, func() {
+				var rows [][]any
+				for _, p := range list.Ports {
+					rows = append(rows, []any{p.Port, p.Address, p.PID, p.Command})
+				}
+				a.table([]string{"PORT", "ADDRESS", "PID", "COMMAND"}, rows)
+			})
+		})
+}
+
 func (a *app) forwardCommand() *cobra.Command {
 	cmd := a.command("forward WORKSPACE PORT[:LOCAL]", "Make a workspace's port reachable on this machine's loopback", cobra.ExactArgs(2),
 		func(ctx context.Context, c *client, args []string) error {

@@ -28,6 +28,8 @@ type Template struct {
 	Ref  string `json:"ref,omitempty"`
 	// Copy lists files that git ignores, such as .env, to bring from a repository on the daemon's machine.
 	Copy []string `json:"copy,omitempty"`
+	// Caches are named directories that one user's workspaces of this template and repository share.
+	Caches map[string]CachePlace `json:"caches,omitempty"`
 	// Setup is a shell script that runs once, after the clone.
 	Setup      string               `json:"setup,omitempty"`
 	Env        map[string]Text      `json:"env,omitempty"`
@@ -81,9 +83,10 @@ var Drivers = []string{"local", "container", "kubernetes"}
 func BuiltinTemplates() map[string]Template {
 	return map[string]Template{
 		"scratch": {Description: "An empty directory."},
-		"git": {Description: "A clone of a git repository, on a branch of its own.", Parameters: map[string]Parameter{
-			"repo": {Description: "The repository's URL or path."},
-			"ref":  {Description: "The branch, tag or commit to start from; by default the repository's HEAD.", Default: new(Text)},
+		"git": {Description: "A clone of a git repository, on a branch of its own.", Caches: usualCaches(), Parameters: map[string]Parameter{
+			"repo":  {Description: "The repository's URL or path."},
+			"ref":   {Description: "The branch, tag or commit to start from; by default the repository's HEAD.", Default: new(Text)},
+			"dirty": {Description: "Bring the uncommitted changes of a repository on the daemon's machine.", Type: "boolean", Default: new(Text("false"))},
 		}},
 	}
 }
@@ -149,6 +152,9 @@ func (t *Template) Check(name string) error {
 		if !filepath.IsLocal(name) {
 			return fmt.Errorf("copy has %q; write each file as a path inside the repository, such as .env", name)
 		}
+	}
+	if err := checkCaches(t.Caches); err != nil {
+		return err
 	}
 	if _, err := hostlist.Parse(t.Egress); err != nil {
 		return fmt.Errorf("egress: %w", err)

@@ -121,6 +121,8 @@ var accessTable = []accessRow{
 	row("follow a workspace's log", everyone, "workspace_logs", "rest GET /workspaces/{workspace}/logs/stream"),
 	row("report on a task", workers, "report_task", "tool report_task", `rest PUT /workspaces/{workspace}/task {"summary":"s","state":"idle"}`),
 	row("list a workspace's servers", everyone, "list_servers", "rest GET /workspaces/{workspace}/servers"),
+	row("fetch into a workspace", workers, "workspace_fetch", "tool workspace_fetch", "rest POST /workspaces/{workspace}/fetch",
+		"form /workspaces/{name}/fetch"),
 	row("push a workspace", members, "", "rest POST /workspaces/{workspace}/push"),
 	row("set a git credential", members, "", "rest PUT /git/credentials"),
 	row("allow unconfined workspaces", adminsOnly, "", "rest PUT /drivers/local/unconfined"),
@@ -141,6 +143,8 @@ var accessTable = []accessRow{
 	row("signal a process", workers, "workspace_process_signal", "tool workspace_process_signal",
 		"rest POST /workspaces/{workspace}/processes/{process_id}/signal"),
 	row("list processes", everyone, "workspace_processes", "tool workspace_processes", "rest GET /workspaces/{workspace}/processes"),
+	row("list ports", everyone, "workspace_ports", "tool workspace_ports", "rest GET /workspaces/{workspace}/ports"),
+	row("connect over SSH", workers, "workspace_exec", "rest GET /workspaces/{workspace}/ssh"),
 	row("forward a port", workers, "workspace_exec", "rest GET /workspaces/{workspace}/forward?port=1"),
 	row("attach to a command", workers, "workspace_exec", "socket GET /workspaces/{workspace}/attach"),
 
@@ -185,5 +189,5 @@ var accessTable = []accessRow{
 // tokenlessViews are the routes that no user's token opens, or that need none.
 var tokenlessViews = []string{
 	"rest GET /workspaces/{id}/credentials/mcp/{server}",
-	"page /assets/{name}", "page /login", "form /login", "form /logout",
+	"page /assets/{name}", "page /assets/xterm/{name}", "page /login", "form /login", "form /logout",
 }

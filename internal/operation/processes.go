@@ -76,6 +76,16 @@ func (f Forward) MarshalJSON() ([]byte, error) {
 	return Encode(Exec{InWorkspace: InWorkspace{Workspace: f.Workspace}, ShellCommand: command}), nil
 }
 
+// SSH is a connection to make to the SSH server inside a workspace.
+type SSH struct {
+	Workspace string
+	// Serve joins the connection to the caller, and returns when either has closed it.
+	Serve func(net.Conn)
+}
+
+// MarshalJSON gives the rules the arguments of a shell, which can do all that SSH can.
+func (s SSH) MarshalJSON() ([]byte, error) { return Attach{Workspace: s.Workspace}.MarshalJSON() }
+
 // Processes has the operations on what runs in a workspace.
 type Processes struct {
 	Exec    Op[Exec, workspace.Result]
@@ -84,6 +94,8 @@ type Processes struct {
 	Attach  Op[Attach, None]
 	List    Op[ListProcesses, workspace.ProcessList]
 	Forward Op[Forward, None]
+	Ports   Op[InWorkspace, workspace.PortList]
+	SSH     Op[SSH, None]
 }
 
 func declareProcesses(s *Set) (ops Processes) {
@@ -116,6 +128,20 @@ func declareProcesses(s *Set) (ops Processes) {
 	ops.Forward = declareAction(s, Spec{Name: "forward a port", Right: access.Use, Tool: workspaceTool("workspace_exec")},
 		func(ctx context.Context, c Caller, in Forward) error {
 			conn, err := commands.DialPort(ctx, c.Identity, in.Workspace, in.Port)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			in.Serve(conn)
+			return nil
+		})
+	ops.Ports = declare(s, Spec{Name: "list ports", Right: access.Read, Tool: workspaceTool("workspace_ports")},
+		func(ctx context.Context, c Caller, in InWorkspace) (workspace.PortList, error) {
+			return commands.Ports(ctx, c.Identity, in.Workspace)
+		})
+	ops.SSH = declareAction(s, Spec{Name: "connect over SSH", Right: access.Use, Tool: workspaceTool("workspace_exec")},
+		func(ctx context.Context, c Caller, in SSH) error {
+			conn, err := commands.DialSSH(ctx, c.Identity, in.Workspace)
 			if err != nil {
 				return err
 			}

@@ -28,7 +28,10 @@ type NewWorkspace struct {
 	Name     string `json:"name,omitempty" jsonschema:"Lower-case letters, digits and hyphens. By default one is made up."`
 	Template string `json:"template,omitempty" jsonschema:"git to clone a repository, scratch for an empty directory, or another from list_templates."`
 
-	Parameters map[string]wire.Raw `json:"parameters,omitempty" jsonschema:"The template's parameters. git takes repo (a URL, or . for the current project) and optionally ref."` //nolint:lll // A tag cannot be folded.
+	Parameters map[string]wire.Raw `json:"parameters,omitempty" jsonschema:"The template's parameters. git takes repo (a URL, or . for the current project) and optionally ref, and dirty to bring uncommitted changes."` //nolint:lll // A tag cannot be folded.
+
+	// Author is what the caller's own git is configured with. A model has no say in it.
+	Author store.Author `json:"-"`
 }
 
 // DeleteWorkspace is a workspace to delete.
@@ -86,6 +89,7 @@ type Workspaces struct {
 	Report     Op[TaskReport, workspace.Workspace]
 	// Servers gives those that a caller inside the workspace has.
 	Servers Op[InWorkspace, []gateway.Status]
+	Fetch   Op[InWorkspace, workspace.Fetched]
 	// Push is for the owner in person, because it uses their credential.
 	Push             Op[Push, workspace.Pushed]
 	SetGitCredential Op[GitCredential, None]
@@ -134,6 +138,10 @@ func declareWorkspaces(s *Set) (ops Workspaces) {
 		func(ctx context.Context, c Caller, in InWorkspace) ([]gateway.Status, error) {
 			return s.services.Projects.Servers(ctx, c.Caller, in.Workspace)
 		})
+	ops.Fetch = declare(s, Spec{Name: "fetch into a workspace", Right: access.Use, Tool: workspaceTool("workspace_fetch")},
+		func(ctx context.Context, c Caller, in InWorkspace) (workspace.Fetched, error) {
+			return service.Git.Fetch(ctx, c.Identity, in.Workspace)
+		})
 	ops.Push = declare(s, Spec{Name: "push a workspace", Right: access.Own},
 		func(ctx context.Context, c Caller, in Push) (workspace.Pushed, error) {
 			return service.Git.Push(ctx, c.Identity, in.Workspace, in.Push)
@@ -152,7 +160,7 @@ func declareWorkspaces(s *Set) (ops Workspaces) {
 }
 
 func (s *Set) createWorkspace(ctx context.Context, c Caller, in NewWorkspace) (workspace.Workspace, error) {
-	request := workspace.Request{Name: in.Name, Template: in.Template, Parameters: map[string]config.Text{}, Project: c.OwnProject()}
+	request := workspace.Request{Name: in.Name, Template: in.Template, Parameters: map[string]config.Text{}, Project: c.OwnProject(), Author: in.Author}
 	for name, raw := range in.Parameters {
 		var value config.Text
 		if err := value.UnmarshalJSON(raw); err != nil {

@@ -35,6 +35,8 @@ type WorkspacePlan struct {
 	Parameters map[string]string `json:"parameters"`
 	Repo       string            `json:"repo"`
 	Ref        string            `json:"ref"`
+	// Author is what the client that created the workspace had configured for git.
+	Author Author `json:"author,omitzero"`
 	// Scope is that of the workspace's token.
 	Scope Scope `json:"scope"`
 	// Secret is what the workspace's agent demands of the daemon.
@@ -52,6 +54,8 @@ type WorkspaceStatus struct {
 	SetUp      bool   `json:"set_up"`
 	// Base is the commit that the workspace's branch started from.
 	Base string `json:"base"`
+	// LeftBehind describes the source's uncommitted changes that the clone lacks.
+	LeftBehind string `json:"left_behind,omitempty"`
 	// Unpushed describes what deleting the workspace would lose while it is not running.
 	Unpushed string `json:"unpushed"`
 	Task     *Task  `json:"task"`

@@ -95,6 +95,8 @@ func (a *Agents) Error(err error) error {
 		kind = fault.NotFound
 	case connect.CodePermissionDenied:
 		kind = fault.Forbidden
+	case connect.CodeUnimplemented:
+		return fault.Conflict.Errorf("the workspace's agent is of an older version of Patchbay: stop the workspace and start it again")
 	case connect.CodeResourceExhausted:
 		kind = fault.Exhausted
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	_ "embed"
 	"encoding/base64"
+	"errors"
 	"io"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -35,11 +37,24 @@ commits=$(git rev-list --count --ignore-missing HEAD --branches --not --remotes 
 
 // runInside runs a script in a workspace, and fails with its standard error.
 func (g *Git) runInside(ctx context.Context, w store.Workspace, stdout io.Writer, script string, args ...string) error {
+	return g.pipeInside(ctx, w, strings.NewReader(""), stdout, script, args...)
+}
+
+// pipeInside is runInside for a script that reads stdin.
+func (g *Git) pipeInside(ctx context.Context, w store.Workspace, stdin io.Reader, stdout io.Writer, script string, args ...string) error {
 	stream, err := g.agents.of(w).Run(ctx, &agentv1.Command{Argv: append([]string{"sh", "-ec", script, "sh"}, args...), KeepAwake: true}, nil)
 	if err != nil {
 		return g.agents.Error(err)
 	}
-	_ = stream.Close() // Wait reports a broken stream.
+	var feeding sync.WaitGroup
+	defer feeding.Wait()
+	feeding.Go(func() {
+		// Wait reports a broken stream, and the script must not take a part of its input for the whole.
+		if _, err := io.Copy(stream, stdin); err != nil && !errors.Is(err, io.EOF) {
+			stream.Kill()
+		}
+		_ = stream.Close()
+	})
 	stderr := cappedBuffer{limit: 1 << 20}
 	switch code, err := stream.Wait(stdout, &stderr); {
 	case err != nil:
@@ -74,18 +89,20 @@ type Diff struct {
 	Base string `json:"base,omitempty"`
 }
 
-// Diff returns all changes since a workspace was created, committed or not, with
-// the new files that git does not ignore. Paths, if any, narrow it.
+// Diff returns all changes that were made in a workspace, committed or not, with
+// the new files that git does not ignore. What was merged from origin, or rebased
+// onto, is left out. Paths, if any, narrow it.
 func (g *Git) Diff(ctx context.Context, c *auth.Identity, name string, paths ...string) (Diff, error) {
 	w, err := g.records.findRunning(ctx, c, name)
 	if err != nil {
 		return Diff{}, err
 	}
 	patch := cappedBuffer{limit: maxDiff}
-	if err := g.runInside(ctx, w, &patch, diffScript, append([]string{w.Status.Base}, paths...)...); err != nil {
+	if err := g.runInside(ctx, w, &patch, requireLFSScript+diffScript, append([]string{w.Status.Base, branchOf(w)}, paths...)...); err != nil {
 		return Diff{}, err
 	}
-	d := Diff{Diff: patch.String(), Encoding: encodingText, Base: w.Status.Base}
+	d := Diff{Encoding: encodingText}
+	d.Base, d.Diff, _ = strings.Cut(patch.String(), "\n")
 	if !utf8.ValidString(d.Diff) {
 		d.Diff, d.Encoding = base64.StdEncoding.EncodeToString([]byte(d.Diff)), encodingBase64
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,13 +15,20 @@ import (
 // maxSubmoduleDepth ends a cycle of submodules.
 const maxSubmoduleDepth = 5
 
-// clone fills a workspace with a clone on its own branch, and returns the commit
-// that the branch starts from: none, if the repository is empty.
-func (g *Git) clone(ctx context.Context, w store.Workspace) (base string, err error) {
+// cloned is the outcome of a clone.
+type cloned struct {
+	// base is the commit that the branch starts from: none, if the repository is empty.
+	base string
+	// leftBehind describes the source's uncommitted changes that the clone lacks.
+	leftBehind string
+}
+
+// clone fills a workspace with a clone on its own branch.
+func (g *Git) clone(ctx context.Context, w store.Workspace) (result cloned, err error) {
 	g.records.appendLog(ctx, w.ID, "Cloning "+w.Plan.Repo)
 	st, err := g.newStage(ctx, w)
 	if err != nil {
-		return "", err
+		return result, err
 	}
 	defer st.remove()
 	// --no-local keeps git from linking to the source's files.
@@ -30,29 +36,45 @@ func (g *Git) clone(ctx context.Context, w store.Workspace) (base string, err er
 		if _, absent := os.Stat(w.Plan.Repo); absent == nil && strings.Contains(err.Error(), "does not exist") {
 			err = fmt.Errorf("%s is not the top of a git repository: give one, or run `git init` and commit there", w.Plan.Repo)
 		}
-		return "", err
+		return result, err
 	}
-	base, err = st.findCommit(ctx, w.Plan.Ref)
+	base, err := st.findCommit(ctx, w.Plan.Ref)
 	if err != nil {
-		return "", err
+		return result, err
 	}
-	checkout := []string{"checkout", "--quiet", "-b", branchOf(w), base}
+	// With the filter off, a missing git-lfs is for checkOutLFS to report.
+	checkout := []string{"-c", "filter.lfs.process=", "-c", "filter.lfs.required=false", "checkout", "--quiet", "-b", branchOf(w), base}
 	if base == "" {
 		checkout = []string{"symbolic-ref", "HEAD", "refs/heads/" + branchOf(w)}
 	}
-	name, _ := st.git(ctx, "config", "user.name") // Either may be unset.
-	email, _ := st.git(ctx, "config", "user.email")
+	// Git's configuration can give one identity for a folder, and another for a host.
+	configuredIn := st.dir
+	if protocol(w.Plan.Repo) == "file" {
+		configuredIn = w.Plan.Repo
+	}
+	author, err := g.authorOf(ctx, w, configuredIn)
+	if err != nil {
+		return result, err
+	}
 	if err := st.script(ctx, checkout,
-		[]string{"config", "--", "user.name", cmp.Or(name, st.owner.Name)},
-		[]string{"config", "--", "user.email", cmp.Or(email, emailOf(st.owner.Name))},
+		[]string{"config", "--", "user.name", author.Name},
+		[]string{"config", "--", "user.email", author.Email},
 		[]string{"config", "remote.origin.pushurl", "the owner pushes with `patchbay workspaces push`"},
 	); err != nil {
-		return "", err
+		return result, err
+	}
+	if err := g.checkOutLFS(ctx, st, w.Plan.Repo); err != nil {
+		return result, err
 	}
 	g.cloneSubmodules(ctx, w.ID, st, w.Plan.Repo, 0)
+	leftBehind, err := g.carryChanges(ctx, w, st, base)
+	if err != nil {
+		return result, err
+	}
 	g.copyIgnored(ctx, w, st)
+	g.records.appendLog(ctx, w.ID, leftBehind)
 	g.records.appendLog(ctx, w.ID, fmt.Sprintf("On the branch %s, from %.12s", branchOf(w), cmp.Or(base, "nothing")))
-	return base, g.agents.of(w).Import(ctx, os.DirFS(st.dir))
+	return cloned{base: base, leftBehind: leftBehind}, g.agents.of(w).Import(ctx, os.DirFS(st.dir))
 }
 
 // findCommit finds the commit that ref names in a fresh clone.
@@ -97,6 +119,9 @@ func (g *Git) cloneSubmodules(ctx context.Context, id string, st *stage, source 
 		if inner, from, err := g.cloneSubmodule(ctx, st, source, strings.TrimSuffix(key, "path")+"url", path); err != nil {
 			g.records.appendLog(ctx, id, fmt.Sprintf("The submodule %s is left empty: %v", path, err))
 		} else {
+			if err := g.checkOutLFS(ctx, inner, from); err != nil {
+				g.records.appendLog(ctx, id, fmt.Sprintf("The submodule %s has only the pointers of its Git LFS files: %v", path, err))
+			}
 			g.cloneSubmodules(ctx, id, inner, from, depth+1)
 		}
 	}
@@ -122,7 +147,7 @@ func (g *Git) cloneSubmodule(ctx context.Context, st *stage, source, urlKey, pat
 	from = checkoutIn(source, path)
 	switch {
 	case from != "":
-		address = (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(from), "/")}).String()
+		address = fileURL(from)
 	case protocol(address) == "file":
 		return nil, "", errors.New("its address is a path, and the source has not checked it out")
 	default:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -45,12 +44,6 @@ func (st *stage) copyIgnored(ctx context.Context, source, name string) error {
 	if !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	content, err := from.Open(name)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-
 	to, err := os.OpenRoot(st.dir)
 	if err != nil {
 		return err
@@ -59,10 +52,5 @@ func (st *stage) copyIgnored(ctx context.Context, source, name string) error {
 	if err := to.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return err
 	}
-	file, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close())
+	return copyFile(from, to, name, info.Mode().Perm())
 }

@@ -28,6 +28,8 @@ type Request struct {
 	Parameters map[string]config.Text
 	// Project is the directory of a local `patchbay mcp`, which the caller may clone.
 	Project string
+	// Author is what git is configured with where the caller is, if they say.
+	Author store.Author
 }
 
 // Progress receives text about work that is under way. It may be nil.
@@ -75,7 +77,7 @@ func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (st
 		return w, err
 	}
 
-	w.Plan = store.WorkspacePlan{Organization: t.Organization, Template: t.name, Secret: rand.Text(), Scope: c.Scope}
+	w.Plan = store.WorkspacePlan{Organization: t.Organization, Template: t.name, Secret: rand.Text(), Scope: c.Scope, Author: req.Author}
 	w.Plan.Scope.Agent, w.Plan.Scope.Workspace = true, w.ID
 	if t.Driver != "kubernetes" {
 		w.Plan.Home = l.home
@@ -83,6 +85,12 @@ func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (st
 	w.Plan.Definition, err = json.Marshal(t.Template)
 	if err != nil {
 		return w, err
+	}
+	_, offersDirty := t.Parameters[dirtyParameter]
+	if !offersDirty && req.Parameters[dirtyParameter] != "" {
+		// Every template takes it, from a caller who could clone the repository's path anyway.
+		t.Parameters = maps.Collect(maps.All(t.Parameters))
+		t.Parameters[dirtyParameter] = config.Parameter{Type: "boolean"}
 	}
 	w.Plan.Parameters, err = t.bind(req.Parameters)
 	if err != nil {
@@ -99,7 +107,17 @@ func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (st
 	} else {
 		w.Plan.Repo, err = resolveRepoFor(c, repo, req.Project)
 	}
-	return w, err
+	if err != nil || w.Plan.Parameters[dirtyParameter] != "true" {
+		return w, err
+	}
+	if w.Plan.Repo == "" || protocol(w.Plan.Repo) != "file" {
+		return w, fault.Invalid.Errorf("dirty needs a repo that is a path on the daemon's machine: a URL has no uncommitted changes")
+	}
+	if _, err := resolveRepoFor(c, w.Plan.Repo, req.Project); err != nil && !offersDirty {
+		return w, fault.Forbidden.Errorf("the uncommitted changes in the repository of the template %q are not yours to read: "+
+			"an admin can allow it by giving the template a parameter dirty", t.name)
+	}
+	return w, nil
 }
 
 // bind checks the values given for a template's parameters, and adds the defaults.

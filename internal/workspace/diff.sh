@@ -1,8 +1,30 @@
-# Prints the patch from the commit $1, or from nothing, to the files as they are,
-# for the paths that follow. Indexes and new objects go to a temporary directory.
-base=$1; shift
+# Prints a line with the commit that a workspace's changes are to, and then the
+# patch from there to the files as they are. $1 is the commit that was cloned, $2
+# the workspace's branch, and the rest are paths. Both are empty without a clone.
+# Indexes and new objects go to a temporary directory.
+base=$1 branch=$2; shift 2
 t=$(mktemp -d); trap 'rm -rf "$t"' EXIT
 git init -q --bare "$t/git"
+
+# merge_bases prints the newest commits of HEAD's history that were not made here.
+# A commit was made here if origin lacks it, or if a push recorded it. A merge that
+# is under way counts as done.
+merge_bases() {
+	heads=$(git rev-parse -q --verify HEAD) || return 0
+	heads="$heads $(git rev-parse -q --verify MERGE_HEAD || :)"
+	git rev-list $heads --not $base --exclude="origin/$branch" --remotes >"$t/own"
+	[ ! -f .git/patchbay-pushed ] || cat .git/patchbay-pushed >>"$t/own"
+	theirs=$({ echo heads $heads; git rev-list --parents $heads --not $base; } | awk -v file="$t/own" '
+		BEGIN { own["heads"]; while ((getline commit <file) > 0) own[commit] }
+		$1 in own { for (i = 2; i <= NF; i++) if (!($i in own)) print $i }')
+	[ -z "$theirs" ] || git rev-list --no-walk $(git merge-base --independent $theirs)
+}
+
+bases=
+[ -z "$branch" ] || [ ! -e .git ] || bases=$(merge_bases)
+set_base() { base=${1:-$base}; other=$2; }
+set_base $bases
+echo "$base"
 export GIT_OBJECT_DIRECTORY="$t/git/objects"
 
 # tree prints the tree of the commit $1, or for "now" that of the files. A
@@ -33,7 +55,10 @@ tree() (
 	git write-tree
 )
 
-from=$(tree "$base")
 to=$(tree now)
+# If two branches of origin were merged, the work on both is other people's. An
+# older git cannot merge them without files, and then only the newer is left out.
+if [ -n "$other" ] && merged=$(git merge-tree --write-tree "$base" "$other" 2>/dev/null); then base=$merged; fi
+from=$(tree "$base")
 [ -e .git ] || export GIT_DIR="$t/git"
 git -c core.quotePath=false diff-tree -r --patch --binary --find-renames "$from" "$to" -- "$@"

@@ -54,6 +54,9 @@ type Spec struct {
 	Template   config.Template
 	// Home is the id of the home that has its files, if any does.
 	Home string
+	// CacheID, if set, names a directory that outlives the workspace, and that all
+	// workspaces with this CacheID share. The driver gives its path in [agent.CachesVariable].
+	CacheID string
 }
 
 // IDVariable is the environment variable that holds the workspace's id in each

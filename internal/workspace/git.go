@@ -4,10 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access"
@@ -27,6 +32,8 @@ type Git struct {
 	staging string
 	records *Records
 	agents  *Agents
+	// mirrorLocks maps a workspace's id to the *semaphore.Weighted that guards its mirror.
+	mirrorLocks sync.Map
 }
 
 // A stage is a directory on the daemon's machine where git runs with the rights
@@ -40,34 +47,57 @@ type stage struct {
 
 // newStage makes a stage for a workspace's repository, which the caller removes.
 func (g *Git) newStage(ctx context.Context, w store.Workspace) (*stage, error) {
+	return g.stageAt(ctx, w, filepath.Join(g.staging, rand.Text()))
+}
+
+// stageAt returns a stage for a workspace's repository in dir, which it makes if need be.
+func (g *Git) stageAt(ctx context.Context, w store.Workspace, dir string) (*stage, error) {
 	owner, err := g.db.User(ctx, w.OwnerID)
 	if err != nil {
 		return nil, err
 	}
-	st := &stage{owner: owner}
-	st.env, err = g.environment(ctx, owner, w.Plan.Repo)
+	env, err := g.environment(ctx, owner, w.Plan.Repo)
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(g.staging, 0o700); err != nil {
-		return nil, err
+	return &stage{dir: dir, owner: owner, env: env}, os.MkdirAll(dir, 0o700)
+}
+
+// bareDir is the repository in a stage that has no work tree.
+const bareDir = "repository"
+
+// initBare gives a stage a bare repository, unless it has one, whose origin is the workspace's.
+func (st *stage) initBare(ctx context.Context, w store.Workspace) error {
+	st.env = append(st.env, "GIT_DIR="+filepath.Join(st.dir, bareDir))
+	if len(w.Status.Base) == 2*sha256.Size {
+		st.env = append(st.env, "GIT_DEFAULT_HASH=sha256")
 	}
-	st.dir, err = os.MkdirTemp(g.staging, "")
-	return st, err
+	return st.script(ctx, []string{"init", "--quiet", "--bare", "--template="}, []string{"config", "--", "remote.origin.url", w.Plan.Repo})
+}
+
+// hasMachineKeys reports whether git runs for a user with the configuration and keys of the daemon's own account.
+func hasMachineKeys(owner store.User) bool {
+	return access.Can(auth.Delegate(owner, store.Scope{}), access.Use, access.MachineGitKeys{})
+}
+
+// machineEnvironment has git run as it would for the daemon's account, but never
+// ask a question. A checkout leaves Git LFS's pointers, for checkOutLFS to replace.
+func machineEnvironment() []string {
+	env := slices.DeleteFunc(config.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return strings.HasPrefix(name, "GIT_") && !strings.HasPrefix(name, "GIT_SS")
+	})
+	return append(env, "LC_ALL=C", "GIT_LFS_SKIP_SMUDGE=1",
+		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS=false", "SSH_ASKPASS_REQUIRE=force",
+		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
 }
 
 // environment lets git reach one repository. An admin gets the machine's git
 // configuration and keys; anyone else only a credential of their own.
 func (g *Git) environment(ctx context.Context, owner store.User, repo string) ([]string, error) {
-	env := slices.DeleteFunc(config.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return strings.HasPrefix(name, "GIT_") && !strings.HasPrefix(name, "GIT_SS")
-	})
-	env = append(env, "LC_ALL=C",
-		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS=false", "SSH_ASKPASS_REQUIRE=force",
-		"GIT_HTTP_LOW_SPEED_LIMIT=1", "GIT_HTTP_LOW_SPEED_TIME=120")
+	env := machineEnvironment()
 	allowed := "https:http:git:" + protocol(repo)
-	if access.Can(auth.Delegate(owner, store.Scope{}), access.Use, access.MachineGitKeys{}) {
+	if hasMachineKeys(owner) {
 		allowed += ":ssh" // An admin's git configuration may rewrite a URL to use ssh.
 	} else {
 		if protocol(repo) == "ssh" {
@@ -81,19 +111,32 @@ func (g *Git) environment(ctx context.Context, owner store.User, repo string) ([
 
 func (st *stage) remove() { os.RemoveAll(st.dir) }
 
+// git runs git, and returns its trimmed output.
 func (st *stage) git(ctx context.Context, args ...string) (string, error) {
+	var out strings.Builder
+	if err := st.pipe(ctx, nil, &out, args...); err != nil {
+		return "", err
+	}
+	return strings.TrimSpace(out.String()), nil
+}
+
+// pipe runs git with this standard input and output.
+func (st *stage) pipe(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir, cmd.Env, cmd.Stderr, cmd.WaitDelay = st.dir, st.env, &stderr, time.Second
-	out, err := cmd.Output()
+	cmd.Dir, cmd.Env, cmd.WaitDelay = st.dir, st.env, time.Second
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
+	err := cmd.Run()
 	if err == nil {
-		return strings.TrimSpace(string(out)), nil
+		return nil
 	}
 	text := cmp.Or(strings.TrimSpace(stderr.String()), err.Error())
-	if strings.Contains(text, "could not read Username") || strings.Contains(text, "Authentication failed") {
+	saysSo := func(sign string) bool { return strings.Contains(text, sign) }
+	if slices.ContainsFunc([]string{"could not read Username", "Authentication failed", "Git credentials for"}, saysSo) {
 		text = "the repository does not exist or needs a valid credential: store yours with `patchbay workspaces credential HOST`"
 	}
-	return "", fault.Conflict.Errorf("git %s: %.2000s", args[0], text)
+	subcommand := slices.IndexFunc(args, func(arg string) bool { return !strings.ContainsAny(arg, "=") && !strings.HasPrefix(arg, "-") })
+	return fault.Conflict.Errorf("git %s: %.2000s", args[subcommand], text)
 }
 
 // script runs git once for each list of arguments, until one fails.

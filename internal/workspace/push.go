@@ -1,11 +1,10 @@
 package workspace
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,32 +62,38 @@ func (g *Git) Push(ctx context.Context, c *auth.Identity, name string, push Push
 	if push.Force {
 		refspec = "+" + refspec
 	}
-	if _, err := st.git(ctx, "push", "--quiet", "--no-follow-tags", "--", w.Plan.Repo, refspec); err != nil {
-		return Pushed{}, err
-	}
 	pushed.Commit, err = st.git(ctx, "rev-parse", "FETCH_HEAD")
 	if err != nil {
 		return Pushed{}, err
 	}
+	if err := g.pushLFS(ctx, w, st, pushed.Commit); err != nil {
+		return Pushed{}, err
+	}
+	if _, err := st.git(ctx, "push", "--quiet", "--no-follow-tags", "--", w.Plan.Repo, refspec); err != nil {
+		return Pushed{}, err
+	}
 	g.records.appendLog(ctx, w.ID, fmt.Sprintf("Pushed %.12s to %s", pushed.Commit, pushed.Branch))
 	// If this fails, the commits merely go on counting as unpushed.
-	_ = g.runInside(ctx, w, &bytes.Buffer{}, `git update-ref "refs/remotes/origin/$1" "$2"`, pushed.Branch, pushed.Commit)
+	_ = g.runInside(ctx, w, io.Discard, recordPushScript, pushed.Branch, pushed.Commit, w.Status.Base)
 	pushed.Unpushed = g.describeUnpushed(ctx, w)
 	return pushed, nil
 }
 
+// recordPushScript notes that the branch $1 of origin is at the commit $2. It lists
+// the commits that were made here since $3, which the diff goes on showing.
+const recordPushScript = `
+git rev-list "$2" --not --remotes $3 >>.git/patchbay-pushed
+git update-ref "refs/remotes/origin/$1" "$2"`
+
 // bundleScript writes HEAD's history, after a commit if $1 is a message.
-const bundleScript = `
+const bundleScript = requireLFSScript + `
 if [ -n "$1" ]; then git add --all; git diff --cached --quiet || git commit --quiet --message="$1" >&2; fi
 git bundle create --quiet - HEAD`
 
 // fetchHead gives a stage a repository whose FETCH_HEAD is the workspace's HEAD.
 func (g *Git) fetchHead(ctx context.Context, w store.Workspace, st *stage, message string) error {
-	st.env = append(st.env, "GIT_ALLOW_PROTOCOL=https:http:git:ssh:file", "GIT_DIR=repository")
-	if len(w.Status.Base) == 2*sha256.Size {
-		st.env = append(st.env, "GIT_DEFAULT_HASH=sha256")
-	}
-	if _, err := st.git(ctx, "init", "--quiet", "--bare", "--template="); err != nil {
+	st.env = append(st.env, "GIT_ALLOW_PROTOCOL=https:http:git:ssh:file")
+	if err := st.initBare(ctx, w); err != nil {
 		return err
 	}
 	save := func(name, script string) error {
@@ -99,7 +104,7 @@ func (g *Git) fetchHead(ctx context.Context, w store.Workspace, st *stage, messa
 		return cmp.Or(g.runInside(ctx, w, f, script, message), f.Close())
 	}
 	// A bundle does not say where the history of a shallow clone ends.
-	if err := cmp.Or(save("bundle", bundleScript), save("repository/shallow", `[ ! -f .git/shallow ] || cat .git/shallow`)); err != nil {
+	if err := cmp.Or(save("bundle", bundleScript), save(bareDir+"/shallow", `[ ! -f .git/shallow ] || cat .git/shallow`)); err != nil {
 		return err
 	}
 	_, err := st.git(ctx, "fetch", "--quiet", "--", filepath.Join(st.dir, "bundle"), "HEAD")

@@ -109,13 +109,9 @@ func checkRef(ref string) error {
 	return nil
 }
 
-// emailOf returns the address for the commits of a user who has configured none.
-// The name of a user who signs in through a provider is usually their address.
-func emailOf(userName string) string {
-	if strings.Contains(userName, "@") {
-		return userName
-	}
-	return userName + "@patchbay.invalid"
+// fileURL returns the URL of an absolute path.
+func fileURL(path string) string {
+	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
 }
 
 // pullRequestURL returns the page that opens a pull request from a branch. It is

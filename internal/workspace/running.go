@@ -62,12 +62,49 @@ func (cs *Commands) DialPort(ctx context.Context, c *auth.Identity, name string,
 		return nil, err
 	}
 	// A development server may listen on only one of the two loopback addresses, and an image may lack a name for them.
-	conn, err := client.DialTCP(ctx, net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+	conn, err := client.DialTCPAwake(ctx, net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 	if err == nil {
 		return conn, nil
 	}
-	if conn, err := client.DialTCP(ctx, net.JoinHostPort("::1", strconv.Itoa(port))); err == nil {
+	if conn, err := client.DialTCPAwake(ctx, net.JoinHostPort("::1", strconv.Itoa(port))); err == nil {
 		return conn, nil
 	}
 	return nil, cs.agents.Error(err)
+}
+
+// DialSSH connects to the SSH server inside a workspace. ctx bounds only the connecting.
+func (cs *Commands) DialSSH(ctx context.Context, c *auth.Identity, name string) (net.Conn, error) {
+	w, err := cs.records.findRunning(ctx, c, name)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := cs.agents.of(w).DialSSH(ctx, envFor(c, w))
+	return conn, cs.agents.Error(err)
+}
+
+// A Port is a TCP port on which a process of a workspace listens.
+type Port struct {
+	Port    int    `json:"port"`
+	Address string `json:"address"`
+	PID     int    `json:"pid"`
+	Command string `json:"command" jsonschema:"The start of the process's command."`
+}
+
+// A PortList has a workspace's ports, lowest first.
+type PortList struct {
+	Ports []Port `json:"ports"`
+}
+
+// Ports lists the ports on which a workspace's processes listen.
+func (cs *Commands) Ports(ctx context.Context, c *auth.Identity, name string) (PortList, error) {
+	list := PortList{Ports: []Port{}}
+	client, err := cs.agents.Client(ctx, c, name)
+	if err != nil {
+		return list, err
+	}
+	resp, err := client.ListPorts(ctx, &agentv1.ListPortsRequest{})
+	for _, p := range resp.GetPorts() {
+		list.Ports = append(list.Ports, Port{Port: int(p.Port), Address: p.Address, PID: int(p.Pid), Command: textfile.Clip(p.Command, maxListedCommand)})
+	}
+	return list, cs.agents.Error(err)
 }

@@ -7,9 +7,8 @@ import (
 	"log/slog"
 	"strings"
 
-	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
-
 	"github.com/patchbay/patchbay/internal/store"
+	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
 func (js *jobs) start(ctx context.Context, w *store.Workspace) error {
@@ -36,11 +35,13 @@ func (js *jobs) start(ctx context.Context, w *store.Workspace) error {
 		return err
 	}
 	if w.Plan.Repo != "" && !w.Status.Cloned {
-		base, err := js.git.clone(ctx, *w)
+		clone, err := js.git.clone(ctx, *w)
 		if err != nil {
 			return err
 		}
-		if err := js.record(ctx, w, func(w *store.Workspace) { w.Status.Cloned, w.Status.Base = true, base }); err != nil {
+		if err := js.record(ctx, w, func(w *store.Workspace) {
+			w.Status.Cloned, w.Status.Base, w.Status.LeftBehind = true, clone.base, clone.leftBehind
+		}); err != nil {
 			return err
 		}
 	}
@@ -67,12 +68,19 @@ func (js *jobs) configure(ctx context.Context, w *store.Workspace) error {
 	if err != nil {
 		return err
 	}
-	secret, token, err := js.auth.Issue(ctx, store.Token{UserID: w.OwnerID, Name: "workspace " + w.Name, Scope: w.Plan.Scope})
+	secret, _, err := js.auth.Issue(ctx, store.Token{UserID: w.OwnerID, Name: "workspace " + w.Name, Scope: w.Plan.Scope})
 	if err != nil {
 		return err
 	}
-	// EMAIL lets git commit where no identity is configured.
-	env := map[string]string{"EMAIL": emailOf(token.UserName)}
+	author, err := js.git.authorOf(ctx, *w, "")
+	if err != nil {
+		return err
+	}
+	env, err := js.prepareHome(ctx, *w, author)
+	if err != nil {
+		return err
+	}
+	env["EMAIL"] = author.Email
 	for name, value := range specOf(*w).Template.Env {
 		env[name] = string(value)
 	}
@@ -126,6 +134,7 @@ func (js *jobs) stop(ctx context.Context, w *store.Workspace) error {
 
 // endProcesses revokes a workspace's token and ends its processes, if it has any.
 func (js *jobs) endProcesses(ctx context.Context, w store.Workspace) error {
+	defer js.git.removeMirror(w.ID)
 	defer js.agents.disconnect(w.ID)
 	defer js.records.logRefusals(ctx, w)
 	spec := specOf(w)

@@ -34,20 +34,21 @@ type Template struct {
 	// Source is builtin, config or api.
 	Source string `json:"source"`
 	// Held says that it changed in the configuration file, and awaits approval.
-	Held        bool        `json:"held,omitempty"`
-	Description string      `json:"description,omitempty"`
-	Driver      string      `json:"driver"`
-	Image       string      `json:"image,omitempty"`
-	Repo        string      `json:"repo,omitempty"`
-	Ref         string      `json:"ref,omitempty"`
-	Setup       string      `json:"setup,omitempty"`
-	Env         []string    `json:"env,omitempty"`
-	Read        []string    `json:"read,omitempty"`
-	Copy        []string    `json:"copy,omitempty"`
-	Egress      []string    `json:"egress,omitzero"`
-	Network     string      `json:"network,omitempty"`
-	IdleStop    string      `json:"idle_stop,omitempty"`
-	Parameters  []Parameter `json:"parameters"`
+	Held        bool                         `json:"held,omitempty"`
+	Description string                       `json:"description,omitempty"`
+	Driver      string                       `json:"driver"`
+	Image       string                       `json:"image,omitempty"`
+	Repo        string                       `json:"repo,omitempty"`
+	Ref         string                       `json:"ref,omitempty"`
+	Setup       string                       `json:"setup,omitempty"`
+	Env         []string                     `json:"env,omitempty"`
+	Read        []string                     `json:"read,omitempty"`
+	Copy        []string                     `json:"copy,omitempty"`
+	Caches      map[string]config.CachePlace `json:"caches,omitempty"`
+	Egress      []string                     `json:"egress,omitzero"`
+	Network     string                       `json:"network,omitempty"`
+	IdleStop    string                       `json:"idle_stop,omitempty"`
+	Parameters  []Parameter                  `json:"parameters"`
 }
 
 // A Parameter is what a user sees of one.
@@ -214,7 +215,7 @@ func (ts *Templates) Delete(ctx context.Context, c *auth.Identity, name string) 
 func (t template) view() Template {
 	v := Template{
 		Name: t.name, Organization: t.Organization, Source: t.source, Description: t.Description, Driver: t.Driver,
-		Held: t.held, Image: t.Image, Network: t.Network, Read: t.Read, Copy: t.Copy, Egress: t.Egress,
+		Held: t.held, Image: t.Image, Network: t.Network, Read: t.Read, Copy: t.Copy, Caches: t.Caches, Egress: t.Egress,
 		Repo: withoutPassword(t.Repo), Ref: t.Ref, Setup: t.Setup, Env: slices.Sorted(maps.Keys(t.Env)), Parameters: []Parameter{},
 	}
 	if t.IdleStop > 0 {

@@ -35,12 +35,14 @@ type Workspace struct {
 	// Error says why it failed.
 	Error string `json:"error,omitempty"`
 	// Unconfined says why it has no full sandbox, and is empty if it has one.
-	Unconfined string            `json:"unconfined,omitempty"`
-	Sandbox    *store.Sandbox    `json:"sandbox,omitempty"`
-	Directory  string            `json:"directory,omitempty"`
-	Repo       string            `json:"repo,omitempty"`
-	Ref        string            `json:"ref,omitempty"`
-	Branch     string            `json:"branch,omitempty"`
+	Unconfined string         `json:"unconfined,omitempty"`
+	Sandbox    *store.Sandbox `json:"sandbox,omitempty"`
+	Directory  string         `json:"directory,omitempty"`
+	Repo       string         `json:"repo,omitempty"`
+	Ref        string         `json:"ref,omitempty"`
+	Branch     string         `json:"branch,omitempty"`
+	// LeftBehind describes the repository's uncommitted changes that were not brought in.
+	LeftBehind string            `json:"left_behind,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`
 	Task       *store.Task       `json:"task,omitempty"`
 	CreatedAt  time.Time         `json:"created_at"`
@@ -53,13 +55,16 @@ func view(w store.Workspace) Workspace {
 		Organization: w.Plan.Organization, Template: w.Plan.Template, Parameters: w.Plan.Parameters,
 		Driver: specOf(w).Template.Driver, Repo: w.Plan.Repo, Ref: w.Plan.Ref, Branch: branchOf(w),
 		Error: w.Status.Error, Unconfined: w.Status.Unconfined, Sandbox: w.Status.Sandbox,
-		Directory: w.Status.Directory, Task: w.Status.Task,
+		Directory: w.Status.Directory, Task: w.Status.Task, LeftBehind: w.Status.LeftBehind,
 	}
 }
 
 func specOf(w store.Workspace) Spec {
 	spec := Spec{ID: w.ID, Home: w.Plan.Home, SecretHash: agent.HashSecret(w.Plan.Secret)}
 	_ = json.Unmarshal(w.Plan.Definition, &spec.Template) // Create wrote it. Without it, no driver is found.
+	if len(spec.Template.Caches) > 0 {
+		spec.CacheID = cacheID(w, spec.Template.Driver)
+	}
 	return spec
 }
 

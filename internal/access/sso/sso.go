@@ -183,6 +183,10 @@ func (s *Service) userFromClaims(ctx context.Context, c claims, fresh bool) (sto
 	subject := strings.NewReplacer("|", "-", ":", "-", "/", "-", "=", "").Replace(c.text("sub"))
 	u, err := s.Auth.Enrol(ctx, auth.Claim{Issuer: s.Issuer, Subject: c.text("sub"), Role: role,
 		Name: cmp.Or(email, c.text("preferred_username"), subject), NameVerified: email != "" && verified == "true"})
+	if err == nil {
+		fullName := cmp.Or(c.text("name"), strings.TrimSpace(c.text("given_name")+" "+c.text("family_name")))
+		err = s.DB.SetClaimedAuthor(ctx, s.Issuer, c.text("sub"), store.Author{Name: strings.ReplaceAll(fullName, "\x00", ""), Email: email})
+	}
 	mapped := len(s.AdminGroups)+len(s.AuditorGroups)+len(s.MemberGroups) > 0
 	lower := listed != nil && slices.Index(rolesByRank, role) < slices.Index(rolesByRank, u.Role)
 	if err == nil && mapped && role != u.Role && (fresh || lower) {

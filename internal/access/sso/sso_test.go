@@ -1,6 +1,7 @@
 package sso
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/cookiejar"
@@ -98,6 +99,21 @@ func TestAnUnverifiedAddressDoesNotNameAUser(t *testing.T) {
 	ada.Verified = false
 	if user, _, err := s.Verify(t.Context(), provider.Token(ada, s.URL, time.Hour)); err != nil || user.Name != "auth0-42" {
 		t.Errorf("got %q and %v", user.Name, err)
+	}
+}
+
+func TestClaimsNameTheAuthorOfCommits(t *testing.T) {
+	s, _ := start(t)
+	for _, given := range []string{`"given_name": "Ada", "family_name": "Lovelace", "email": "Ada@example.com"`, `"scope": "mcp"`} {
+		var c claims
+		if err := json.Unmarshal([]byte(`{"sub": "42", "groups": ["dev"], `+given+`}`), &c); err != nil {
+			t.Fatal(err)
+		}
+		user, err := s.userFromClaims(t.Context(), c, false)
+		author, _ := s.DB.ClaimedAuthor(t.Context(), user.ID)
+		if err != nil || author != (store.Author{Name: "Ada Lovelace", Email: "ada@example.com"}) {
+			t.Errorf("after %s: %+v, %v", given, author, err)
+		}
 	}
 }
 

@@ -39,7 +39,8 @@ type signalRequest struct {
 
 func (a *API) processRoutes() {
 	ops := a.ops.Processes
-	a.forwardRoute()
+	a.tunnelRoutes()
+	route(a, endpoint{pattern: "GET /workspaces/{workspace}/ports", summary: "List the ports that are listened on"}, ops.Ports, (*WorkspacePath).target)
 	route(a, endpoint{pattern: "GET /workspaces/{workspace}/processes", summary: "List the commands that are running"}, ops.List,
 		func(q *processQuery) operation.ListProcesses {
 			return operation.ListProcesses{InWorkspace: q.target(), All: q.All}

@@ -27,6 +27,7 @@ type NewWorkspace struct {
 	Name       string                     `json:"name,omitempty"`
 	Template   string                     `json:"template,omitempty"`
 	Parameters map[string]json.RawMessage `json:"parameters,omitempty" doc:"Strings, numbers or booleans."`
+	Author     store.Author               `json:"author,omitzero" required:"false" doc:"For commits, unless Patchbay knows another address of yours."`
 }
 
 // A WorkspaceLog is the end of a workspace's log.
@@ -93,7 +94,7 @@ func (a *API) workspaceRoutes() {
 	route(a, endpoint{pattern: "GET /workspaces/{workspace}", summary: "Describe a workspace"}, ops.Get, (*WorkspacePath).target)
 	route(a, endpoint{pattern: "POST /workspaces", summary: "Create a workspace, and wait until it is ready", status: http.StatusCreated}, ops.Create,
 		func(r *body[NewWorkspace]) operation.NewWorkspace {
-			in := operation.NewWorkspace{Name: r.Body.Name, Template: r.Body.Template, Parameters: map[string]wire.Raw{}}
+			in := operation.NewWorkspace{Name: r.Body.Name, Template: r.Body.Template, Parameters: map[string]wire.Raw{}, Author: r.Body.Author}
 			for name, value := range r.Body.Parameters {
 				in.Parameters[name] = wire.Raw(value)
 			}
@@ -116,6 +117,8 @@ func (a *API) workspaceRoutes() {
 		})
 	routeGiving(a, endpoint{pattern: "GET /workspaces/{workspace}/servers", summary: "List the servers that a workspace has"},
 		ops.Servers, (*WorkspacePath).target, func(statuses []gateway.Status) ServerList { return ServerList{Servers: statuses} })
+	route(a, endpoint{pattern: "POST /workspaces/{workspace}/fetch", summary: "Bring a workspace's origin/* up to date"},
+		ops.Fetch, (*WorkspacePath).target)
 	route(a, endpoint{pattern: "POST /workspaces/{workspace}/push", summary: "Push a workspace's branch"}, ops.Push,
 		func(r *inWorkspace[*workspace.Push]) operation.Push {
 			return operation.Push{InWorkspace: r.target(), Push: *cmp.Or(r.Body, &workspace.Push{})}

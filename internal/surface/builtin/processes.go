@@ -25,6 +25,11 @@ func processTools(ops operation.Processes) gateway.Builtins {
 			description: "List the commands from workspace_exec that are still running, with their process_id.",
 			hints:       readOnly,
 		}),
+		tool(ops.Ports, presentation{
+			title:       "List a workspace's ports",
+			description: "List the TCP ports on which a workspace's processes listen. The user reaches one with `patchbay workspaces forward`.",
+			hints:       readOnly,
+		}),
 		tool(ops.Signal, presentation{
 			title:       "Signal a process",
 			description: "End or signal a background command, with its children.",

@@ -52,7 +52,7 @@ func workspaceTools(all *operation.Set) gateway.Builtins {
 		tool(ops.Create, presentation{
 			title: "Create a workspace",
 			description: "Create a sandboxed workspace to edit and run code in, and wait until it is ready. " +
-				"A repository is cloned onto a branch of its own, without uncommitted changes, and is never altered.",
+				"A repository is cloned onto a branch of its own, without uncommitted changes unless dirty is true, and is never altered.",
 			hints: annotations{OpenWorld: true},
 			refine: func(input *jsonschema.Schema) {
 				input.Properties["parameters"].AdditionalProperties = &jsonschema.Schema{Types: []string{"string", "number", "boolean"}}
@@ -79,6 +79,12 @@ func workspaceTools(all *operation.Set) gateway.Builtins {
 			description: "Read the log of a workspace's starts, stops, clone and setup script, for example to see why it failed.",
 			hints:       readOnly,
 		}, func(lines []store.LogLine) logLines { return logLines{Lines: lines} }),
+		tool(ops.Fetch, presentation{
+			title: "Fetch into a workspace",
+			description: "Bring origin/* up to date, in place of git fetch, which has no credentials in a workspace. " +
+				"Then merge or rebase with workspace_exec.",
+			hints: annotations{Idempotent: true, OpenWorld: true},
+		}),
 		tool(ops.Report, presentation{
 			title:       "Report on a task",
 			description: "Tell the user how your task in a workspace is going. Report when you start, at each main step, and when you finish or fail.",

@@ -16,7 +16,8 @@ var assets embed.FS
 var assetVersion = sync.OnceValue(func() string {
 	hash := sha256.New()
 	names, _ := fs.Glob(assets, "assets/*") // The pattern is sound, and the files are embedded.
-	for _, name := range names {
+	vendored, _ := fs.Glob(assets, "assets/xterm/*")
+	for _, name := range append(names, vendored...) {
 		content, _ := assets.ReadFile(name)
 		hash.Write(content)
 	}
@@ -28,5 +29,5 @@ func assetURL(name string) string { return link("/assets/"+name, "v", assetVersi
 func serveAsset(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("ETag", `"`+assetVersion()+`"`)
 	w.Header().Set("Cache-Control", pick(r.FormValue("v") == assetVersion(), "max-age=31536000, immutable", "no-cache"))
-	http.ServeFileFS(w, r, assets, "assets/"+r.PathValue("name"))
+	http.ServeFileFS(w, r, assets, r.URL.Path)
 }

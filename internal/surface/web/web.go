@@ -49,6 +49,7 @@ type dashboard struct {
 func Mount(closing context.Context, mux Mux, ops *operation.Set, authService *auth.Service) {
 	d := &dashboard{ops: ops, auth: authService, mux: mux, closing: closing}
 	d.handle("GET /assets/{name}", serveAsset)
+	d.handle("GET /assets/xterm/{name}", serveAsset)
 	d.handle("/", func(w http.ResponseWriter, r *http.Request) {
 		if !strings.Contains(r.Header.Get("Accept"), "text/html") {
 			api.WriteProblem(w, fault.NotFound.Errorf("there is no route %s %s", r.Method, r.URL.Path))
@@ -96,6 +97,8 @@ type page struct {
 	watch []*wake.Signal
 	// polls marks a page with something that no signal announces.
 	polls bool
+	// inlineStyles lets a script on the page write styles, as the terminal's does.
+	inlineStyles bool
 }
 
 type loader func(request) (page, error)
@@ -107,6 +110,9 @@ func (d *dashboard) page(path string, op *operation.Declaration, load loader) {
 			return d.stream(w, r, load)
 		}
 		p, err := load(r)
+		if p.inlineStyles {
+			w.Header().Set("Content-Security-Policy", strings.Replace(contentPolicy, "style-src 'self'", "style-src 'self' 'unsafe-inline'", 1))
+		}
 		if err == nil {
 			render(w, r.Request, http.StatusOK, d.frame(r, p))
 		}

@@ -25,6 +25,8 @@ type workspaceTab struct {
 var workspaceTabs = []workspaceTab{
 	{name: "log", load: (*dashboard).workspaceLog},
 	{name: "changes", load: (*dashboard).workspaceDiff},
+	{name: terminalTab, load: (*dashboard).workspaceTerminal},
+	{name: "ports", load: (*dashboard).workspacePorts},
 	{name: "context", load: (*dashboard).workspaceContext},
 }
 
@@ -59,6 +61,7 @@ func (d *dashboard) workspaceRoutes() {
 		return outcome{}, doUntilUnderWay(r, ops.Start, workspaceInPath(r))
 	})
 	form(d, "/workspaces/{name}/stop", ops.Stop, "", workspaceInPath)
+	d.action("/workspaces/{name}/fetch", ops.Fetch.Declaration, d.fetchIntoWorkspace)
 	d.action("/workspaces/{name}/delete", ops.Delete.Declaration, func(r request) (outcome, error) {
 		_, err := do(r, ops.Delete, operation.DeleteWorkspace{InWorkspace: workspaceInPath(r), Force: r.isChecked("force")})
 		return outcome{Location: "/workspaces"}, err
@@ -97,7 +100,7 @@ func (d *dashboard) workspacePage(r request) (page, error) {
 	}
 	detail.servers, err = readIfAllowed(r, d.ops.Workspaces.Servers, workspaceInPath(r))
 	watch := []*wake.Signal{d.ops.Changes.Workspaces, d.ops.Changes.WorkspaceLogs}
-	return page{title: w.Name, body: workspacePage(detail), polls: tab.name != "log", watch: watch}, err
+	return page{title: w.Name, body: workspacePage(detail), polls: tab.name != "log", watch: watch, inlineStyles: tab.name == terminalTab}, err
 }
 
 func (d *dashboard) workspaceLog(r request, _ workspace.Workspace) (templ.Component, error) {

@@ -12,8 +12,13 @@ import (
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
+type (
+	tunnelStream       = connect.BidiStream[agentv1.TunnelRequest, agentv1.TunnelResponse]
+	tunnelClientStream = connect.BidiStreamForClientSimple[agentv1.TunnelRequest, agentv1.TunnelResponse]
+)
+
 // Tunnel implements AgentService.
-func (s *Server) Tunnel(ctx context.Context, stream *connect.BidiStream[agentv1.TunnelRequest, agentv1.TunnelResponse]) error {
+func (s *Server) Tunnel(ctx context.Context, stream *tunnelStream) error {
 	first, err := stream.Receive()
 	if err != nil {
 		return err
@@ -24,6 +29,15 @@ func (s *Server) Tunnel(ctx context.Context, stream *connect.BidiStream[agentv1.
 	} else if err != nil {
 		return err
 	}
+	if first.KeepAwake {
+		s.markUsed(1)
+		defer s.markUsed(-1)
+	}
+	return s.carry(ctx, stream, conn)
+}
+
+// carry tells the caller that conn is open, joins the two until either ends, and closes conn.
+func (s *Server) carry(ctx context.Context, stream *tunnelStream, conn net.Conn) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	if err := stream.Send(&agentv1.TunnelResponse{}); err != nil {
@@ -40,13 +54,28 @@ func (s *Server) Tunnel(ctx context.Context, stream *connect.BidiStream[agentv1.
 
 // DialTCP connects to an address as the agent sees it. ctx bounds only that.
 func (c *Client) DialTCP(ctx context.Context, address string) (net.Conn, error) {
+	return openTunnel(ctx, c.Tunnel, &agentv1.TunnelRequest{Address: address})
+}
+
+// DialTCPAwake is DialTCP for a connection that keeps the workspace from being idle.
+func (c *Client) DialTCPAwake(ctx context.Context, address string) (net.Conn, error) {
+	return openTunnel(ctx, c.Tunnel, &agentv1.TunnelRequest{Address: address, KeepAwake: true})
+}
+
+// DialSSH connects to the agent's SSH server, whose commands get env. ctx bounds only the connecting.
+func (c *Client) DialSSH(ctx context.Context, env map[string]string) (net.Conn, error) {
+	return openTunnel(ctx, c.ServeSSH, &agentv1.TunnelRequest{Env: env})
+}
+
+// openTunnel starts a call, sends its first message, and gives the rest of it as a connection.
+func openTunnel(ctx context.Context, call func(context.Context) (*tunnelClientStream, error), first *agentv1.TunnelRequest) (net.Conn, error) {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, end)()
-	rpc, err := c.Tunnel(life)
+	rpc, err := call(life)
 	if err == nil {
 		// The transport ignores its context while it waits for more of the request.
 		context.AfterFunc(life, func() { _ = rpc.CloseResponse() })
-		_ = rpc.Send(&agentv1.TunnelRequest{Address: address}) // Receive gives the cause
+		_ = rpc.Send(first) // Receive gives the cause.
 		_, err = rpc.Receive()
 	}
 	if err != nil {

@@ -158,4 +158,5 @@ func Contract(t *testing.T, open func() workspace.Driver, template config.Templa
 		reconnect()
 		box.Want(t, `ls -A; test ! -e "$HOME/file"`, "")
 	})
+	t.Run("with a daemon", func(t *testing.T) { workingDay(t, open(), template) })
 }

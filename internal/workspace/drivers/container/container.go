@@ -29,6 +29,7 @@ import (
 const (
 	workDir    = "/workspace"
 	homeDir    = "/home/workspace"
+	cachesDir  = "/var/cache/patchbay"
 	runDir     = "/run/patchbay/agent"
 	gatewayDir = "/run/patchbay/gateway"
 	executable = "/usr/local/bin/patchbay"
@@ -67,7 +68,7 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 		return errors.New("the container driver needs a daemon that runs on Linux: use the local driver")
 	}
 	dir := d.dir(spec)
-	if err := errors.Join(dir.Create(), os.MkdirAll(filepath.Dir(d.Gateway), 0o700)); err != nil {
+	if err := errors.Join(dir.Create(), hostdir.CreateCaches(d.Root, spec.CacheID), os.MkdirAll(filepath.Dir(d.Gateway), 0o700)); err != nil {
 		return err
 	}
 	e, err := d.chooseEngine(ctx, spec)
@@ -114,6 +115,9 @@ func (d *Driver) runArgs(ctx context.Context, e engine, spec workspace.Spec) []s
 		"--env=HOME=" + homeDir, "--env=" + workspace.IDVariable + "=" + spec.ID,
 		"--env=PATCHBAY_URL=unix://" + gatewayDir + "/" + filepath.Base(d.Gateway),
 		"--user=" + e.user(ctx), "--workdir=" + workDir, "--entrypoint=/bin/sh",
+	}
+	if caches := hostdir.Caches(d.Root, spec.CacheID); caches != "" {
+		args = append(args, mount(caches, cachesDir), "--env="+agent.CachesVariable+"="+cachesDir)
 	}
 	if t.CPUs > 0 {
 		args = append(args, "--cpus="+strconv.FormatFloat(t.CPUs, 'f', -1, 64))

@@ -77,3 +77,20 @@ func (d Dir) AwaitAgent(ctx context.Context) error {
 	}
 	return nil
 }
+
+// Caches returns the directory that the workspaces under root share if they have
+// this CacheID, or "" for none. It lies beside root, because it outlives them.
+func Caches(root, cacheID string) string {
+	if cacheID == "" {
+		return ""
+	}
+	return filepath.Join(filepath.Dir(root), "caches", cacheID)
+}
+
+// CreateCaches makes the directory that [Caches] names, if there is one.
+func CreateCaches(root, cacheID string) error {
+	if cacheID == "" {
+		return nil
+	}
+	return os.MkdirAll(Caches(root, cacheID), 0o700)
+}

@@ -48,8 +48,10 @@ func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 	if err != nil {
 		return err
 	}
-	if err := d.Client.Do(ctx, http.MethodPost, claims, claim(spec), nil); err != nil && !errors.Is(err, kube.ErrConflict) {
-		return err
+	for _, claim := range volumeClaims(spec) {
+		if err := d.Client.Do(ctx, http.MethodPost, claims, claim, nil); err != nil && !errors.Is(err, kube.ErrConflict) {
+			return err
+		}
 	}
 	if err := d.Client.Do(ctx, http.MethodPost, pods, pod, nil); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/kube"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/workspace"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
 )
 
 // Where things are inside the pod.
@@ -17,6 +18,7 @@ const (
 	containerName = "workspace"
 	workDir       = "/workspace/project"
 	homeDir       = "/workspace/home"
+	cachesDir     = "/var/cache/patchbay"
 	executable    = "/patchbay/patchbay"
 	socket        = "/patchbay/agent.sock"
 )
@@ -58,6 +60,31 @@ func metadata(spec workspace.Spec) kube.Metadata {
 	return kube.Metadata{Name: name(spec), Labels: map[string]string{kube.ManagedBy: "patchbay", "patchbay/workspace": spec.ID}}
 }
 
+// cachesLabel marks a claim that holds caches, and the pods that use it.
+const cachesLabel = "patchbay/caches"
+
+// cachesSpec is what a pod with caches adds to podSpec. Most volumes can be mounted
+// on only one node at a time, so the pods that share one keep together.
+const cachesSpec = `{
+	"volumes": [{"name": "caches", "persistentVolumeClaim": {"claimName": %[1]s}}],
+	"containers": [{"name": "` + containerName + `", "env": [{"name": "` + agent.CachesVariable + `", "value": "` + cachesDir + `"}],
+		"volumeMounts": [{"name": "caches", "mountPath": "` + cachesDir + `"}]}],
+	"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [
+		{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"` + cachesLabel + `": %[2]s}}}]}}
+}`
+
+func cachesClaimName(spec workspace.Spec) string { return "patchbay-caches-" + spec.CacheID }
+
+// volumeClaims returns the claim of the workspace's own volume, and that of its caches if it has any.
+func volumeClaims(spec workspace.Spec) []manifest {
+	own := claim(spec)
+	if spec.CacheID == "" {
+		return []manifest{own}
+	}
+	shared := kube.Metadata{Name: cachesClaimName(spec), Labels: map[string]string{kube.ManagedBy: "patchbay", cachesLabel: spec.CacheID}}
+	return []manifest{own, {Metadata: shared, Spec: own.Spec}}
+}
+
 func claim(spec workspace.Spec) manifest {
 	size := strconv.Itoa(int(cmp.Or(spec.Template.Storage, defaultStorage)))
 	fields := wire.Split(wire.Raw(`{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"` + size + `"}}}`))
@@ -85,7 +112,15 @@ func (d *Driver) pod(spec workspace.Spec) (manifest, error) {
 	if err := cmp.Or(base.Compact(), extra.Compact()); err != nil {
 		return manifest{}, fmt.Errorf("the template's pod: %w", err)
 	}
-	return manifest{Metadata: metadata(spec), Spec: json.RawMessage(merge(base, extra))}, nil
+	described := metadata(spec)
+	if spec.CacheID != "" {
+		caches := wire.Raw(fmt.Sprintf(cachesSpec, wire.Quote(cachesClaimName(spec)), wire.Quote(spec.CacheID)))
+		if err := caches.Compact(); err != nil {
+			return manifest{}, err
+		}
+		base, described.Labels[cachesLabel] = merge(base, caches), spec.CacheID
+	}
+	return manifest{Metadata: described, Spec: json.RawMessage(merge(base, extra))}, nil
 }
 
 // merge adds extra to base. Objects are merged by member, and lists of objects

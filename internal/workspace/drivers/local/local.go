@@ -47,7 +47,7 @@ func (d *Driver) WorkingDirectory(spec workspace.Spec) string { return d.dir(spe
 // is the sandbox's helper, which leads the process group that the agent is in.
 func (d *Driver) Start(ctx context.Context, spec workspace.Spec) error {
 	dir := d.dir(spec)
-	if err := dir.Create(); err != nil {
+	if err := errors.Join(dir.Create(), hostdir.CreateCaches(d.Root, spec.CacheID)); err != nil {
 		return err
 	}
 	log, err := os.Create(dir.Join("agent.log"))

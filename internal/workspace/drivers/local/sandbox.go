@@ -11,6 +11,8 @@ import (
 	"github.com/patchbay/patchbay/internal/sandbox"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
+	"github.com/patchbay/patchbay/internal/workspace/agent"
+	"github.com/patchbay/patchbay/internal/workspace/drivers/hostdir"
 )
 
 // inherited are the daemon's variables that a workspace gets, besides LC_* and those of toolchains.
@@ -66,6 +68,9 @@ func (d *Driver) sandboxSpec(spec workspace.Spec) sandbox.Spec {
 		Terminals: true,
 		Limits:    limitsOf(t),
 	}
+	if caches := hostdir.Caches(d.Root, spec.CacheID); caches != "" {
+		box.Own = append(box.Own, caches)
+	}
 	for _, path := range t.Read {
 		box.Read = append(box.Read, textfile.ExpandHome(path))
 	}
@@ -87,5 +92,6 @@ func (d *Driver) environment(spec workspace.Spec, box sandbox.Spec) []string {
 		"GIT_CEILING_DIRECTORIES="+string(d.dir(spec)),
 		"PATCHBAY_URL=unix://"+d.Gateway,
 		workspace.IDVariable+"="+spec.ID,
+		agent.CachesVariable+"="+hostdir.Caches(d.Root, spec.CacheID),
 	)
 }

@@ -5,11 +5,12 @@
 package agentv1
 
 import (
-	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
 	http "net/http"
 	strings "strings"
+
+	connect "connectrpc.com/connect"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -102,6 +103,13 @@ const (
 	AgentServiceReportServersProcedure = "/patchbay.agent.v1.AgentService/ReportServers"
 	// AgentServiceTunnelProcedure is the fully-qualified name of the AgentService's Tunnel RPC.
 	AgentServiceTunnelProcedure = "/patchbay.agent.v1.AgentService/Tunnel"
+	// AgentServiceServeSSHProcedure is the fully-qualified name of the AgentService's ServeSSH RPC.
+	AgentServiceServeSSHProcedure = "/patchbay.agent.v1.AgentService/ServeSSH"
+	// AgentServiceListPortsProcedure is the fully-qualified name of the AgentService's ListPorts RPC.
+	AgentServiceListPortsProcedure = "/patchbay.agent.v1.AgentService/ListPorts"
+	// AgentServicePrepareHomeProcedure is the fully-qualified name of the AgentService's PrepareHome
+	// RPC.
+	AgentServicePrepareHomeProcedure = "/patchbay.agent.v1.AgentService/PrepareHome"
 )
 
 // AgentServiceClient is a client for the patchbay.agent.v1.AgentService service.
@@ -163,6 +171,13 @@ type AgentServiceClient interface {
 	// Tunnel makes a TCP connection from where the agent runs, for as long as the
 	// stream lasts. It needs HTTP/2.
 	Tunnel(context.Context) (*connect.BidiStreamForClientSimple[TunnelRequest, TunnelResponse], error)
+	// ServeSSH carries one connection to an SSH server inside the agent, which asks
+	// for no key. It needs HTTP/2.
+	ServeSSH(context.Context) (*connect.BidiStreamForClientSimple[TunnelRequest, TunnelResponse], error)
+	// ListPorts lists the TCP ports on which the workspace's processes listen.
+	ListPorts(context.Context, *ListPortsRequest) (*ListPortsResponse, error)
+	// PrepareHome configures git in a workspace's home, and attaches its caches.
+	PrepareHome(context.Context, *PrepareHomeRequest) (*PrepareHomeResponse, error)
 }
 
 // NewAgentServiceClient constructs a client for the patchbay.agent.v1.AgentService service. By
@@ -332,6 +347,24 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(agentServiceMethods.ByName("Tunnel")),
 			connect.WithClientOptions(opts...),
 		),
+		serveSSH: connect.NewClient[TunnelRequest, TunnelResponse](
+			httpClient,
+			baseURL+AgentServiceServeSSHProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("ServeSSH")),
+			connect.WithClientOptions(opts...),
+		),
+		listPorts: connect.NewClient[ListPortsRequest, ListPortsResponse](
+			httpClient,
+			baseURL+AgentServiceListPortsProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("ListPorts")),
+			connect.WithClientOptions(opts...),
+		),
+		prepareHome: connect.NewClient[PrepareHomeRequest, PrepareHomeResponse](
+			httpClient,
+			baseURL+AgentServicePrepareHomeProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("PrepareHome")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -363,6 +396,9 @@ type agentServiceClient struct {
 	watchDeclaredServers *connect.Client[WatchDeclaredServersRequest, WatchDeclaredServersResponse]
 	reportServers        *connect.Client[ReportServersRequest, ReportServersResponse]
 	tunnel               *connect.Client[TunnelRequest, TunnelResponse]
+	serveSSH             *connect.Client[TunnelRequest, TunnelResponse]
+	listPorts            *connect.Client[ListPortsRequest, ListPortsResponse]
+	prepareHome          *connect.Client[PrepareHomeRequest, PrepareHomeResponse]
 }
 
 // GetInfo calls patchbay.agent.v1.AgentService.GetInfo.
@@ -575,6 +611,29 @@ func (c *agentServiceClient) Tunnel(ctx context.Context) (*connect.BidiStreamFor
 	return c.tunnel.CallBidiStreamSimple(ctx)
 }
 
+// ServeSSH calls patchbay.agent.v1.AgentService.ServeSSH.
+func (c *agentServiceClient) ServeSSH(ctx context.Context) (*connect.BidiStreamForClientSimple[TunnelRequest, TunnelResponse], error) {
+	return c.serveSSH.CallBidiStreamSimple(ctx)
+}
+
+// ListPorts calls patchbay.agent.v1.AgentService.ListPorts.
+func (c *agentServiceClient) ListPorts(ctx context.Context, req *ListPortsRequest) (*ListPortsResponse, error) {
+	response, err := c.listPorts.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PrepareHome calls patchbay.agent.v1.AgentService.PrepareHome.
+func (c *agentServiceClient) PrepareHome(ctx context.Context, req *PrepareHomeRequest) (*PrepareHomeResponse, error) {
+	response, err := c.prepareHome.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // AgentServiceHandler is an implementation of the patchbay.agent.v1.AgentService service.
 type AgentServiceHandler interface {
 	// GetInfo describes the agent, and serves as its health check.
@@ -634,6 +693,13 @@ type AgentServiceHandler interface {
 	// Tunnel makes a TCP connection from where the agent runs, for as long as the
 	// stream lasts. It needs HTTP/2.
 	Tunnel(context.Context, *connect.BidiStream[TunnelRequest, TunnelResponse]) error
+	// ServeSSH carries one connection to an SSH server inside the agent, which asks
+	// for no key. It needs HTTP/2.
+	ServeSSH(context.Context, *connect.BidiStream[TunnelRequest, TunnelResponse]) error
+	// ListPorts lists the TCP ports on which the workspace's processes listen.
+	ListPorts(context.Context, *ListPortsRequest) (*ListPortsResponse, error)
+	// PrepareHome configures git in a workspace's home, and attaches its caches.
+	PrepareHome(context.Context, *PrepareHomeRequest) (*PrepareHomeResponse, error)
 }
 
 // NewAgentServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -799,6 +865,24 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(agentServiceMethods.ByName("Tunnel")),
 		connect.WithHandlerOptions(opts...),
 	)
+	agentServiceServeSSHHandler := connect.NewBidiStreamHandler(
+		AgentServiceServeSSHProcedure,
+		svc.ServeSSH,
+		connect.WithSchema(agentServiceMethods.ByName("ServeSSH")),
+		connect.WithHandlerOptions(opts...),
+	)
+	agentServiceListPortsHandler := connect.NewUnaryHandlerSimple(
+		AgentServiceListPortsProcedure,
+		svc.ListPorts,
+		connect.WithSchema(agentServiceMethods.ByName("ListPorts")),
+		connect.WithHandlerOptions(opts...),
+	)
+	agentServicePrepareHomeHandler := connect.NewUnaryHandlerSimple(
+		AgentServicePrepareHomeProcedure,
+		svc.PrepareHome,
+		connect.WithSchema(agentServiceMethods.ByName("PrepareHome")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/patchbay.agent.v1.AgentService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AgentServiceGetInfoProcedure:
@@ -853,6 +937,12 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 			agentServiceReportServersHandler.ServeHTTP(w, r)
 		case AgentServiceTunnelProcedure:
 			agentServiceTunnelHandler.ServeHTTP(w, r)
+		case AgentServiceServeSSHProcedure:
+			agentServiceServeSSHHandler.ServeHTTP(w, r)
+		case AgentServiceListPortsProcedure:
+			agentServiceListPortsHandler.ServeHTTP(w, r)
+		case AgentServicePrepareHomeProcedure:
+			agentServicePrepareHomeHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -964,4 +1054,16 @@ func (UnimplementedAgentServiceHandler) ReportServers(context.Context, *ReportSe
 
 func (UnimplementedAgentServiceHandler) Tunnel(context.Context, *connect.BidiStream[TunnelRequest, TunnelResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.Tunnel is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) ServeSSH(context.Context, *connect.BidiStream[TunnelRequest, TunnelResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.ServeSSH is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) ListPorts(context.Context, *ListPortsRequest) (*ListPortsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.ListPorts is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) PrepareHome(context.Context, *PrepareHomeRequest) (*PrepareHomeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.PrepareHome is not implemented"))
 }

@@ -7,11 +7,12 @@
 package agentv1
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -1816,8 +1817,12 @@ func (*ImportArchiveResponse) Descriptor() ([]byte, []int) {
 type TunnelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// HOST:PORT, in the first message and no other.
-	Address       string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Data    []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// In the first message of Tunnel: the workspace is not idle while this lasts.
+	KeepAwake bool `protobuf:"varint,3,opt,name=keep_awake,json=keepAwake,proto3" json:"keep_awake,omitempty"`
+	// In the first message of ServeSSH: variables for the connection's commands.
+	Env           map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1862,6 +1867,20 @@ func (x *TunnelRequest) GetAddress() string {
 func (x *TunnelRequest) GetData() []byte {
 	if x != nil {
 		return x.Data
+	}
+	return nil
+}
+
+func (x *TunnelRequest) GetKeepAwake() bool {
+	if x != nil {
+		return x.KeepAwake
+	}
+	return false
+}
+
+func (x *TunnelRequest) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
 	}
 	return nil
 }
@@ -1915,7 +1934,7 @@ var File_patchbay_agent_v1_agent_proto protoreflect.FileDescriptor
 
 const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x1dpatchbay/agent/v1/agent.proto\x12\x11patchbay.agent.v1\x1a\x1fpatchbay/agent/v1/context.proto\x1a\x1epatchbay/agent/v1/search.proto\"\x10\n" +
+	"\x1dpatchbay/agent/v1/agent.proto\x12\x11patchbay.agent.v1\x1a\x1fpatchbay/agent/v1/context.proto\x1a\x1epatchbay/agent/v1/search.proto\x1a!patchbay/agent/v1/workspace.proto\"\x10\n" +
 	"\x0eGetInfoRequest\"Z\n" +
 	"\x0fGetInfoResponse\x12\x1c\n" +
 	"\tdirectory\x18\x01 \x01(\tR\tdirectory\x12\x10\n" +
@@ -2034,12 +2053,18 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\freplacements\x18\x01 \x01(\x05R\freplacements\",\n" +
 	"\x14ImportArchiveRequest\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x17\n" +
-	"\x15ImportArchiveResponse\"=\n" +
+	"\x15ImportArchiveResponse\"\xd1\x01\n" +
 	"\rTunnelRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"$\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x1d\n" +
+	"\n" +
+	"keep_awake\x18\x03 \x01(\bR\tkeepAwake\x12;\n" +
+	"\x03env\x18\x04 \x03(\v2).patchbay.agent.v1.TunnelRequest.EnvEntryR\x03env\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"$\n" +
 	"\x0eTunnelResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\x84\x14\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\x8f\x16\n" +
 	"\fAgentService\x12P\n" +
 	"\aGetInfo\x12!.patchbay.agent.v1.GetInfoRequest\x1a\".patchbay.agent.v1.GetInfoResponse\x12e\n" +
 	"\x0eSetEnvironment\x12(.patchbay.agent.v1.SetEnvironmentRequest\x1a).patchbay.agent.v1.SetEnvironmentResponse\x12_\n" +
@@ -2067,7 +2092,10 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\vReadContext\x12%.patchbay.agent.v1.ReadContextRequest\x1a&.patchbay.agent.v1.ReadContextResponse\x12y\n" +
 	"\x14WatchDeclaredServers\x12..patchbay.agent.v1.WatchDeclaredServersRequest\x1a/.patchbay.agent.v1.WatchDeclaredServersResponse0\x01\x12b\n" +
 	"\rReportServers\x12'.patchbay.agent.v1.ReportServersRequest\x1a(.patchbay.agent.v1.ReportServersResponse\x12Q\n" +
-	"\x06Tunnel\x12 .patchbay.agent.v1.TunnelRequest\x1a!.patchbay.agent.v1.TunnelResponse(\x010\x01BCZAgithub.com/patchbay/patchbay/proto/patchbay/agent/v1;agentv1b\x06proto3"
+	"\x06Tunnel\x12 .patchbay.agent.v1.TunnelRequest\x1a!.patchbay.agent.v1.TunnelResponse(\x010\x01\x12S\n" +
+	"\bServeSSH\x12 .patchbay.agent.v1.TunnelRequest\x1a!.patchbay.agent.v1.TunnelResponse(\x010\x01\x12V\n" +
+	"\tListPorts\x12#.patchbay.agent.v1.ListPortsRequest\x1a$.patchbay.agent.v1.ListPortsResponse\x12\\\n" +
+	"\vPrepareHome\x12%.patchbay.agent.v1.PrepareHomeRequest\x1a&.patchbay.agent.v1.PrepareHomeResponseBCZAgithub.com/patchbay/patchbay/proto/patchbay/agent/v1;agentv1b\x06proto3"
 
 var (
 	file_patchbay_agent_v1_agent_proto_rawDescOnce sync.Once
@@ -2081,7 +2109,7 @@ func file_patchbay_agent_v1_agent_proto_rawDescGZIP() []byte {
 	return file_patchbay_agent_v1_agent_proto_rawDescData
 }
 
-var file_patchbay_agent_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_patchbay_agent_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_patchbay_agent_v1_agent_proto_goTypes = []any{
 	(*GetInfoRequest)(nil),               // 0: patchbay.agent.v1.GetInfoRequest
 	(*GetInfoResponse)(nil),              // 1: patchbay.agent.v1.GetInfoResponse
@@ -2117,36 +2145,41 @@ var file_patchbay_agent_v1_agent_proto_goTypes = []any{
 	(*TunnelResponse)(nil),               // 31: patchbay.agent.v1.TunnelResponse
 	nil,                                  // 32: patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
 	nil,                                  // 33: patchbay.agent.v1.Command.EnvEntry
-	(*DeclaredServer)(nil),               // 34: patchbay.agent.v1.DeclaredServer
-	(*GrepRequest)(nil),                  // 35: patchbay.agent.v1.GrepRequest
-	(*GlobRequest)(nil),                  // 36: patchbay.agent.v1.GlobRequest
-	(*ContextSourcesRequest)(nil),        // 37: patchbay.agent.v1.ContextSourcesRequest
-	(*GetContextSourceRequest)(nil),      // 38: patchbay.agent.v1.GetContextSourceRequest
-	(*AddContextSourceRequest)(nil),      // 39: patchbay.agent.v1.AddContextSourceRequest
-	(*RemoveContextSourceRequest)(nil),   // 40: patchbay.agent.v1.RemoveContextSourceRequest
-	(*GetContextSnapshotRequest)(nil),    // 41: patchbay.agent.v1.GetContextSnapshotRequest
-	(*ResyncContextRequest)(nil),         // 42: patchbay.agent.v1.ResyncContextRequest
-	(*WatchContextRequest)(nil),          // 43: patchbay.agent.v1.WatchContextRequest
-	(*ReadContextRequest)(nil),           // 44: patchbay.agent.v1.ReadContextRequest
-	(*WatchDeclaredServersRequest)(nil),  // 45: patchbay.agent.v1.WatchDeclaredServersRequest
-	(*ReportServersRequest)(nil),         // 46: patchbay.agent.v1.ReportServersRequest
-	(*GrepResponse)(nil),                 // 47: patchbay.agent.v1.GrepResponse
-	(*GlobResponse)(nil),                 // 48: patchbay.agent.v1.GlobResponse
-	(*ContextSourcesResponse)(nil),       // 49: patchbay.agent.v1.ContextSourcesResponse
-	(*GetContextSourceResponse)(nil),     // 50: patchbay.agent.v1.GetContextSourceResponse
-	(*AddContextSourceResponse)(nil),     // 51: patchbay.agent.v1.AddContextSourceResponse
-	(*RemoveContextSourceResponse)(nil),  // 52: patchbay.agent.v1.RemoveContextSourceResponse
-	(*GetContextSnapshotResponse)(nil),   // 53: patchbay.agent.v1.GetContextSnapshotResponse
-	(*ResyncContextResponse)(nil),        // 54: patchbay.agent.v1.ResyncContextResponse
-	(*WatchContextResponse)(nil),         // 55: patchbay.agent.v1.WatchContextResponse
-	(*ReadContextResponse)(nil),          // 56: patchbay.agent.v1.ReadContextResponse
-	(*WatchDeclaredServersResponse)(nil), // 57: patchbay.agent.v1.WatchDeclaredServersResponse
-	(*ReportServersResponse)(nil),        // 58: patchbay.agent.v1.ReportServersResponse
+	nil,                                  // 34: patchbay.agent.v1.TunnelRequest.EnvEntry
+	(*DeclaredServer)(nil),               // 35: patchbay.agent.v1.DeclaredServer
+	(*GrepRequest)(nil),                  // 36: patchbay.agent.v1.GrepRequest
+	(*GlobRequest)(nil),                  // 37: patchbay.agent.v1.GlobRequest
+	(*ContextSourcesRequest)(nil),        // 38: patchbay.agent.v1.ContextSourcesRequest
+	(*GetContextSourceRequest)(nil),      // 39: patchbay.agent.v1.GetContextSourceRequest
+	(*AddContextSourceRequest)(nil),      // 40: patchbay.agent.v1.AddContextSourceRequest
+	(*RemoveContextSourceRequest)(nil),   // 41: patchbay.agent.v1.RemoveContextSourceRequest
+	(*GetContextSnapshotRequest)(nil),    // 42: patchbay.agent.v1.GetContextSnapshotRequest
+	(*ResyncContextRequest)(nil),         // 43: patchbay.agent.v1.ResyncContextRequest
+	(*WatchContextRequest)(nil),          // 44: patchbay.agent.v1.WatchContextRequest
+	(*ReadContextRequest)(nil),           // 45: patchbay.agent.v1.ReadContextRequest
+	(*WatchDeclaredServersRequest)(nil),  // 46: patchbay.agent.v1.WatchDeclaredServersRequest
+	(*ReportServersRequest)(nil),         // 47: patchbay.agent.v1.ReportServersRequest
+	(*ListPortsRequest)(nil),             // 48: patchbay.agent.v1.ListPortsRequest
+	(*PrepareHomeRequest)(nil),           // 49: patchbay.agent.v1.PrepareHomeRequest
+	(*GrepResponse)(nil),                 // 50: patchbay.agent.v1.GrepResponse
+	(*GlobResponse)(nil),                 // 51: patchbay.agent.v1.GlobResponse
+	(*ContextSourcesResponse)(nil),       // 52: patchbay.agent.v1.ContextSourcesResponse
+	(*GetContextSourceResponse)(nil),     // 53: patchbay.agent.v1.GetContextSourceResponse
+	(*AddContextSourceResponse)(nil),     // 54: patchbay.agent.v1.AddContextSourceResponse
+	(*RemoveContextSourceResponse)(nil),  // 55: patchbay.agent.v1.RemoveContextSourceResponse
+	(*GetContextSnapshotResponse)(nil),   // 56: patchbay.agent.v1.GetContextSnapshotResponse
+	(*ResyncContextResponse)(nil),        // 57: patchbay.agent.v1.ResyncContextResponse
+	(*WatchContextResponse)(nil),         // 58: patchbay.agent.v1.WatchContextResponse
+	(*ReadContextResponse)(nil),          // 59: patchbay.agent.v1.ReadContextResponse
+	(*WatchDeclaredServersResponse)(nil), // 60: patchbay.agent.v1.WatchDeclaredServersResponse
+	(*ReportServersResponse)(nil),        // 61: patchbay.agent.v1.ReportServersResponse
+	(*ListPortsResponse)(nil),            // 62: patchbay.agent.v1.ListPortsResponse
+	(*PrepareHomeResponse)(nil),          // 63: patchbay.agent.v1.PrepareHomeResponse
 }
 var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
 	32, // 0: patchbay.agent.v1.SetEnvironmentRequest.env:type_name -> patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
 	33, // 1: patchbay.agent.v1.Command.env:type_name -> patchbay.agent.v1.Command.EnvEntry
-	34, // 2: patchbay.agent.v1.Command.server:type_name -> patchbay.agent.v1.DeclaredServer
+	35, // 2: patchbay.agent.v1.Command.server:type_name -> patchbay.agent.v1.DeclaredServer
 	4,  // 3: patchbay.agent.v1.StartProcessRequest.command:type_name -> patchbay.agent.v1.Command
 	5,  // 4: patchbay.agent.v1.StartProcessResponse.process:type_name -> patchbay.agent.v1.Process
 	5,  // 5: patchbay.agent.v1.ListProcessesResponse.processes:type_name -> patchbay.agent.v1.Process
@@ -2156,63 +2189,70 @@ var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
 	4,  // 9: patchbay.agent.v1.RunProcessRequest.command:type_name -> patchbay.agent.v1.Command
 	16, // 10: patchbay.agent.v1.RunProcessRequest.terminal:type_name -> patchbay.agent.v1.TerminalSize
 	20, // 11: patchbay.agent.v1.ListDirectoryResponse.entries:type_name -> patchbay.agent.v1.DirectoryEntry
-	0,  // 12: patchbay.agent.v1.AgentService.GetInfo:input_type -> patchbay.agent.v1.GetInfoRequest
-	2,  // 13: patchbay.agent.v1.AgentService.SetEnvironment:input_type -> patchbay.agent.v1.SetEnvironmentRequest
-	6,  // 14: patchbay.agent.v1.AgentService.StartProcess:input_type -> patchbay.agent.v1.StartProcessRequest
-	8,  // 15: patchbay.agent.v1.AgentService.ListProcesses:input_type -> patchbay.agent.v1.ListProcessesRequest
-	10, // 16: patchbay.agent.v1.AgentService.ReadProcessOutput:input_type -> patchbay.agent.v1.ReadProcessOutputRequest
-	12, // 17: patchbay.agent.v1.AgentService.FollowProcess:input_type -> patchbay.agent.v1.FollowProcessRequest
-	14, // 18: patchbay.agent.v1.AgentService.SignalProcess:input_type -> patchbay.agent.v1.SignalProcessRequest
-	17, // 19: patchbay.agent.v1.AgentService.RunProcess:input_type -> patchbay.agent.v1.RunProcessRequest
-	19, // 20: patchbay.agent.v1.AgentService.ListDirectory:input_type -> patchbay.agent.v1.ListDirectoryRequest
-	22, // 21: patchbay.agent.v1.AgentService.ReadFile:input_type -> patchbay.agent.v1.ReadFileRequest
-	24, // 22: patchbay.agent.v1.AgentService.WriteFile:input_type -> patchbay.agent.v1.WriteFileRequest
-	26, // 23: patchbay.agent.v1.AgentService.EditFile:input_type -> patchbay.agent.v1.EditFileRequest
-	35, // 24: patchbay.agent.v1.AgentService.Grep:input_type -> patchbay.agent.v1.GrepRequest
-	36, // 25: patchbay.agent.v1.AgentService.Glob:input_type -> patchbay.agent.v1.GlobRequest
-	28, // 26: patchbay.agent.v1.AgentService.ImportArchive:input_type -> patchbay.agent.v1.ImportArchiveRequest
-	37, // 27: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
-	38, // 28: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
-	39, // 29: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
-	40, // 30: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
-	41, // 31: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
-	42, // 32: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
-	43, // 33: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
-	44, // 34: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
-	45, // 35: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
-	46, // 36: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
-	30, // 37: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
-	1,  // 38: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
-	3,  // 39: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
-	7,  // 40: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
-	9,  // 41: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
-	11, // 42: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
-	13, // 43: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
-	15, // 44: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
-	18, // 45: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
-	21, // 46: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
-	23, // 47: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
-	25, // 48: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
-	27, // 49: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
-	47, // 50: patchbay.agent.v1.AgentService.Grep:output_type -> patchbay.agent.v1.GrepResponse
-	48, // 51: patchbay.agent.v1.AgentService.Glob:output_type -> patchbay.agent.v1.GlobResponse
-	29, // 52: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
-	49, // 53: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
-	50, // 54: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
-	51, // 55: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
-	52, // 56: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
-	53, // 57: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
-	54, // 58: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
-	55, // 59: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
-	56, // 60: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
-	57, // 61: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
-	58, // 62: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
-	31, // 63: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
-	38, // [38:64] is the sub-list for method output_type
-	12, // [12:38] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	34, // 12: patchbay.agent.v1.TunnelRequest.env:type_name -> patchbay.agent.v1.TunnelRequest.EnvEntry
+	0,  // 13: patchbay.agent.v1.AgentService.GetInfo:input_type -> patchbay.agent.v1.GetInfoRequest
+	2,  // 14: patchbay.agent.v1.AgentService.SetEnvironment:input_type -> patchbay.agent.v1.SetEnvironmentRequest
+	6,  // 15: patchbay.agent.v1.AgentService.StartProcess:input_type -> patchbay.agent.v1.StartProcessRequest
+	8,  // 16: patchbay.agent.v1.AgentService.ListProcesses:input_type -> patchbay.agent.v1.ListProcessesRequest
+	10, // 17: patchbay.agent.v1.AgentService.ReadProcessOutput:input_type -> patchbay.agent.v1.ReadProcessOutputRequest
+	12, // 18: patchbay.agent.v1.AgentService.FollowProcess:input_type -> patchbay.agent.v1.FollowProcessRequest
+	14, // 19: patchbay.agent.v1.AgentService.SignalProcess:input_type -> patchbay.agent.v1.SignalProcessRequest
+	17, // 20: patchbay.agent.v1.AgentService.RunProcess:input_type -> patchbay.agent.v1.RunProcessRequest
+	19, // 21: patchbay.agent.v1.AgentService.ListDirectory:input_type -> patchbay.agent.v1.ListDirectoryRequest
+	22, // 22: patchbay.agent.v1.AgentService.ReadFile:input_type -> patchbay.agent.v1.ReadFileRequest
+	24, // 23: patchbay.agent.v1.AgentService.WriteFile:input_type -> patchbay.agent.v1.WriteFileRequest
+	26, // 24: patchbay.agent.v1.AgentService.EditFile:input_type -> patchbay.agent.v1.EditFileRequest
+	36, // 25: patchbay.agent.v1.AgentService.Grep:input_type -> patchbay.agent.v1.GrepRequest
+	37, // 26: patchbay.agent.v1.AgentService.Glob:input_type -> patchbay.agent.v1.GlobRequest
+	28, // 27: patchbay.agent.v1.AgentService.ImportArchive:input_type -> patchbay.agent.v1.ImportArchiveRequest
+	38, // 28: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
+	39, // 29: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
+	40, // 30: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
+	41, // 31: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
+	42, // 32: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
+	43, // 33: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
+	44, // 34: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
+	45, // 35: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
+	46, // 36: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
+	47, // 37: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
+	30, // 38: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
+	30, // 39: patchbay.agent.v1.AgentService.ServeSSH:input_type -> patchbay.agent.v1.TunnelRequest
+	48, // 40: patchbay.agent.v1.AgentService.ListPorts:input_type -> patchbay.agent.v1.ListPortsRequest
+	49, // 41: patchbay.agent.v1.AgentService.PrepareHome:input_type -> patchbay.agent.v1.PrepareHomeRequest
+	1,  // 42: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
+	3,  // 43: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
+	7,  // 44: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
+	9,  // 45: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
+	11, // 46: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
+	13, // 47: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
+	15, // 48: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
+	18, // 49: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
+	21, // 50: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
+	23, // 51: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
+	25, // 52: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
+	27, // 53: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
+	50, // 54: patchbay.agent.v1.AgentService.Grep:output_type -> patchbay.agent.v1.GrepResponse
+	51, // 55: patchbay.agent.v1.AgentService.Glob:output_type -> patchbay.agent.v1.GlobResponse
+	29, // 56: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
+	52, // 57: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
+	53, // 58: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
+	54, // 59: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
+	55, // 60: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
+	56, // 61: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
+	57, // 62: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
+	58, // 63: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
+	59, // 64: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
+	60, // 65: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
+	61, // 66: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
+	31, // 67: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
+	31, // 68: patchbay.agent.v1.AgentService.ServeSSH:output_type -> patchbay.agent.v1.TunnelResponse
+	62, // 69: patchbay.agent.v1.AgentService.ListPorts:output_type -> patchbay.agent.v1.ListPortsResponse
+	63, // 70: patchbay.agent.v1.AgentService.PrepareHome:output_type -> patchbay.agent.v1.PrepareHomeResponse
+	42, // [42:71] is the sub-list for method output_type
+	13, // [13:42] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_patchbay_agent_v1_agent_proto_init() }
@@ -2222,6 +2262,7 @@ func file_patchbay_agent_v1_agent_proto_init() {
 	}
 	file_patchbay_agent_v1_context_proto_init()
 	file_patchbay_agent_v1_search_proto_init()
+	file_patchbay_agent_v1_workspace_proto_init()
 	file_patchbay_agent_v1_agent_proto_msgTypes[18].OneofWrappers = []any{
 		(*RunProcessResponse_Stdout)(nil),
 		(*RunProcessResponse_Stderr)(nil),
@@ -2241,7 +2282,7 @@ func file_patchbay_agent_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_patchbay_agent_v1_agent_proto_rawDesc), len(file_patchbay_agent_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
