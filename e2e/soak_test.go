@@ -32,6 +32,8 @@ import (
 const (
 	soakClients = 200
 	soakUsers   = 4
+	// A greedy user asks for twice the call slots of the last server.
+	soakCallSlots = 64
 	// Of the servers, the first few take personal keys, and the next few are HTTP.
 	soakServers, soakPersonal, soakHTTP = 50, 3, 7
 )
@@ -51,10 +53,12 @@ type soak struct {
 	// may have run is only counted.
 	ran   map[string]bool
 	calls int
+	// greedyCalls are only counted.
+	greedyCalls int
 }
 
 // TestSoak keeps 200 clients calling 50 servers while those are killed, frozen,
-// reconfigured and given new keys, for $SOAK or else a minute.
+// reconfigured and given new keys, and a greedy user fills one, for $SOAK or else a minute.
 func TestSoak(t *testing.T) {
 	length, err := time.ParseDuration(cmp.Or(os.Getenv("SOAK"), "1m"))
 	if err != nil {
@@ -89,6 +93,7 @@ func TestSoak(t *testing.T) {
 			}
 		})
 	}
+	wg.Go(func() { s.beGreedy(ctx) })
 	faults := 0
 	for random := rand.New(rand.NewPCG(0, 2)); wake.Sleep(ctx, 250*time.Millisecond) && !t.Failed(); faults++ {
 		s.injectFault(random)
@@ -122,7 +127,7 @@ func (s *soak) configuration() string {
 		}
 		entries = append(entries, fmt.Sprint("s", i), entry)
 	}
-	return `{"limits": {"callTimeout": "3s", "connectTimeout": "5s"},` + daemontest.Servers(entries...)[1:]
+	return `{"limits": {"callTimeout": "3s", "connectTimeout": "5s", "callsPerServer": ` + strconv.Itoa(soakCallSlots) + `},` + daemontest.Servers(entries...)[1:]
 }
 
 func (s *soak) rekey(user, server int) {
@@ -152,6 +157,18 @@ func (s *soak) injectFault(random *rand.Rand) {
 	}
 }
 
+// beGreedy keeps asking for more of one server than it has, with calls that only time out.
+func (s *soak) beGreedy(ctx context.Context) {
+	greedy := s.As("greedy", store.RoleMember, store.Scope{})
+	call := toolCall(fmt.Sprintf("s%d__do", soakServers-1), fmt.Sprintf(`{"waitFor": %q}`, filepath.Join(s.dir, "never")))
+	for wake.Sleep(ctx, 100*time.Millisecond) {
+		greedy.Do(http.MethodPost, "/mcp/all", "["+strings.Repeat(call+",", 2*soakCallSlots-1)+call+"]")
+		s.mu.Lock()
+		s.greedyCalls += 2 * soakCallSlots
+		s.mu.Unlock()
+	}
+}
+
 // call makes one call, checks that the answer is its own, and reports success.
 func (s *soak) call(client, server int) bool {
 	s.mu.Lock()
@@ -163,6 +180,8 @@ func (s *soak) call(client, server int) bool {
 	switch {
 	case failed && strings.Contains(text, "may have run"):
 		return false
+	case failed && strings.Contains(text, "limits.callsPerServer"):
+		s.t.Errorf("%s was shut out by the greedy user: %s", id, text)
 	case failed && !strings.Contains(text, "did not run"):
 		s.t.Errorf("%s failed without saying whether it ran: %s", id, text)
 	case failed:
@@ -208,8 +227,8 @@ func (s *soak) checkActivity() {
 		page = api.CallList{}
 		s.API(route, "", &page)
 	}
-	if logged != s.calls {
-		s.t.Errorf("the activity log has %d of %d calls", logged, s.calls)
+	if made := s.calls + s.greedyCalls; logged != made {
+		s.t.Errorf("the activity log has %d of %d calls", logged, made)
 	}
 }
 

@@ -26,8 +26,8 @@ var layers = strings.Fields(`
 	telemetry
 	config/clients config/preset config
 	store/replica store/vault store
-	base/kube base/redact base/wire base/fault base/panics base/wake base/duplex base/spell base/hostlist base/wildcard base/gitignore
-	base/share base/seeded base/textfile base/version`)
+	base/kube base/redact base/wire base/share base/fault base/panics base/wake base/duplex base/spell base/hostlist base/wildcard base/gitignore
+	base/seeded base/textfile base/version`)
 
 const internalPrefix = "github.com/patchbay/patchbay/internal/"
 

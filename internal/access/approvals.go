@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
@@ -25,7 +27,13 @@ type parkedCalls interface {
 }
 
 // Approvals turns a decision of [Ask] into a person's yes or no.
-type Approvals struct{ parked parkedCalls }
+type Approvals struct {
+	parked parkedCalls
+
+	// mu guards here, which counts by user the calls that wait on this replica, or are about to.
+	mu   sync.Mutex
+	here share.Tally
+}
 
 // NewApprovals returns the approvals of an installation.
 func NewApprovals(db *store.DB, v *vault.Vault) *Approvals {
@@ -54,9 +62,12 @@ func (a *Approvals) Await(ctx context.Context, subject *auth.Identity, q Questio
 		return denied(fault.Unavailable.Errorf(
 			"The call needs a person's approval, which cannot be asked for while the database is not answering. It did not run."))
 	}
-	if limit := q.Limits.CallsPerServer; len(waiting) >= limit {
-		return denied(fault.Exhausted.Errorf("%d calls already wait for approval (limits.callsPerServer)", limit))
+	limit := q.Limits.CallsPerServer
+	leave, hasRoom := a.enter(subject.UserName, waiting, limit)
+	if !hasRoom {
+		return denied(fault.Exhausted.Errorf("%d calls already wait for approval, and you have your share of them (limits.callsPerServer)", limit))
 	}
+	defer leave()
 	if q.Waiting == nil {
 		q.Waiting = func(string) {}
 	}
@@ -83,6 +94,27 @@ func (a *Approvals) Await(ctx context.Context, subject *auth.Identity, q Questio
 	decision.Rule = q.Rule
 	decision.Note = fmt.Sprintf("%s under rule %d", outcome, q.Rule)
 	return decision
+}
+
+// enter counts one more waiting call of a user's, if there is room for it among
+// those that are listed. Calls that arrive together are not listed yet, so those
+// of this replica are counted too.
+func (a *Approvals) enter(user string, listed []policy.Request, limit int) (leave func(), hasRoom bool) {
+	var everywhere share.Tally
+	for _, request := range listed {
+		everywhere.Add(request.User, 1)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !everywhere.Admits(user, limit) || !a.here.Admits(user, limit) {
+		return nil, false
+	}
+	a.here.Add(user, 1)
+	return func() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.here.Add(user, -1)
+	}, true
 }
 
 // List returns the calls that wait for a person, oldest first.

@@ -1,6 +1,7 @@
 package access
 
 import (
+	"fmt"
 	"maps"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
@@ -58,17 +59,21 @@ func ruleUser(subject *auth.Identity) policy.User {
 // that a list which was computed for one of them can be kept for the rest.
 type Audience struct {
 	anonymous bool
-	user      policy.User
+	// limits spells out the profiles and the tool patterns of a limited token.
+	limits string
+	user   policy.User
 }
 
-// AudienceOf returns the audience that a subject belongs to. A limited token
-// belongs to none.
-func (p *Policy) AudienceOf(subject *auth.Identity) (audience Audience, ok bool) {
+// AudienceOf returns the audience that a subject belongs to.
+func (p *Policy) AudienceOf(subject *auth.Identity) (audience Audience) {
+	if isLimited(subject) {
+		audience.limits = fmt.Sprintf("%q %q", subject.Scope.Profiles, subject.Scope.Tools)
+	}
 	audience.anonymous = subject.IsAnonymous()
 	if len(p.rules) > 0 {
 		audience.user = ruleUser(subject)
 	}
-	return audience, !isLimited(subject)
+	return audience
 }
 
 // Endpoint is the MCP endpoint as a whole. A subject who is bound to a profile

@@ -12,10 +12,11 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/panics"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
-// maxWorkers bounds the turns that one replica runs at once. More wait.
+// maxWorkers bounds the turns that one replica runs at once. More wait, unless their owner has less than a share of them.
 const maxWorkers = 1000
 
 func (s *Service) leaseTime() time.Duration { return cmp.Or(s.lease, 6*time.Second) }
@@ -85,9 +86,14 @@ func (d *dispatcher) dispatch(ctx context.Context) (busy bool, err error) {
 		}
 	}
 	leases, err := d.DB.ChatLeases(ctx)
-	room := maxWorkers - len(mine)
 	if err != nil {
 		return true, err
+	}
+	var byOwner share.Tally
+	for _, l := range leases {
+		if mine[l.Lease] != nil {
+			byOwner.Add(l.OwnerID, 1)
+		}
 	}
 	for _, l := range leases {
 		if cancel, ok := mine[l.Lease]; ok {
@@ -95,8 +101,8 @@ func (d *dispatcher) dispatch(ctx context.Context) (busy bool, err error) {
 			if l.Status == store.ChatInterrupting {
 				cancel(errInterrupted)
 			}
-		} else if time.Now().After(l.Until) && (room > 0 || l.Status == store.ChatInterrupting) {
-			room--
+		} else if time.Now().After(l.Until) && (byOwner.Admits(l.OwnerID, maxWorkers) || l.Status == store.ChatInterrupting) {
+			byOwner.Add(l.OwnerID, 1)
 			err = cmp.Or(err, d.claim(ctx, l.ChatID))
 		}
 	}

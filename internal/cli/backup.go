@@ -72,7 +72,8 @@ func (a *app) restoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.notef("Restored. The tokens that work now are the backup's, and the daemon's own admin token.")
+			a.notef("Restored. The tokens that work now are the backup's, and the daemon's own admin token. " +
+				"Workspaces that the backup lacks are kept, and stopped.")
 			return body.Close()
 		})
 	cmd.Flags().StringVar(&keyFile, "master-key", "", "the `FILE` with the master key of the backup's installation, if that is another")

@@ -94,7 +94,10 @@ func (c *client) open(ctx context.Context, method, path string, in any) (io.Read
 // answer.
 func (c *client) send(req *http.Request) (io.ReadCloser, error) {
 	req.Header.Set("Authorization", "Bearer "+c.Token)
-	resp, err := c.Client.Do(req)
+	resp, err := c.doUnlessFrozen(req)
+	if frozen, ok := errors.AsType[*frozenError](err); ok {
+		return nil, frozen
+	}
 	if e, ok := errors.AsType[*url.Error](err); ok {
 		return nil, fmt.Errorf("cannot reach the daemon at %s: %w", c.URL, e.Err)
 	}

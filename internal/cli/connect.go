@@ -97,7 +97,15 @@ func findDaemon(ctx context.Context, home daemon.Home, start bool) (string, erro
 	var exited <-chan error
 	for {
 		locked := home.Locked()
-		if url := home.Record().URL; locked && url != "" && (!start || isReady(ctx, url)) {
+		url := home.Record().URL
+		isFound := locked && url != ""
+		if isFound && start {
+			var err error
+			if isFound, err = isUsable(ctx, url); err != nil {
+				return "", err
+			}
+		}
+		if isFound {
 			// If another window's daemon won, ours is waiting for the lock, and would undo a stop.
 			// The record is read again, since the first may have been a killed daemon's.
 			winner := home.Record().PID
@@ -129,17 +137,14 @@ func findDaemon(ctx context.Context, home daemon.Home, start bool) (string, erro
 	}
 }
 
-func isReady(ctx context.Context, url string) bool {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url+"/readyz", nil)
-	if err != nil {
-		return false
+// isUsable reports whether a daemon has finished starting. One whose files are
+// damaged counts, since it still serves what it can, and says what is wrong.
+func isUsable(ctx context.Context, url string) (bool, error) {
+	text, err := probe(ctx, http.DefaultClient, url, "/readyz")
+	if errors.As(err, new(*frozenError)) {
+		return false, err
 	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return false
-	}
-	resp.Body.Close()
-	return resp.StatusCode == http.StatusOK
+	return text == "ok" || text == daemon.StorageFailed, nil
 }
 
 // startDaemon starts a daemon that outlives this process, as the home's last

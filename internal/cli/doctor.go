@@ -71,7 +71,7 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 	}
 	s, err := c.status(ctx)
 	if err != nil {
-		return nil, err
+		return c.explainFailedStatus(ctx, err)
 	}
 	findings := []finding{newFinding("daemon", catalog.Healthy, fmt.Sprintf("Version %s at %s", s.Version, c.URL), "")}
 	// Builds from a checkout share a version, so their files' times decide.
@@ -79,6 +79,9 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 	if order < 0 || order == 0 && !c.remote && s.BuiltAt.Before(daemon.BuiltAt()) && !s.BuiltAt.IsZero() {
 		findings[0] = newFinding("daemon", catalog.Degraded,
 			fmt.Sprintf("The daemon (%s) is older than this command (%s)", s.Version, version.String()), "Run: patchbay stop; then start it again")
+	}
+	if s.StorageError != "" {
+		findings = append(findings, newFinding("storage", catalog.Unhealthy, s.StorageError, ""))
 	}
 	if s.ConfigError != "" {
 		findings = append(findings,
@@ -98,6 +101,18 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 		findings = append(findings, finding{Subject: server.Name, Health: server.Health})
 	}
 	return append(findings, c.scanFindings(ctx)...), nil
+}
+
+// explainFailedStatus turns into a finding the failures that are the daemon's own trouble.
+func (c *client) explainFailedStatus(ctx context.Context, failure error) ([]finding, error) {
+	if frozen, ok := errors.AsType[*frozenError](failure); ok {
+		return []finding{newFinding("daemon", catalog.Unhealthy, "Not answering at "+c.URL+"; it may be frozen", frozen.action())}, nil
+	}
+	// A daemon whose database is damaged cannot check the token.
+	if text, _ := probe(ctx, c.Client, c.URL, "/readyz"); text == daemon.StorageFailed {
+		return []finding{newFinding("storage", catalog.Unhealthy, text, "End the daemon, move patchbay.db away, start again and restore a backup")}, nil
+	}
+	return nil, failure
 }
 
 // sandboxFinding names the layer, with a line for each thing that it leaves open.

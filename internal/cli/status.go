@@ -40,6 +40,9 @@ func (a *app) statusCommand() *cobra.Command {
 			if s.ConfigError != "" {
 				a.printf("Its latest change is not in force: %s\n", s.ConfigError)
 			}
+			if s.StorageError != "" {
+				a.printf("Storage: %s\n", s.StorageError)
+			}
 			a.printf("\n")
 			a.serverTable(s.Servers)
 		})

@@ -70,6 +70,8 @@ type Limits struct {
 	InstructionsSize   Size     `json:"instructionsSize"`
 	ReplySize          Size     `json:"replySize"`
 	ReplyTimeout       Duration `json:"replyTimeout"`
+	BufferedBytes      Size     `json:"bufferedBytes"`
+	WriteTimeout       Duration `json:"writeTimeout"`
 }
 
 // Activity says how much the activity log keeps.
@@ -89,6 +91,8 @@ func Default() *Config {
 func (c *Config) fillDefaults() {
 	l, a := &c.Limits, &c.Activity
 	orDefault(&l.MessageSize, 64<<20)
+	orDefault(&l.BufferedBytes, 256<<20)
+	orDefault(&l.WriteTimeout, Duration(30*time.Second))
 	orDefault(&l.JSONDepth, 1000)
 	orDefault(&l.ToolsPerServer, 20_000)
 	orDefault(&l.CallsPerServer, 1024)

@@ -12,9 +12,16 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 )
 
+// scratchDir has the copies of the database that are on their way in or out. A daemon empties it as it starts.
+func (h Home) scratchDir() string { return h.Path("scratch") }
+
 // withScratchFile calls use with the path of a private file that does not exist yet.
 func (d *Daemon) withScratchFile(use func(path string) error) error {
-	dir, err := os.MkdirTemp(string(d.options.Home), "backup")
+	// A backup must work even when the home has been deleted, which is when it matters most.
+	if err := os.MkdirAll(d.options.Home.scratchDir(), 0o700); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp(d.options.Home.scratchDir(), "")
 	if err != nil {
 		return err
 	}
@@ -36,6 +43,7 @@ func (d *Daemon) Backup(ctx context.Context, send func(io.Reader, int64)) error 
 			return err
 		}
 		defer f.Close()
+		_ = os.RemoveAll(filepath.Dir(path)) // Where the system allows it, the copy is gone however the sending ends.
 		info, err := f.Stat()
 		if err == nil {
 			send(f, info.Size())
@@ -66,7 +74,8 @@ func (d *Daemon) Restore(ctx context.Context, backup io.Reader, masterKey string
 			return fault.Conflict.Errorf("this installation has data of its own, which a restore replaces; back it up, and then use --force")
 		}
 		ctx := context.WithoutCancel(ctx) // The caller's token is about to go.
-		if err := d.Vault.Restore(ctx, source, masterKey); err != nil {
+		restore := func() error { return d.Vault.Restore(ctx, source, masterKey) }
+		if err := d.Workspaces.KeepAcrossRestore(ctx, source, restore); err != nil {
 			return err
 		}
 		if d.options.AdminToken != "" {

@@ -29,12 +29,8 @@ import (
 // DefaultListen is where a daemon listens unless told otherwise.
 const DefaultListen = "127.0.0.1:7420"
 
-const (
-	// drainTime leaves room, within ten seconds, for servers to be stopped.
-	drainTime = 7 * time.Second
-	// readyWait is how long /readyz waits for servers that are slow to start.
-	readyWait = 10 * time.Second
-)
+// drainTime leaves room, within ten seconds, for servers to be stopped.
+const drainTime = 7 * time.Second
 
 // Options say how to run a daemon.
 type Options struct {
@@ -68,6 +64,9 @@ type Daemon struct {
 	sso                *sso.Service // nil without a provider
 	cluster            cluster
 	metrics            *telemetry.Metrics
+	unfinished         unfinishedRequests
+	integrity          integrityCheck
+	lockFile           os.FileInfo // as it was at the start
 
 	// stopping ends when a shutdown begins.
 	stopping    context.Context
@@ -98,6 +97,12 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.onExit(lock.Close)
+	if d.lockFile, err = lock.Stat(); err != nil {
+		return nil, err
+	}
+	if err := os.RemoveAll(o.Home.scratchDir()); err != nil { // A daemon that was killed left it.
+		return nil, err
+	}
 	if last := o.Home.Record(); last.URL != "" { // It was killed, and its address may be anyone's now.
 		if err := o.Home.setRecord(Record{Config: last.Config, Listen: last.Listen, Path: last.Path, Team: last.Team}); err != nil {
 			return nil, err
@@ -116,6 +121,7 @@ func Start(ctx context.Context, o Options) (_ *Daemon, err error) {
 		return nil, err
 	}
 	d.onExit(func() error { listener.Close(); return nil }) // The server has closed it, if it ran.
+	listener = d.unfinished.watch(listener)
 	listeners := []net.Listener{listener}
 	if o.TLSCert != "" {
 		if listeners, err = d.secure(listener); err != nil {
@@ -202,10 +208,13 @@ func (d *Daemon) serve(listeners []net.Listener) {
 		Handler:     d.checkOrigin(mux),
 		BaseContext: func(net.Listener) context.Context { return requests },
 		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+
+		MaxHeaderBytes: maxHeaderBytes,
+		ConnState:      d.unfinished.noteState,
 	}
-	// These guard against strangers, and their timers cost a quick call a tenth more.
+	// Other machines can vanish without closing their connections. The timer costs a quick call a little.
 	if !d.private {
-		server.ReadHeaderTimeout, server.IdleTimeout = 30*time.Second, 10*time.Minute
+		server.IdleTimeout = 10 * time.Minute
 	}
 	var wg sync.WaitGroup
 	for _, listener := range listeners {
@@ -242,6 +251,9 @@ func (d *Daemon) Status() operation.DaemonStatus {
 		PID: os.Getpid(), Config: cfg.Path, Warnings: cfg.Warnings}
 	if d.DB.Down() {
 		s.Warnings = append(slices.Clip(s.Warnings), "the database is not answering")
+	}
+	if err := d.storageProblem(); err != nil {
+		s.StorageError = err.Error()
 	}
 	if err := d.configError.Load(); err != nil {
 		s.ConfigError = (*err).Error()

@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"reflect"
-	"sync/atomic"
-	"time"
 
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
@@ -112,19 +110,7 @@ func (d *Daemon) reload(cfg *config.Config, err error) {
 // mount adds every route to a mux.
 func (d *Daemon) mount(mux *http.ServeMux) *endpoint.Endpoint {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	var ready atomic.Bool
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if d.stopping.Err() != nil || !ready.Load() && !d.Gateway.Settled() && time.Since(d.startedAt) < readyWait {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
-			return
-		}
-		if d.DB.Down() {
-			http.Error(w, "the database is not answering", http.StatusServiceUnavailable)
-			return
-		}
-		ready.Store(true)
-		fmt.Fprintln(w, "ok")
-	})
+	mux.HandleFunc("GET /readyz", d.readiness())
 	api.Mount(d.stopping, mux, api.Options{Operations: d.Operations, Auth: d.Auth, Peers: d.Peers})
 	web.Mount(d.stopping, mux, d.Operations, d.Auth)
 	mcp := endpoint.New(endpoint.Options{Gateway: d.Gateway, Auth: d.Auth, NoAuth: d.options.NoAuth, Peers: d.Peers,

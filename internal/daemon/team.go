@@ -103,6 +103,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	d.onExit(d.DB.Close)
+	d.onExit(d.integrity.wait)
 
 	d.Directory = auth.NewDirectory(d.DB)
 	d.Auth = auth.New(d.DB)

@@ -48,7 +48,7 @@ func (d *Daemon) secure(listener net.Listener) ([]net.Listener, error) {
 		return nil, err
 	}
 	d.url = "http://" + local.Addr().String()
-	return []net.Listener{local, tls.NewListener(listener, &tls.Config{
+	return []net.Listener{d.unfinished.watch(local), tls.NewListener(listener, &tls.Config{
 		NextProtos: []string{"http/1.1"}, // `patchbay mcp` upgrades to a WebSocket.
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			pair, err := d.certificate.load()

@@ -56,7 +56,7 @@ func (d *Daemon) openWorkspaces(ctx context.Context, cfg *config.Config) error {
 func (d *Daemon) serveWorkspaces(server *http.Server) {
 	listener, err := agent.Listen(d.options.Home.gatewaySocket())
 	if err == nil {
-		err = server.Serve(listener)
+		err = server.Serve(d.unfinished.watch(listener))
 	}
 	if !errors.Is(err, http.ErrServerClosed) {
 		slog.Error("`patchbay mcp` will not work inside workspaces", "error", err)

@@ -4,9 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -23,7 +25,9 @@ type Builtin struct {
 	Needs []string
 	// Relays marks a tool whose call is recorded as that of the tool it relays to.
 	Relays bool
-	Run    func(context.Context, *Invocation) (wire.Object, error)
+	// Keys, if set, finds the secrets in a call's arguments, whatever shape those have.
+	Keys func(arguments wire.Raw) []string
+	Run  func(context.Context, *Invocation) (wire.Object, error)
 }
 
 func (b Builtin) name() string { return wire.String(wire.Get(b.Definition, "name")) }
@@ -33,7 +37,33 @@ type Builtins []Builtin
 
 // Register adds built-in tools and prompts. They are offered from the next
 // configuration on, so it must come before the first.
-func (g *Gateway) Register(builtins ...Builtin) { g.builtins = append(g.builtins, builtins...) }
+func (g *Gateway) Register(builtins ...Builtin) {
+	g.builtins = append(g.builtins, builtins...)
+	for _, builtin := range builtins {
+		if builtin.Keys != nil {
+			g.keyFinders[builtin.name()] = builtin.Keys
+		}
+	}
+}
+
+// KeysIn returns the secrets in the arguments of a call to a built-in tool, or
+// to a tool that relays to one. The daemon may never come to know them
+// otherwise, since the call may be refused.
+func (g *Gateway) KeysIn(tool string, arguments wire.Raw) *redact.Set {
+	const maxRelays = 8 // Each one searches the arguments again.
+	for range maxRelays {
+		if !strings.HasPrefix(tool, "call_tool_") {
+			break
+		}
+		tool, arguments = wire.String(wire.Get(arguments, "name")), wire.Get(arguments, "arguments")
+	}
+	for name, find := range g.keyFinders {
+		if strings.HasSuffix(tool, name) { // A model may put its client's prefix before the name.
+			return redact.Of(find(arguments)...)
+		}
+	}
+	return nil
+}
 
 // An Invocation is one use of a built-in tool or prompt.
 type Invocation struct {

@@ -45,6 +45,9 @@ func (g *Gateway) currentCache() *epochCache {
 func (c *epochCache) snapshot(caller fleet.Scope) *catalog.Snapshot {
 	roster := c.epoch.Roster
 	scope := roster.Relevant(caller)
+	if known := c.snapshots.get(scope); known != nil { // This spares every call the closure below.
+		return known()
+	}
 	return c.snapshots.getOrCompute(scope, maxSnapshots, func() *catalog.Snapshot {
 		return catalog.New(c.builtins.offer, roster.Describe(scope))
 	})
@@ -53,24 +56,31 @@ func (c *epochCache) snapshot(caller fleet.Scope) *catalog.Snapshot {
 // A boundedMap remembers computed values. Its zero value is ready to use.
 type boundedMap[K comparable, V any] struct {
 	mu     sync.RWMutex
-	values map[K]V
+	values map[K]func() V
 }
 
-// getOrCompute returns the value for a key. compute runs outside the lock, so
-// requests that arrive together may each run it.
+// getOrCompute returns the value for a key. compute runs outside the lock, and
+// requests that arrive together wait for one run of it.
 func (m *boundedMap[K, V]) getOrCompute(key K, limit int, compute func() V) V {
-	m.mu.RLock()
-	value, found := m.values[key]
-	m.mu.RUnlock()
-	if found {
-		return value
+	if value := m.get(key); value != nil {
+		return value()
 	}
-	value = compute()
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.values == nil || len(m.values) >= limit {
-		m.values = map[K]V{}
+	value := m.values[key]
+	if value == nil {
+		if m.values == nil || len(m.values) >= limit {
+			m.values = map[K]func() V{}
+		}
+		value = sync.OnceValue(compute)
+		m.values[key] = value
 	}
-	m.values[key] = value
-	return value
+	m.mu.Unlock()
+	return value()
+}
+
+// get returns what gives the value for a key, or nil.
+func (m *boundedMap[K, V]) get(key K) func() V {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.values[key]
 }

@@ -26,6 +26,8 @@ type Request struct {
 	// Header has the Mcp-Param headers of a modern HTTP request, which must
 	// agree with the arguments. It is nil for any other request.
 	Header http.Header
+	// Keeper, if set, holds the room of a large result until it has been written.
+	Keeper upstream.Keeper
 
 	// maxRisk is the highest risk that the tool may have, or 0 for any.
 	maxRisk catalog.Risk
@@ -137,7 +139,14 @@ func (c *call) forward(ctx context.Context) (wire.Object, error) {
 		}
 	}
 
-	request := &upstream.Request{Method: c.Method, Params: c.paramsForServer(), Client: &c.caller.Client, Header: c.Header}
+	request := &upstream.Request{
+		Method: c.Method,
+		Params: c.paramsForServer(),
+		Client: &c.caller.Client,
+		Header: c.Header,
+		User:   c.caller.UserID,
+		Keeper: c.Keeper,
+	}
 	if c.Method == wire.CallTool {
 		request.Tool = c.target.entry.Item
 		if err := c.checkParamHeaders(request.Tool); err != nil {
@@ -203,6 +212,9 @@ func (c *call) finished(began time.Time, result wire.Object, err error) activity
 	}
 	if t.server != nil {
 		finished.Server = t.server.Name
+	}
+	if t.server == nil || t.server.IsBuiltin() {
+		finished.Keys = c.gateway.KeysIn(finished.Tool, finished.Arguments)
 	}
 	return finished
 }

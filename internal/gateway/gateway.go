@@ -13,6 +13,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -24,6 +25,7 @@ import (
 type Gateway struct {
 	Options
 	builtins       Builtins
+	keyFinders     map[string]func(arguments wire.Raw) []string // by built-in tool
 	projectPrompts ProjectPrompts
 	cache          atomic.Pointer[epochCache]
 	segments       catalog.Segments
@@ -51,7 +53,9 @@ type Options struct {
 }
 
 // New returns a gateway, which must be closed.
-func New(o Options) *Gateway { return &Gateway{Options: o} }
+func New(o Options) *Gateway {
+	return &Gateway{Options: o, keyFinders: map[string]func(wire.Raw) []string{}}
+}
 
 // Close waits for the subscriptions, whose contexts must have ended.
 func (g *Gateway) Close() { g.subscriptions.Wait() }

@@ -96,13 +96,9 @@ type listKey struct {
 // perList returns what compute gives for one of the view's lists, and keeps it
 // for other callers who would get the same.
 func perList[V any](v *View, kept *boundedMap[listKey, V], limit int, kind catalog.Kind, compute func() V) V {
-	audience, isShared := v.roster.Policy.AudienceOf(v.caller.Identity)
-	if !isShared {
-		return compute()
-	}
 	key := listKey{
 		snapshot: v.snapshot,
-		audience: audience,
+		audience: v.roster.Policy.AudienceOf(v.caller.Identity),
 		route:    v.caller.Route,
 		kind:     kind,
 		modern:   v.caller.Client.Modern,

@@ -31,8 +31,9 @@ type DaemonStatus struct {
 	PID       int       `json:"pid,omitempty"`
 	Config    string    `json:"config,omitempty"`
 	// ConfigError is why the file's latest change is not in force.
-	ConfigError string   `json:"config_error,omitempty"`
-	Warnings    []string `json:"warnings,omitempty"`
+	ConfigError  string   `json:"config_error,omitempty"`
+	Warnings     []string `json:"warnings,omitempty"`
+	StorageError string   `json:"storage_error,omitempty" doc:"Why what the daemon stores is not safe, and what to do."`
 }
 
 // A Backup says where a copy of the database goes.

@@ -20,6 +20,7 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
+	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/telemetry"
 )
 
@@ -92,7 +93,9 @@ type Op[In, Out any] struct {
 func declare[In, Out any](s *Set, spec Spec, run func(context.Context, Caller, In) (Out, error)) Op[In, Out] {
 	declaration := &Declaration{Spec: spec, gateway: s.services.Gateway}
 	s.declared = append(s.declared, spec)
-	return Op[In, Out]{Declaration: declaration, run: run}
+	return Op[In, Out]{Declaration: declaration, run: func(ctx context.Context, c Caller, in In) (Out, error) {
+		return run(store.ForUser(ctx, c.UserID), c, in)
+	}}
 }
 
 // declareAction is declare for an operation that gives nothing.

@@ -129,12 +129,8 @@ func declareServers(s *Set) (ops Servers) {
 	ops.Add = declare(s, Spec{Name: "add a server", Right: access.Own}, s.addServer)
 	ops.Propose = declare(s, Spec{Name: "propose a server", Right: access.Use, Tool: gatewayTool("add_server")},
 		func(ctx context.Context, c Caller, in Proposal) (gateway.Status, error) {
-			entry := config.Server{Command: in.Command, Args: in.Args, Env: in.Env, Cwd: in.Cwd, URL: in.URL, Headers: in.Headers}
-			if asked := in.Sandbox; asked != nil {
-				entry.Sandbox = &config.Sandbox{Read: asked.Read, Write: asked.Write, Egress: asked.Egress}
-			}
 			// A tool call is a model's, whoever's token it carries.
-			return s.addServer(ctx, By(c.AsAgent()), NewServer{Name: in.Name, Entry: entry})
+			return s.addServer(ctx, By(c.AsAgent()), NewServer{Name: in.Name, Entry: in.Entry()})
 		})
 	ops.Import = declare(s, Spec{Name: "import servers", Right: access.Administer},
 		func(ctx context.Context, c Caller, in Import) ([]servers.Imported, error) {
@@ -187,4 +183,13 @@ func (s *Set) statusAfterChange(ctx context.Context, c Caller, name string) (gat
 		return gateway.Status{}, err
 	}
 	return server.Status(), nil
+}
+
+// Entry returns the entry that is proposed.
+func (p Proposal) Entry() config.Server {
+	entry := config.Server{Command: p.Command, Args: p.Args, Env: p.Env, Cwd: p.Cwd, URL: p.URL, Headers: p.Headers}
+	if asked := p.Sandbox; asked != nil {
+		entry.Sandbox = &config.Sandbox{Read: asked.Read, Write: asked.Write, Egress: asked.Egress}
+	}
+	return entry
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/config"
@@ -124,4 +125,9 @@ func changesOf(s Services) Changes {
 		Chats:         s.Chats.Changed(),
 		Chat:          func(id string) *wake.Signal { return s.DB.Signal(store.ChatTopic(id)) },
 	}
+}
+
+// Sender returns what makes a caller's large requests wait for room in the daemon's memory.
+func (s *Set) Sender(by *auth.Identity) share.Sender {
+	return s.services.Gateway.Fleet.UserAsSender(by.UserID)
 }

@@ -132,7 +132,7 @@ func relay(ctx context.Context, g *gateway.Gateway, c Caller, in ToolCall, maxRi
 	var schema wire.Raw
 	// If the tool cannot be found or is too risky, the call itself says so, and is logged.
 	server, tool, err := g.View(c.Caller).Find(in.Name)
-	if err == nil && !server.IsBuiltin() && server.Risk(tool) <= maxRisk {
+	if err == nil && !server.IsBuiltin() && server.Risk(tool) <= maxRisk && wire.CheckMembers("arguments", in.Arguments) == nil {
 		schema = wire.Get(tool.Raw, "inputSchema")
 		if err := search.CheckArguments(schema, in.Arguments); err != nil {
 			return nil, fault.Invalid.Errorf("Bad arguments for %s: %v\nIts input schema: %s", in.Name, err, schema)

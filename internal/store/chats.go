@@ -243,19 +243,21 @@ func (db *DB) SetChatDraft(ctx context.Context, id, lease, draft string) error {
 
 // A ChatLease says who works on a busy chat, if anyone does.
 type ChatLease struct {
-	ChatID string
-	Status ChatStatus
-	Lease  string
-	Until  time.Time
+	ChatID, OwnerID string
+	Status          ChatStatus
+	Lease           string
+	Until           time.Time
 }
 
-func (l *ChatLease) fields() []any { return []any{&l.ChatID, &l.Status, &l.Lease, (*micros)(&l.Until)} }
+func (l *ChatLease) fields() []any {
+	return []any{&l.ChatID, &l.OwnerID, &l.Status, &l.Lease, (*micros)(&l.Until)}
+}
 
 const busyChats = `status IN ('running', 'interrupting', 'requires_action')`
 
 // ChatLeases lists the busy chats, the longest untouched first.
 func (db *DB) ChatLeases(ctx context.Context) ([]ChatLease, error) {
-	return queryAll[ChatLease](ctx, db.read, `SELECT id, status, lease, lease_until FROM chats WHERE `+busyChats+` ORDER BY updated_at`)
+	return queryAll[ChatLease](ctx, db.read, `SELECT id, owner_id, status, lease, lease_until FROM chats WHERE `+busyChats+` ORDER BY updated_at`)
 }
 
 // RenewChatLeases extends those of the leases that are still held.

@@ -30,11 +30,36 @@ func (db *DB) WithLock(ctx context.Context, name string, f func() error) error {
 		}
 		if locked {
 			defer db.unlock(name)
+			defer db.keepLocks()()
 			return f()
 		}
 		if !wake.Sleep(ctx, lockRetry) {
 			return ctx.Err()
 		}
+	}
+}
+
+// keepLocks shows the database that this replica is alive, until stop is called.
+// The locks of one that is frozen are released.
+func (db *DB) keepLocks() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var wg sync.WaitGroup
+	if db.Shared() {
+		wg.Go(func() {
+			for wake.Sleep(ctx, lockPingEvery) {
+				db.pingLocks()
+			}
+		})
+	}
+	return func() { cancel(); wg.Wait() }
+}
+
+func (db *DB) pingLocks() {
+	l := &db.locks
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn != nil && ping(context.Background(), l.conn) != nil {
+		l.disconnect()
 	}
 }
 
@@ -81,7 +106,10 @@ func (db *DB) queryLock(query, name string) (yes bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*statementTimeout)
 	defer cancel()
 	if l.conn == nil {
-		l.conn, err = pgx.ConnectConfig(ctx, db.shared.config)
+		if err := db.shared.checkUp(); err != nil {
+			return false, err
+		}
+		l.conn, err = db.shared.connect(ctx, lockTimeout)
 		if err != nil {
 			return false, err
 		}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"strings"
 	"time"
@@ -22,8 +21,9 @@ const (
 	// notifyStatement tells the other replicas of a change. It takes the sender's
 	// id and a topic.
 	notifyStatement = `SELECT pg_notify('patchbay', $1 || ' ' || $2)`
-	// pingEvery is how soon a connection that went silent is noticed.
-	pingEvery      = 5 * time.Second
+	// pingEvery, pingTimeout and secondOpinion together are how soon a database that went silent is noticed.
+	pingEvery      = time.Second
+	secondOpinion  = 2 * time.Second
 	reconnectEvery = 250 * time.Millisecond
 	// staleAfter is how long a replica that is cut off trusts what it has read.
 	staleAfter = time.Minute
@@ -69,14 +69,7 @@ func (db *DB) wakeReaders(topic Topic) {
 }
 
 func (db *DB) subscribe(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := pgx.ConnectConfig(ctx, db.shared.config)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.Exec(ctx, `LISTEN patchbay`); err != nil {
-		return nil, errors.Join(err, conn.Close(ctx))
-	}
-	return conn, nil
+	return db.shared.connect(ctx, `LISTEN patchbay`)
 }
 
 // listen passes on what other replicas announce, until ctx ends.
@@ -87,8 +80,7 @@ func (db *DB) listen(ctx context.Context, conn *pgx.Conn) {
 		if ctx.Err() != nil {
 			return
 		}
-		slog.Error("the database is not answering; will keep trying", "error", err)
-		conn = db.reconnect(ctx)
+		conn = db.reconnect(ctx, err)
 	}
 }
 
@@ -105,10 +97,7 @@ func (db *DB) receive(ctx context.Context, conn *pgx.Conn) error {
 			}
 			continue
 		}
-		waiting, cancel = context.WithTimeout(ctx, statementTimeout)
-		err = conn.Ping(waiting)
-		cancel()
-		if err != nil {
+		if err := ping(ctx, conn); err != nil {
 			return err
 		}
 	}
@@ -117,16 +106,28 @@ func (db *DB) receive(ctx context.Context, conn *pgx.Conn) error {
 // reconnect tries to listen again until it succeeds, or returns nil if ctx ends
 // first. Notifications were lost in both directions meanwhile, so it has every
 // replica read everything again.
-func (db *DB) reconnect(ctx context.Context) *pgx.Conn {
+func (db *DB) reconnect(ctx context.Context, cause error) *pgx.Conn {
+	// The trouble may be that one connection's, or this process may have been the one that stalled.
+	second, cancel := context.WithTimeout(ctx, secondOpinion)
+	defer cancel()
+	if conn, err := db.subscribe(second); err == nil {
+		db.write.SetMaxIdleConns(0) // Those in the pool may be broken too.
+		db.write.SetMaxIdleConns(poolSize)
+		db.Notify(allTopics)
+		return conn
+	}
+
+	slog.Error("the database is not answering; will keep trying", "error", cause)
 	db.shared.down.Store(true)
-	db.write.SetMaxIdleConns(0)                     // Those in the pool are likely broken too.
+	db.shared.sockets.closeAll()                    // Whoever waits on one would wait for ever.
+	db.write.SetMaxIdleConns(0)                     // Those in the pool are closed.
 	stale := time.AfterFunc(staleAfter, db.WakeAll) // Readers fail to reread, and stop granting.
 	defer stale.Stop()
 	for wake.Sleep(ctx, reconnectEvery) {
 		if conn, err := db.subscribe(ctx); err == nil {
 			db.write.SetMaxIdleConns(poolSize)
-			db.Notify(allTopics)
 			db.shared.down.Store(false)
+			db.Notify(allTopics)
 			slog.Info("the database is answering again")
 			return conn
 		}

@@ -23,6 +23,11 @@ type querier interface {
 
 // queryAll returns every row of a query.
 func queryAll[T any, R record[T]](ctx context.Context, q querier, query string, args ...any) ([]T, error) {
+	turn, err := awaitTurn(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	defer turn.Release()
 	rows, err := q.QueryContext(ctx, query, args...)
 	if sqlState(err) == invalidText {
 		return []T{}, nil // Nothing stored can match it.

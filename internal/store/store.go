@@ -20,6 +20,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 )
 
 // The errors that callers tell apart.
@@ -31,10 +32,12 @@ var (
 
 // A DB is an open, migrated database.
 type DB struct {
-	write, read *sql.DB
-	signals     sync.Map // Topic to *wake.Signal
-	locks       locks
-	shared      *postgres // nil for SQLite
+	write   *sql.DB
+	read    readPool
+	signals sync.Map // Topic to *wake.Signal
+	locks   locks
+	file    sqliteFile // zero for PostgreSQL
+	shared  *postgres  // nil for SQLite
 }
 
 // Open opens the SQLite database at path, creating and migrating it as needed.
@@ -44,27 +47,33 @@ func Open(ctx context.Context, path string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	info, err := f.Stat()
 	f.Close()
+	if err != nil {
+		return nil, err
+	}
 
 	dsn := "file:" + (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath() +
 		"?_pragma=busy_timeout(10000)&_pragma=foreign_keys(1)&_pragma=synchronous(normal)" +
 		"&_pragma=cache_size(-256)" // KiB for each connection; the system caches the file anyway
-	db := &DB{}
+	db := &DB{read: readPool{turns: new(share.Queue)}, file: sqliteFile{path: path, dsn: dsn, info: info}}
 	db.write, err = sql.Open("sqlite", dsn+"&_pragma=journal_mode(wal)&_txlock=immediate")
 	if err != nil {
 		return nil, err
 	}
 	db.write.SetMaxOpenConns(1)
-	db.read, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
+	db.read.DB, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)")
 	if err != nil {
 		return nil, errors.Join(err, db.write.Close())
 	}
-	db.read.SetMaxOpenConns(4)
-	db.read.SetMaxIdleConns(4)
+	db.read.SetMaxOpenConns(poolSize)
+	db.read.SetMaxIdleConns(userReaders)
 	db.read.SetConnMaxIdleTime(time.Minute)
 	if err := db.migrate(ctx, goose.DialectSQLite3, "INTEGER PRIMARY KEY"); err != nil {
 		return nil, errors.Join(fmt.Errorf("database %s: %w", path, err), db.Close())
 	}
+	// With the schema in the file and not only in its journal, damage to the file shows at once.
+	_, _ = db.write.ExecContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`) // A full disk must not keep the daemon from starting.
 	return db, nil
 }
 
@@ -76,6 +85,7 @@ func (db *DB) Close() error {
 		db.locks.mu.Lock()
 		defer db.locks.mu.Unlock()
 		db.locks.disconnect()
+		defer db.shared.sockets.closeAll()
 	}
 	return errors.Join(db.read.Close(), db.write.Close())
 }

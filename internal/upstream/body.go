@@ -3,6 +3,7 @@ package upstream
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
@@ -59,28 +61,46 @@ func sniffBody(resp *http.Response) (io.Reader, bodyFormat, error) {
 }
 
 // readJSON reads a body that is one message or batch. size is its length, or -1.
-func (w *httpTransport) readJSON(body io.Reader, size int64, owner *call) error {
+func (w *httpTransport) readJSON(ctx context.Context, body io.Reader, size int64, owner *call) error {
 	limit := int(w.conn.spec.Limits.MessageSize)
 	if size > int64(limit) {
 		return &wire.TooLargeError{Limit: limit}
 	}
-	message := bytes.NewBuffer(make([]byte, 0, max(size, 0)+bytes.MinRead))
-	n, err := message.ReadFrom(io.LimitReader(body, int64(limit)+1))
+	message, room, err := w.readWhole(ctx, io.LimitReader(body, int64(limit)+1), int(size))
+	if err == nil && len(message) > limit {
+		err = &wire.TooLargeError{Limit: limit}
+	}
 	if err != nil {
+		room.Release()
 		return err
 	}
-	if n > int64(limit) {
-		return &wire.TooLargeError{Limit: limit}
-	}
-	w.conn.receive(message.Bytes(), owner)
+	w.conn.receive(message, owner, room)
 	return errNoAnswer // It counts only if the call is still open.
+}
+
+// readWhole reads a body once there is room for it, or as room comes if its size is -1.
+func (w *httpTransport) readWhole(ctx context.Context, body io.Reader, size int) ([]byte, *share.Lease, error) {
+	if size < 0 {
+		meter := w.conn.spec.Sender.Meter(ctx, body)
+		message, err := io.ReadAll(meter)
+		return message, meter.EndMessage(), err
+	}
+	room, err := w.conn.spec.Sender.Reserve(ctx, size)
+	if err != nil {
+		return nil, nil, err
+	}
+	message := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err = message.ReadFrom(body)
+	return message.Bytes(), room, err
 }
 
 // readJSONStream reads bare JSON that was labelled as an event stream. Such a
 // server may also send several messages, or keep the response open after them.
-func (w *httpTransport) readJSONStream(body io.Reader, owner *call) error {
+func (w *httpTransport) readJSONStream(ctx context.Context, body io.Reader, owner *call) error {
 	limit := int(w.conn.spec.Limits.MessageSize)
-	limited := &io.LimitedReader{R: body}
+	meter := w.conn.spec.Sender.Meter(ctx, body)
+	defer func() { meter.EndMessage().Release() }()
+	limited := &io.LimitedReader{R: meter}
 	messages := jsontext.NewDecoder(limited, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for !w.conn.finished(owner) {
 		limited.N = int64(limit) + 1
@@ -93,7 +113,7 @@ func (w *httpTransport) readJSONStream(body io.Reader, owner *call) error {
 		case err != nil:
 			return errNoAnswer
 		}
-		w.conn.receive(message.Clone(), owner)
+		w.conn.receive(message.Clone(), owner, meter.EndMessage())
 	}
 	// A response that is read to its end keeps its connection for the next call.
 	defer time.AfterFunc(closeWait, owner.abort).Stop()

@@ -38,7 +38,7 @@ func (c *Conn) Notify(method string, params wire.Object) {
 // forward sends one request on a client's behalf and waits for its answer. It
 // adapts params to the server's era, but leaves the result as it is.
 func (c *Conn) forward(ctx context.Context, r *Request, params wire.Object) (wire.Object, error) {
-	call := &call{client: r.Client, modern: c.modern()}
+	call := &call{client: r.Client, user: r.User, keeper: r.Keeper, modern: c.modern()}
 	if token := params.Get("_meta", "progressToken"); wire.Present(token) {
 		call.progressToken = token
 	}

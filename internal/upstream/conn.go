@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
 )
@@ -37,7 +38,7 @@ type Conn struct {
 	closed        bool
 	lastID        int64
 	calls         map[int64]*call
-	inFlight      int         // the calls that have a client
+	inFlight      share.Tally // by user, the calls that have a client
 	deadlineTimer *time.Timer // nil unless a call may fall due
 	cancelled     []cancelledCall
 	questions     map[string]*question // by the server's request id
@@ -50,6 +51,8 @@ type Conn struct {
 type call struct {
 	id             int64
 	client         *Client // nil for Patchbay's own requests
+	user           string
+	keeper         Keeper
 	modern         bool
 	header         http.Header
 	progressToken  wire.Raw // the client's token
@@ -113,11 +116,11 @@ func (c *Conn) sendRequest(call *call, method string, params wire.Object) error 
 	case c.closed || c.ctx.Err() != nil:
 		c.mu.Unlock()
 		return notSent{error: context.Cause(c.ctx)}
-	case call.client != nil && c.inFlight >= limit:
+	case call.client != nil && !c.inFlight.Admits(call.user, limit):
 		c.mu.Unlock()
-		return &RefusedError{Reason: fmt.Sprintf("it already has %d calls in flight (limits.callsPerServer)", limit)}
+		return &RefusedError{Reason: fmt.Sprintf("it already has %d calls in flight, and you have your share of them (limits.callsPerServer)", limit)}
 	case call.client != nil:
-		c.inFlight++
+		c.inFlight.Add(call.user, 1)
 		c.resetDeadline(call)
 	}
 	c.lastID++
@@ -203,7 +206,7 @@ func (c *Conn) finish(call *call, result wire.Object, err error) bool {
 	call.done, call.result, call.err = true, result, err
 	delete(c.calls, call.id)
 	if call.client != nil {
-		c.inFlight--
+		c.inFlight.Add(call.user, -1)
 	}
 	if call.openQuestions > 0 {
 		for _, q := range c.questions {

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/base/wire"
@@ -194,23 +195,34 @@ func isEventStream(resp *http.Response) bool {
 
 // readEvents hands the messages of an event stream to the connection until the
 // stream ends. origin is the call whose response the stream is, or nil.
-func (w *httpTransport) readEvents(events *wire.EventReader, origin *call) {
+func (w *httpTransport) readEvents(events eventStream, origin *call) {
 	for answered := false; ; {
 		if !answered && origin != nil && w.conn.finished(origin) {
 			answered = true
 			defer time.AfterFunc(closeWait, origin.abort).Stop()
 		}
 		event, err := events.Next()
+		room := events.meter.EndMessage()
+		if err == nil && (event.Name == "" || event.Name == "message") {
+			w.conn.receive(event.Data, origin, room)
+			continue
+		}
+		room.Release()
 		if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 			w.conn.rejectMessage(tooLarge.ID, tooLarge.Method, tooLarge, origin)
 		} else if err != nil {
 			return
-		} else if event.Name == "" || event.Name == "message" {
-			w.conn.receive(event.Data, origin)
 		}
 	}
 }
 
-func (w *httpTransport) eventReader(body io.Reader) *wire.EventReader {
-	return wire.NewEventReader(body, int(w.conn.spec.Limits.MessageSize))
+// An eventStream reads a server's events, with the meter of the room that they take.
+type eventStream struct {
+	*wire.EventReader
+	meter *share.Meter
+}
+
+func (w *httpTransport) eventReader(ctx context.Context, body io.Reader) eventStream {
+	meter := w.conn.spec.Sender.Meter(ctx, body)
+	return eventStream{EventReader: wire.NewEventReader(meter, int(w.conn.spec.Limits.MessageSize)), meter: meter}
 }

@@ -285,7 +285,7 @@ func (in *Instance) checkAlive(ctx context.Context, conn *Conn) {
 	busy := func() bool {
 		conn.mu.Lock()
 		defer conn.mu.Unlock()
-		return conn.inFlight > 0 && !conn.timedOut.Load()
+		return conn.inFlight.Total() > 0 && !conn.timedOut.Load()
 	}
 	heard, methods := conn.received.Load(), []string{wire.Ping, wire.ListTools}
 	if conn.modern() {

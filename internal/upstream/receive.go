@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wire"
 )
 
@@ -23,8 +24,9 @@ type question struct {
 }
 
 // receive handles bytes from the server. origin is the call on whose HTTP
-// response they came, if any. It never blocks.
-func (c *Conn) receive(data []byte, origin *call) {
+// response they came, if any, and room is what they hold. It never blocks.
+func (c *Conn) receive(data []byte, origin *call, room *share.Lease) {
+	defer func() { room.Release() }()
 	c.received.Add(1)
 	c.timedOut.Store(false)
 	for raw := range wire.Batch(data) {
@@ -40,6 +42,10 @@ func (c *Conn) receive(data []byte, origin *call) {
 			call := c.findCall(m.ID)
 			if m.ID == nil {
 				call = origin
+			}
+			if call != nil && call.keeper != nil && room != nil {
+				call.keeper.Keep(room)
+				room = nil
 			}
 			if call != nil && m.Error != nil {
 				c.finish(call, nil, m.Error)

@@ -29,8 +29,9 @@ func openSSE(ctx context.Context, c *Conn) (_ *sseTransport, receive func(), err
 	if err != nil {
 		return nil, nil, err
 	}
-	events := t.eventReader(resp.Body)
+	events := t.eventReader(t.ctx, resp.Body)
 	first, err := events.Next()
+	events.meter.EndMessage().Release()
 	if err != nil || first.Name != "endpoint" {
 		return nil, nil, errors.New("the server's answer is not an MCP event stream; check the URL")
 	}

@@ -48,9 +48,15 @@ func startStdio(ctx context.Context, c *Conn) (*stdioTransport, error) {
 // receive reads the process's output until it ends. Text that is not a message
 // goes to the server's log.
 func (t *stdioTransport) receive() {
-	lines := wire.NewLineReader(t.process.Stdout, 32<<10, int(t.conn.spec.Limits.MessageSize))
+	meter := t.conn.spec.Sender.Meter(t.conn.ctx, t.process.Stdout)
+	lines := wire.NewLineReader(meter, 32<<10, int(t.conn.spec.Limits.MessageSize))
 	for {
 		line, err := lines.Next()
+		room := meter.EndMessage()
+		start := t.messageStart(line)
+		if start == len(line) {
+			room.Release()
+		}
 		if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
 			t.conn.rejectMessage(tooLarge.ID, tooLarge.Method, tooLarge, nil)
 			continue
@@ -58,12 +64,11 @@ func (t *stdioTransport) receive() {
 			t.conn.disconnect(errExited)
 			return
 		}
-		start := t.messageStart(line)
 		if start > 0 {
 			_, _ = t.stderr.Write(append(line[:start:start], '\n'))
 		}
 		if start < len(line) {
-			t.conn.receive(line[start:], nil)
+			t.conn.receive(line[start:], nil, room)
 		}
 	}
 }
@@ -91,8 +96,10 @@ func isLogRecord(line wire.Raw) bool {
 	if version := []byte(`"jsonrpc"`); bytes.Contains(line[:min(edge, len(line))], version) || bytes.Contains(line[max(0, len(line)-edge):], version) {
 		return false
 	}
-	o := wire.Split(line)
-	return o.Get("jsonrpc") == nil && len(o.Without("id", "method", "params", "result", "error")) > 0
+	if wire.Get(line, "jsonrpc") != nil {
+		return false
+	}
+	return wire.CheckMembers("a line", line) != nil || len(wire.Split(line).Without("id", "method", "params", "result", "error")) > 0
 }
 
 // isEcho reports whether a message that follows other text is one of ours,

@@ -80,9 +80,9 @@ func (t *streamableTransport) post(ctx context.Context, m *wire.Message, header 
 	case format == eventBody:
 		return t.readCallStream(ctx, body, owner)
 	case format == jsonBody && isEventStream(resp):
-		return t.readJSONStream(body, owner)
+		return t.readJSONStream(ctx, body, owner)
 	case format == jsonBody:
-		return t.readJSON(body, resp.ContentLength, owner)
+		return t.readJSON(ctx, body, resp.ContentLength, owner)
 	}
 	return errors.New("the server's answer is not MCP; check the URL")
 }
@@ -113,7 +113,7 @@ func (t *streamableTransport) handleRefusal(err error) error {
 // readCallStream reads a call's stream. If a legacy server closes that early, having
 // numbered its events, the rest is fetched by GET; nothing is sent twice.
 func (t *streamableTransport) readCallStream(ctx context.Context, body io.Reader, owner *call) error {
-	events := t.eventReader(body)
+	events := t.eventReader(ctx, body)
 	t.readEvents(events, owner)
 	for !t.conn.finished(owner) {
 		if events.LastID == "" || owner.modern || !wake.Sleep(ctx, cmp.Or(events.Retry, time.Second)) {
@@ -129,7 +129,7 @@ func (t *streamableTransport) readCallStream(ctx context.Context, body io.Reader
 }
 
 // readGETStream reads a GET stream to its end, carrying on from an earlier reader.
-func (t *streamableTransport) readGETStream(ctx context.Context, earlier *wire.EventReader, origin *call, opened func()) (*wire.EventReader, error) {
+func (t *streamableTransport) readGETStream(ctx context.Context, earlier eventStream, origin *call, opened func()) (eventStream, error) {
 	header := t.header()
 	if earlier.LastID != "" {
 		header.Set("Last-Event-Id", earlier.LastID)
@@ -143,7 +143,7 @@ func (t *streamableTransport) readGETStream(ctx context.Context, earlier *wire.E
 		return earlier, &statusError{code: http.StatusMethodNotAllowed}
 	}
 	opened()
-	events := t.eventReader(resp.Body)
+	events := t.eventReader(ctx, resp.Body)
 	events.LastID, events.Retry = earlier.LastID, earlier.Retry
 	t.readEvents(events, origin)
 	return events, nil
@@ -154,7 +154,7 @@ func (t *streamableTransport) readGETStream(ctx context.Context, earlier *wire.E
 // the server offers none. tried is called each time that the stream has opened
 // or has failed to.
 func (t *streamableTransport) keepGETStreamOpen(tried func()) {
-	events, offered := &wire.EventReader{}, false
+	events, offered := eventStream{EventReader: &wire.EventReader{}}, false
 	for failures := 0; ; failures++ {
 		began := time.Now()
 		var err error

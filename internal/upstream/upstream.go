@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 )
@@ -50,6 +51,8 @@ type Spec struct {
 	Root string
 	// Owner is the only client of the instance, if it has only one.
 	Owner *Client
+	// Sender makes the server's large messages wait for room in the daemon's memory.
+	Sender share.Sender
 }
 
 func (s *Spec) connectTimeout() time.Duration {
@@ -88,7 +91,15 @@ type Request struct {
 	Tool *Item
 	// Header has the client's Mcp-Param headers, which are passed on.
 	Header http.Header
+	// User is whose share of the instance's call slots the request takes.
+	User string
+	// Keeper, if set, takes over the room that a large result holds. Otherwise
+	// the room is released as the result is returned.
+	Keeper Keeper
 }
+
+// A Keeper releases a result's room once it has passed the result on.
+type Keeper interface{ Keep(*share.Lease) }
 
 // A transport moves messages between a Conn and its server.
 type transport interface {

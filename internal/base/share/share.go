@@ -33,16 +33,25 @@ func (t *Tally) Add(holder string, amount int) {
 // Admits reports whether a holder may take one more slot under a limit. One who
 // has none always may, so that no crowd can shut anyone out.
 func (t *Tally) Admits(holder string, limit int) bool {
-	return t.total < limit || t.held[holder] == 0 || t.fits(holder, 1, limit)
+	return t.held[holder] == 0 || t.fits(holder, 1, limit)
+}
+
+// AdmitsCostly is Admits for slots that cost too much to promise everyone one,
+// such as processes. When there are more holders than slots, the limit stands.
+func (t *Tally) AdmitsCostly(holder string, limit int) bool {
+	return t.fits(holder, 1, limit)
 }
 
 // fits reports whether an amount is within the limit, or else within both the
-// holder's share and the reserve. A holder's first taking may exceed their share.
+// holder's share and the reserve.
 func (t *Tally) fits(holder string, amount, limit int) bool {
-	if t.total == 0 || t.total+amount <= limit {
+	if t.total+amount <= limit {
 		return true
 	}
-	held := t.held[holder]
-	isWithinShare := held == 0 || held+amount <= limit/len(t.held)
-	return isWithinShare && t.total+amount <= 2*limit
+	holders := len(t.held)
+	if t.held[holder] == 0 {
+		holders++
+	}
+	equalShare := limit / holders
+	return t.held[holder]+amount <= equalShare && t.total+amount <= 2*limit
 }

@@ -58,14 +58,17 @@ func TestAQueueMakesOnlyTheGreedyWait(t *testing.T) {
 		giveUp()
 		(<-small).Release()
 
-		huge := take(t.Context(), "bob", 500)
-		first.Shrink(1)
+		second := <-take(t.Context(), "ann", 10)
+		grown := make(chan error)
+		go func() { grown <- second.Grow(t.Context(), 500, 100) }()
 		synctest.Wait()
-		if len(huge) > 0 {
-			t.Fatal("an amount over the limit was given while another was held")
+		if err := first.Grow(t.Context(), 500, 100); err != nil || !queue.IsContended() {
+			t.Fatalf("only the oldest lease may pass the limit: %v", err)
 		}
 		first.Release()
 		first.Release()
-		(<-huge).Release()
+		if err := <-grown; err != nil {
+			t.Error(err)
+		}
 	})
 }

@@ -64,11 +64,7 @@ func (l *LineReader) Next() ([]byte, error) {
 	part, err := l.r.ReadSlice('\n')
 	var line []byte
 	if errors.Is(err, bufio.ErrBufferFull) {
-		line = make([]byte, 0, max(min(l.lastLongLine, 4<<20), 2*len(part)))
-		for ; errors.Is(err, bufio.ErrBufferFull) && len(line) <= l.limit; part, err = l.r.ReadSlice('\n') {
-			line = append(line, part...)
-		}
-		l.lastLongLine = len(line) + len(part)
+		line, part, err = l.readLongLine(part)
 	}
 	line = append(line, part...)
 	if errors.Is(err, bufio.ErrBufferFull) {
@@ -82,6 +78,34 @@ func (l *LineReader) Next() ([]byte, error) {
 		return nil, TooLarge(l.limit, line, line[max(0, len(line)-edgeBytes):])
 	}
 	return line, nil
+}
+
+// readLongLine reads on from a part that filled the buffer, until the line ends
+// or passes the limit. It returns the line so far, with room for its last part.
+// A very long line is gathered in blocks and joined once, since growing one
+// slice would leave several times its size as garbage.
+func (l *LineReader) readLongLine(part []byte) (line, last []byte, err error) {
+	const maxBlock = 4 << 20
+	var blocks [][]byte
+	size := 0
+	block := make([]byte, 0, max(min(l.lastLongLine, maxBlock), 2*len(part)))
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull) && size <= l.limit; part, err = l.r.ReadSlice('\n') {
+		if len(block)+len(part) > cap(block) {
+			blocks = append(blocks, block)
+			block = make([]byte, 0, max(min(size, maxBlock), len(part)))
+		}
+		block = append(block, part...)
+		size += len(part)
+	}
+	l.lastLongLine = size + len(part)
+	if blocks == nil {
+		return block, part, err
+	}
+	line = make([]byte, 0, l.lastLongLine)
+	for _, block := range append(blocks, block) {
+		line = append(line, block...)
+	}
+	return line, part, err
 }
 
 // skip discards the rest of a line that began with head.

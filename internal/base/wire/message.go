@@ -74,7 +74,7 @@ func Check(data Raw, maxDepth int) *Error {
 func Parse(data Raw, maxDepth int) (*Message, *Error) {
 	err := Check(data, maxDepth)
 	var room [8]Member
-	envelope := split(room[:0], data)
+	envelope, isNarrow := splitBounded(room[:0], data)
 	m := &Message{Method: String(envelope.Get("method"))}
 	id := envelope.Get("id")
 	if isID(id) {
@@ -82,6 +82,9 @@ func Parse(data Raw, maxDepth int) (*Message, *Error) {
 	}
 	if err != nil {
 		return m, err
+	}
+	if !isNarrow {
+		return m, tooManyMembers()
 	}
 	if name, ok := envelope.Ambiguous("id", "method", "params", "result", "error"); ok {
 		return m, ambiguous(name)
@@ -93,15 +96,15 @@ func Parse(data Raw, maxDepth int) (*Message, *Error) {
 	case m.Method != "" && Present(params) && params[0] != '{':
 		return m, Errorf(CodeInvalidParams, "params must be an object")
 	case m.Method != "":
-		m.Params = Split(params)
+		m.Params, err = splitBody(params)
 	case Present(failure):
 		m.Error = ParseError(failure)
 	case result != nil:
-		m.Result = Split(result)
+		m.Result, err = splitBody(result)
 	default:
 		return m, Errorf(CodeInvalidRequest, "the message must be an object with a method, a result or an error")
 	}
-	return m, nil
+	return m, err
 }
 
 func isID(id Raw) bool {
@@ -125,8 +128,15 @@ func ParseInt(raw Raw) (int64, bool) {
 }
 
 // CheckRouting refuses a request in which a member that decides where it goes,
-// or whether it may, could be read in two ways.
+// or whether it may, could be read in two ways, or is too large to be read.
 func (m *Message) CheckRouting() *Error {
+	if m.Params.Len() > MaxValues {
+		for _, name := range []string{"ref", "capabilities", "notifications"} {
+			if err := CheckValues(name, m.Params.Get(name)); err != nil {
+				return err
+			}
+		}
+	}
 	if name, ok := m.Params.Ambiguous("name", "uri", "arguments", "_meta", "ref", "task", "taskId", "requestState"); ok {
 		return ambiguous(name)
 	}
@@ -172,7 +182,7 @@ const noCopySize = 32 << 10
 // EncodeParts returns what Encode does, in pieces, without copying a large result.
 func (m *Message) EncodeParts() (head, large, tail []byte) {
 	i := slices.IndexFunc(m.Result, func(member Member) bool { return len(member.Value) >= noCopySize })
-	if i < 0 || m.Error != nil {
+	if i < 0 || m.Error != nil || m.Method != "" {
 		return m.Encode(), nil, nil
 	}
 	before := Message{ID: m.ID, Result: append(slices.Clone(m.Result[:i]), Member{name: m.Result[i].name})}
@@ -191,10 +201,20 @@ func Cancellation(id Raw, reason string) *Message {
 	return &Message{Method: NotifyCancelled, Params: Object{Field("requestId", id), Field("reason", Quote(reason))}}
 }
 
-// Batch yields the messages of a batch, or else data itself.
+// Batch yields the messages of a batch, or else data itself. Of a batch that is
+// too long it yields only one more than MaxBatch.
 func Batch(data Raw) iter.Seq[Raw] {
-	if data.Kind() == '[' && isValid(data) {
-		return Elements(data)
+	return func(yield func(Raw) bool) {
+		if data.Kind() != '[' || !isValid(data) {
+			yield(data)
+			return
+		}
+		count := 0
+		for message := range Elements(data) {
+			count++
+			if !yield(message) || count > MaxBatch {
+				return
+			}
+		}
 	}
-	return func(yield func(Raw) bool) { yield(data) }
 }

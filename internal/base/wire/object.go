@@ -48,15 +48,11 @@ func Split(raw Raw) Object {
 		return nil
 	}
 	var room [8]Member
-	return append(Object{}, split(room[:0], raw)...)
-}
-
-// split appends an object's members to dst.
-func split(dst Object, raw Raw) Object {
+	split := room[:0]
 	for m := range members(raw) {
-		dst = append(dst, m)
+		split = append(split, m)
 	}
-	return dst
+	return append(Object{}, split...)
 }
 
 // members yields the members of an object without copying them, and nothing for

@@ -10,6 +10,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/store"
@@ -30,6 +31,8 @@ type Request struct {
 	// PromptExists says the same of a prompt.
 	PromptExists bool
 	Arguments    wire.Raw
+	// Keys are secrets in the arguments that the daemon may not know otherwise, or nil.
+	Keys *redact.Set
 	// Decision says what the rules made of the request, if any matched.
 	Decision string
 	// Result is ignored if Err is set.
@@ -57,6 +60,7 @@ func (l *Log) RecordRequest(ctx context.Context, r Request) {
 	} else {
 		call.Result = startOfResult(r.Result, size)
 	}
+	call.Arguments, call.Result = r.Keys.TruncatedText(call.Arguments), r.Keys.TruncatedText(call.Result)
 	l.Record(call)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/redact"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
@@ -25,6 +26,9 @@ import (
 
 // A Fleet runs the instances of all servers.
 type Fleet struct {
+	// Buffers is the room in memory for large messages, from users and from servers.
+	Buffers share.Queue
+
 	db                 *store.DB
 	credentials        *credentials.Service
 	ledger             *review.Ledger

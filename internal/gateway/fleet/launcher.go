@@ -63,6 +63,7 @@ func (s *Server) specFor(ctx context.Context, scope Scope) (upstream.Spec, crede
 		return upstream.Spec{}, loaded.Version(), err
 	}
 	spec := upstream.Spec{Entry: entry, Limits: s.Limits, Log: s.Log, Keys: redact.Of(entry.Keys(loaded.Fields())...)}
+	spec.Sender = s.asSender(scope)
 	spec.Entry.EnvFile = cmp.Or(request.envFile, entry.EnvFile)
 	launcher.prepare(&spec, request)
 	s.readEnvFileAtStart(&spec)

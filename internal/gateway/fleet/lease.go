@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/upstream"
@@ -22,7 +23,7 @@ type Lease struct{ slot *slot }
 // The error upstream.ErrStopped means that the server or the instance has been
 // replaced, and that the caller should look the server up again.
 func (s *Server) Lease(ctx context.Context, caller Scope, client *upstream.Client) (Lease, error) {
-	sl, isLaunched, err := s.acquire(s.instanceScope(caller), client)
+	sl, isLaunched, err := s.acquire(s.instanceScope(caller), caller.User, client)
 	if errors.Is(err, upstream.ErrStopped) {
 		<-s.replaced
 	}
@@ -47,7 +48,7 @@ func (s *Server) Lease(ctx context.Context, caller Scope, client *upstream.Clien
 }
 
 // acquire counts one more lease on a scope's slot, which it starts if need be.
-func (s *Server) acquire(scope Scope, client *upstream.Client) (sl *slot, isLaunched bool, err error) {
+func (s *Server) acquire(scope Scope, user string, client *upstream.Client) (sl *slot, isLaunched bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.retired {
@@ -62,13 +63,14 @@ func (s *Server) acquire(scope Scope, client *upstream.Client) (sl *slot, isLaun
 		sl = nil
 	}
 	if sl == nil {
-		if err := s.makeRoom(); err != nil {
+		if err := s.makeRoom(user); err != nil {
 			return nil, false, err
 		}
 		if scope.Session == "" {
 			client = nil
 		}
 		sl = s.start(scope, client)
+		sl.startedBy = user
 		s.fleet.invalidate()
 	}
 	sl.leases++
@@ -85,8 +87,9 @@ func (sl *slot) markUsed() {
 
 // makeRoom stops the longest idle instance if the server has as many as it may.
 // A session's instance is never taken, since its client relies on the state in
-// it. The caller holds s.mu.
-func (s *Server) makeRoom() error {
+// it, but a user who has less than their share gets one all the same. The caller holds s.mu.
+func (s *Server) makeRoom(user string) error {
+	var byUser share.Tally
 	running := 0
 	var longestIdle *slot
 	for _, sl := range s.slots {
@@ -94,6 +97,7 @@ func (s *Server) makeRoom() error {
 			continue
 		}
 		running++
+		byUser.Add(sl.startedBy, 1)
 		canBeTaken := sl.leases == 0 && sl.scope.Session == ""
 		if canBeTaken && (longestIdle == nil || sl.lastUsed.Before(longestIdle.lastUsed)) {
 			longestIdle = sl
@@ -101,7 +105,7 @@ func (s *Server) makeRoom() error {
 	}
 	limit := s.fleet.Roster().Config.Limits.InstancesPerServer
 	switch {
-	case running < limit:
+	case running < limit, longestIdle == nil && byUser.AdmitsCostly(user, limit):
 		return nil
 	case longestIdle == nil:
 		return fault.Exhausted.Errorf("it already runs %d instances (limits.instancesPerServer)", limit)

@@ -19,6 +19,9 @@ const defaultIdleTimeout = 10 * time.Minute
 
 // A slot holds the instance of a server for one scope.
 type slot struct {
+	// startedBy is the user whose call started the instance, if any did. server.mu guards it.
+	startedBy string
+
 	server *Server
 	scope  Scope
 	// launched is closed once instance or err is set. After that neither of them

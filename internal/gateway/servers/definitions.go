@@ -10,6 +10,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -22,6 +23,7 @@ func (r *Registry) configuredDefinitions(ctx context.Context, cfg *config.Config
 		return nil, err
 	}
 	var definitions []fleet.Definition
+	var storedKeys []string
 	hasRow := map[string]bool{}
 	for _, row := range rows {
 		hasRow[row.Name] = true
@@ -37,9 +39,12 @@ func (r *Registry) configuredDefinitions(ctx context.Context, cfg *config.Config
 			if entry, err = r.unsealEntry(row); err != nil {
 				return nil, err
 			}
+			storedKeys = append(storedKeys, clients.Secrets(entry)...)
 			definitions = append(definitions, r.define(row, entry, "", cfg.Limits))
 		}
 	}
+	// A server that is quarantined or disabled never starts, and its keys are secret all the same.
+	r.vault.Secrets().Register("stored entries", storedKeys...)
 	for name, entry := range cfg.Servers {
 		if hasRow[name] {
 			continue

@@ -7,7 +7,6 @@ import (
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -66,7 +65,6 @@ func (r *Registry) patchRow(ctx context.Context, row store.Server, patch wire.Ra
 	if err := r.checkNewEntry(row.Name, entry); err != nil {
 		return err
 	}
-	r.vault.Secrets().Register("edited "+row.ID, clients.Secrets(entry)...)
 
 	// The row says whether a stored server is disabled, so that Enable can undo it.
 	disabled := row.Disabled

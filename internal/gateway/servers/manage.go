@@ -6,6 +6,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
@@ -53,6 +54,9 @@ func (r *Registry) prepareNew(by *auth.Identity, name string, entry config.Serve
 	}
 	needsApproval := !access.Can(by, access.Administer, access.Installation{})
 	if needsApproval {
+		if len(wire.Marshal(entry)) > maxProposalSize {
+			return clients.Server{}, fault.Invalid.Errorf("a proposed entry may be at most %d KiB long", maxProposalSize>>10)
+		}
 		entry = sandboxProposal(entry)
 	}
 	return clients.Server{Name: slug, Entry: entry, Quarantined: needsApproval}, r.checkNewEntry(slug, entry)
@@ -70,8 +74,6 @@ func (r *Registry) checkNewEntry(slug string, entry config.Server) error {
 
 // newRow returns what is stored for a new entry.
 func (r *Registry) newRow(by *auth.Identity, slug string, entry config.Server, quarantined bool) (row store.Server, err error) {
-	// The tool call that gave the entry is about to be recorded, keys and all.
-	r.vault.Secrets().Register("added by "+by.UserID, clients.Secrets(entry)...)
 	row = store.Server{Name: slug, AddedBy: by.UserName, Disabled: bool(entry.Disabled), Quarantined: quarantined}
 	entry.Disabled = false // The row holds this from now on, so that Enable can undo it.
 	row.Definition, err = r.sealEntry(slug, entry)
@@ -84,7 +86,7 @@ func (r *Registry) insert(ctx context.Context, roster *fleet.Roster, row store.S
 		return err
 	}
 	if row.Quarantined {
-		if err := checkRoomInQuarantine(roster); err != nil {
+		if err := checkRoomInQuarantine(roster, row.AddedBy); err != nil {
 			return err
 		}
 	}

@@ -5,13 +5,18 @@ import (
 	"slices"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
 )
 
-// maxQuarantined keeps an agent in a loop from burying the admin in reviews.
-const maxQuarantined = 100
+const (
+	// maxQuarantined keeps an agent in a loop from burying the admin in reviews.
+	maxQuarantined = 100
+	// maxProposalSize bounds an entry that waits for approval, and so what all of them keep in memory.
+	maxProposalSize = 64 << 10
+)
 
 // launchID identifies what an entry runs or connects to, which is what an admin
 // approves. The environment and the headers count, since they can make a program
@@ -70,16 +75,17 @@ func (r *Registry) approveFirstLoad(ctx context.Context, file string, definition
 	return r.db.ApproveLaunches(ctx, file, launches...)
 }
 
-// checkRoomInQuarantine refuses a proposal while too many wait already.
-func checkRoomInQuarantine(roster *fleet.Roster) error {
-	waiting := 0
+// checkRoomInQuarantine refuses a proposal while too many wait already, unless
+// its proposer has less than their share of them.
+func checkRoomInQuarantine(roster *fleet.Roster, proposer string) error {
+	var waiting share.Tally
 	for server := range roster.All() {
 		if server.Quarantined && !server.InProject() {
-			waiting++
+			waiting.Add(server.AddedBy, 1)
 		}
 	}
-	if waiting >= maxQuarantined {
-		return fault.Exhausted.Errorf("%d servers already wait for approval; ask an admin to approve or remove them", waiting)
+	if !waiting.Admits(proposer, maxQuarantined) {
+		return fault.Exhausted.Errorf("%d servers already wait for approval; ask an admin to approve or remove them", waiting.Total())
 	}
 	return nil
 }

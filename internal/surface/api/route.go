@@ -1,8 +1,11 @@
 package api
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -11,11 +14,17 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
+	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/operation"
 )
 
-// maxBody bounds a request's body, unless the route carries a message.
-const maxBody = 4 << 20
+const (
+	// maxBody bounds a request's body, unless the route carries a message.
+	maxBody     = 4 << 20
+	bodyTimeout = time.Minute
+)
 
 // An endpoint is the HTTP side of a route.
 type endpoint struct {
@@ -26,6 +35,8 @@ type endpoint struct {
 	status int
 	// carriesMessage bounds the body as an MCP message is, by limits.messageSize.
 	carriesMessage bool
+	// isOpaque says that the body passes on as bytes, so its Go type checks it and huma does not.
+	isOpaque bool
 	// claim, if set, names state that the request needs and another replica may hold.
 	claim func(*http.Request, *auth.Identity) string
 }
@@ -107,11 +118,12 @@ func register[Request, Response any](
 		Tags:            strings.Split(path, "/")[1:2],
 		DefaultStatus:   e.status,
 		MaxBodyBytes:    maxBody,
-		BodyReadTimeout: time.Minute,
+		BodyReadTimeout: bodyTimeout,
 		Middlewares:     huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) { a.admit(ctx, e, op, next) }},
 	}
 	if e.carriesMessage {
 		described.MaxBodyBytes = -1 // huma's limit is fixed, so admit applies the one in force.
+		described.SkipValidateBody = e.isOpaque
 	}
 	huma.Register(a.huma, described, func(ctx context.Context, request *Request) (*Response, error) {
 		response, err := handle(ctx, ctx.Value(callerKey{}).(operation.Caller), request)
@@ -138,14 +150,52 @@ func (a *API) admit(ctx huma.Context, e endpoint, op *operation.Declaration, nex
 		return
 	}
 	if e.carriesMessage {
-		limit := a.ops.Limits().MessageSize
-		if r.ContentLength > int64(limit) {
-			WriteProblem(w, huma.NewError(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is larger than %s (limits.messageSize)", limit)))
+		room, err := a.admitMessage(w, r, e, identity)
+		defer room.Release()
+		if err != nil {
+			WriteProblem(w, err)
 			return
 		}
-		r.Body = http.MaxBytesReader(w, r.Body, int64(limit))
 	}
 	bound, cancel := identity.Bind(ctx.Context())
 	defer cancel()
 	next(huma.WithContext(ctx, context.WithValue(bound, callerKey{}, operation.By(identity))))
+}
+
+// admitMessage holds a request's body to the limits on a message, and waits for
+// room for it. The caller releases the lease, even after an error.
+func (a *API) admitMessage(w http.ResponseWriter, r *http.Request, e endpoint, by *auth.Identity) (*share.Lease, error) {
+	limit := a.ops.Limits().MessageSize
+	tooLarge := huma.NewError(http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is larger than %s (limits.messageSize)", limit))
+	if r.ContentLength > int64(limit) {
+		return nil, tooLarge
+	}
+	size := int(r.ContentLength)
+	if size < 0 {
+		size = int(limit)
+	}
+	room, err := a.ops.Sender(by).Reserve(r.Context(), size)
+	if err != nil {
+		return nil, err
+	}
+	r.Body = http.MaxBytesReader(w, r.Body, int64(limit))
+	if e.isOpaque {
+		return room, nil
+	}
+
+	// huma decodes every value in order to check it.
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // Every real writer has one.
+	body, err := io.ReadAll(r.Body)
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return room, tooLarge
+	} else if err != nil {
+		return room, fault.Invalid.Errorf("the request's body was cut short")
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	if refusal := wire.CheckValues("the request", body); refusal != nil {
+		return room, fault.Invalid.Errorf("%w", refusal)
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return room, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -34,6 +35,19 @@ type ToolList struct {
 // A ToolCall is the input of a tool.
 type ToolCall struct {
 	Arguments json.RawMessage `json:"arguments,omitempty"`
+}
+
+// UnmarshalJSON refuses a member other than arguments, which is likely a mistake for it.
+func (c *ToolCall) UnmarshalJSON(data []byte) error {
+	if wire.Raw(data).Kind() != '{' || wire.CheckMembers("the body", data) != nil {
+		return errors.New(`it must be an object with the member "arguments"`)
+	}
+	members := wire.Split(data)
+	if others := members.Without("arguments"); len(others) > 0 {
+		return fmt.Errorf(`unexpected property %.80q; put the tool's arguments in "arguments"`, others[0].Name())
+	}
+	c.Arguments = json.RawMessage(members.Get("arguments").Clone())
+	return nil
 }
 
 // ToolPath names a tool in a route.
@@ -83,7 +97,7 @@ func (a *API) toolRoutes() {
 	jsonRoute(a, endpoint{pattern: "GET /servers/{name}/tools", summary: "List a server's tools"}, ops.List.Declaration, a.listServerTools)
 	jsonRoute(a, endpoint{pattern: "GET /search", summary: "Find the best tools for a query"}, ops.Search.Declaration, a.searchTools)
 	jsonRoute(a, endpoint{pattern: "GET /tools/{name}", summary: "Describe a tool"}, ops.Describe.Declaration, a.describeTool)
-	jsonRoute(a, endpoint{pattern: "POST /tools/{name}/call", summary: "Call a tool, and get its MCP result", carriesMessage: true},
+	jsonRoute(a, endpoint{pattern: "POST /tools/{name}/call", summary: "Call a tool, and get its MCP result", carriesMessage: true, isOpaque: true},
 		ops.Call.Declaration, a.callTool)
 }
 

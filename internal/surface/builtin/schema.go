@@ -55,11 +55,19 @@ var validatorPrefixes = strings.NewReplacer("validating root: ", "", "validating
 
 // decode checks arguments against their schema, and reads them.
 func decode[In any](arguments wire.Raw, schema *jsonschema.Resolved) (in In, err error) {
+	if err := wire.CheckMembers("the arguments", arguments); err != nil {
+		return in, err
+	}
+	checked := arguments
 	if !wire.Present(arguments) || arguments.Kind() == '{' {
-		arguments = tidy(wire.Split(arguments)).Raw()
+		members := tidy(wire.Split(arguments))
+		arguments, checked = members.Raw(), withoutOpaque(members, schema.Schema()).Raw()
+	}
+	if err := wire.CheckValues("the arguments", checked); err != nil {
+		return in, err
 	}
 	var instance any
-	if err := json.Unmarshal(arguments, &instance); err != nil {
+	if err := json.Unmarshal(checked, &instance); err != nil {
 		return in, err
 	}
 	if err := schema.Validate(instance); err != nil {
@@ -67,6 +75,20 @@ func decode[In any](arguments wire.Raw, schema *jsonschema.Resolved) (in In, err
 	}
 	err = json.Unmarshal(arguments, &in)
 	return in, err
+}
+
+// withoutOpaque empties the objects of which the schema says nothing more, such
+// as the arguments of a relayed call. They stay bytes, so their size is not bounded here.
+func withoutOpaque(arguments wire.Object, schema *jsonschema.Schema) wire.Object {
+	arguments = slices.Clone(arguments)
+	for i, member := range arguments {
+		property := schema.Properties[member.Name()]
+		isOpaque := property != nil && property.Type == "object" && property.Properties == nil && property.AdditionalProperties == nil
+		if isOpaque && member.Value.Kind() == '{' {
+			arguments[i].Value = wire.Raw("{}")
+		}
+	}
+	return arguments
 }
 
 // tidy reads arguments as their sender meant them. Models write null for one

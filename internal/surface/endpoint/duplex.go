@@ -10,6 +10,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
@@ -34,31 +35,36 @@ const headerHome = "Patchbay-Home-Token"
 const headerUnmatched = "Patchbay-Unmatched"
 
 // receive takes a message or a batch from a session that has one connection, on
-// which the answer goes back. It does not wait for the answer.
-func (s *session) receive(data wire.Raw) {
+// which the answer goes back. It releases room once the message is done with.
+// It does not wait for the answer, unless the session has too many open already.
+func (s *session) receive(data wire.Raw, room *share.Lease) {
 	if data.Kind() == '[' {
-		s.endpoint.wg.Go(func() {
-			if answer := s.batch(data, s.duplex); answer != nil {
-				s.duplex(answer)
-			}
-		})
+		s.receiveBatch(data, room)
 		return
 	}
-	switch m, refusal := wire.Parse(data, s.endpoint.Gateway.Config().Limits.JSONDepth); {
+	m, refusal := wire.Parse(data, s.endpoint.Gateway.Config().Limits.JSONDepth)
+	if refusal != nil || !m.IsRequest() {
+		defer room.Release()
+	}
+	switch {
 	case refusal != nil:
 		s.duplex.send(&wire.Message{ID: m.ID, Error: refusal})
 	case m.IsRequest():
 		x := s.beginExchange(m, s.duplex)
+		x.requestRoom = room
 		respond := func() {
 			defer x.end()
 			if answer := x.answer(); answer != nil {
 				s.duplex.send(answer)
 			}
 		}
-		if m.Method == wire.Initialize || m.Method == wire.SetLevel {
+		switch {
+		case m.Method == wire.Initialize || m.Method == wire.SetLevel:
 			respond()               // What follows depends on it.
 			s.outbox.filled.Raise() // A resumed session has lists to announce.
-		} else {
+		case x.overLimit:
+			respond()
+		default:
 			s.endpoint.wg.Go(respond)
 		}
 	default:
@@ -66,17 +72,34 @@ func (s *session) receive(data wire.Raw) {
 	}
 }
 
-// A sendLine is a messageSink that takes encoded messages.
-type sendLine func([]byte) bool
-
-func (f sendLine) send(m *wire.Message) bool { return f(m.Encode()) }
+func (s *session) receiveBatch(data wire.Raw, room *share.Lease) {
+	b, refusal := s.startBatch(data, s.duplex)
+	if refusal != nil {
+		room.Release()
+		s.duplex.send(&wire.Message{Error: refusal})
+		return
+	}
+	respond := func() {
+		defer room.Release()
+		b.deliver(func(elements [][]byte, _ bool) {
+			if len(elements) > 0 {
+				s.duplex(asArrayLine(elements)...)
+			}
+		})
+	}
+	if b.isAllRefused {
+		respond()
+	} else {
+		s.endpoint.wg.Go(respond)
+	}
+}
 
 // serveSSE opens a session on the HTTP+SSE transport of revision 2024-11-05.
 func (e *Endpoint) serveSSE(w http.ResponseWriter, r *http.Request, caller gateway.Caller) {
 	ctx, out := e.openStream(w, r)
 	defer out.close()
 	s, err := e.openSession(caller, func(s *session) {
-		s.duplex = func(line []byte) bool { return out.write(wire.AppendEvent(nil, "message", line)) }
+		s.duplex = out.sendEvent
 	})
 	if err != nil {
 		refuse(w, nil, err)
@@ -87,16 +110,17 @@ func (e *Endpoint) serveSSE(w http.ResponseWriter, r *http.Request, caller gatew
 	s.stream(ctx, s.duplex)
 }
 
-func (e *Endpoint) postSSE(w http.ResponseWriter, r *http.Request, caller gateway.Caller, body wire.Raw) {
+func (e *Endpoint) postSSE(w http.ResponseWriter, r *http.Request, caller gateway.Caller, body wire.Raw, room *share.Lease) {
 	s, err := e.sessions.find(r.URL.Query().Get(paramSession), caller)
 	if err == nil && s.duplex == nil {
 		err = fault.Invalid.Errorf("this session takes its id in the %s header", wire.HeaderSession)
 	}
 	if err != nil {
+		room.Release()
 		refuse(w, nil, err)
 		return
 	}
-	s.receive(body)
+	s.receive(body, room)
 	w.WriteHeader(http.StatusAccepted)
 }
 
@@ -105,18 +129,14 @@ func (e *Endpoint) postSSE(w http.ResponseWriter, r *http.Request, caller gatewa
 func (e *Endpoint) serveSocket(w http.ResponseWriter, r *http.Request, caller gateway.Caller) {
 	query := r.URL.Query()
 	caller.Identity = caller.AsAgent(query[paramTools]...)
-	var conn *websocket.Conn
+	out := &socketWriter{endpoint: e}
 	s, err := e.openSession(caller, func(s *session) {
 		s.socket = true
 		s.instructions, s.resumed = query.Get(paramInstructions), query.Has(paramResumed)
 		if s.resumed { // A late answer to the last daemon's question must match none of this one's.
 			s.lastQuestion = time.Now().UnixMilli()
 		}
-		s.duplex = func(line []byte) bool {
-			ctx, cancel := context.WithDeadline(context.Background(), writeDeadline(len(line)))
-			defer cancel()
-			return conn.Write(ctx, websocket.MessageBinary, line) == nil
-		}
+		s.duplex = out.sendLine
 	})
 	if err != nil {
 		refuse(w, nil, err)
@@ -126,28 +146,42 @@ func (e *Endpoint) serveSocket(w http.ResponseWriter, r *http.Request, caller ga
 	if len(query[paramTools]) > 0 {
 		w.Header().Set(headerUnmatched, wire.EncodeHeader(strings.Join(e.Gateway.Discover(r.Context(), &caller).Unmatched(), ", ")))
 	}
-	conn, err = websocket.Accept(w, r, nil)
+	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return // Accept has answered.
 	}
 	defer conn.CloseNow() //nolint:errcheck // The peer may have closed it first.
 	conn.SetReadLimit(-1)
+	out.attach(conn)
+	defer context.AfterFunc(s.ctx, out.cutOff)()
 	e.wg.Go(func() { s.stream(s.ctx, s.duplex) })
 	e.wg.Go(func() {
 		for wake.Sleep(s.ctx, keepAlive) {
-			s.duplex(nil)
+			s.duplex()
 		}
 	})
+	s.readSocket(conn)
+}
+
+// readSocket receives messages until the connection is closed.
+func (s *session) readSocket(conn *websocket.Conn) {
+	g := s.endpoint.Gateway
 	for {
-		_, message, err := conn.Reader(s.ctx)
+		_, message, err := conn.Reader(context.Background())
 		if err != nil {
 			return
 		}
-		line, err := wire.ReadAll(message, int(e.Gateway.Config().Limits.MessageSize))
-		if tooLarge, ok := errors.AsType[*wire.TooLargeError](err); ok {
-			s.duplex.send(&wire.Message{ID: tooLarge.ID, Error: wire.Errorf(wire.CodeInvalidRequest, "%v", err)})
-		} else if err == nil {
-			s.receive(line)
+		meter := g.Fleet.UserAsSender(s.caller.UserID).Meter(s.ctx, message)
+		line, err := wire.ReadAll(meter, int(g.Config().Limits.MessageSize))
+		if err == nil {
+			s.receive(line, meter.EndMessage())
+			continue
 		}
+		meter.EndMessage().Release()
+		tooLarge, ok := errors.AsType[*wire.TooLargeError](err)
+		if !ok {
+			return
+		}
+		s.duplex.send(&wire.Message{ID: tooLarge.ID, Error: wire.Errorf(wire.CodeInvalidRequest, "%v", err)})
 	}
 }

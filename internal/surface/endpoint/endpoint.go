@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +18,9 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/store/replica"
 )
+
+// refusalTimeout is how long a client that is turned away has to read why.
+const refusalTimeout = 30 * time.Second
 
 var errShuttingDown = errors.New("the gateway shut down")
 
@@ -147,28 +149,10 @@ func refuse(w http.ResponseWriter, id wire.Raw, err error) {
 	if !ok {
 		refusal = wire.Errorf(wire.CodeInvalidRequest, "%v", err)
 	}
-	writeJSON(w, status, (&wire.Message{ID: id, Error: refusal}).Encode())
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(refusalTimeout)) // Every real writer has one.
+	w.Header()["Content-Type"] = jsonType
+	w.WriteHeader(status)
+	_, _ = w.Write((&wire.Message{ID: id, Error: refusal}).Encode()) // The client has gone, and nobody else needs to know.
 }
 
 var jsonType = []string{"application/json"}
-
-func writeJSON(w http.ResponseWriter, status int, parts ...[]byte) {
-	size := 0
-	for _, part := range parts {
-		size += len(part)
-	}
-	w.Header()["Content-Type"] = jsonType
-	if size > 1024 { // net/http measures a shorter one itself, for less.
-		w.Header().Set("Content-Length", strconv.Itoa(size))
-		_ = http.NewResponseController(w).SetWriteDeadline(writeDeadline(size)) // Every real writer has one.
-	}
-	w.WriteHeader(status)
-	for _, part := range parts {
-		_, _ = w.Write(part) // The client has gone, and nobody else needs to know.
-	}
-}
-
-// writeDeadline is when a client that does not take n bytes is given up on.
-func writeDeadline(n int) time.Time {
-	return time.Now().Add(30*time.Second + time.Duration(n>>18)*time.Second)
-}

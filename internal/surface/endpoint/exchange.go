@@ -10,6 +10,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -28,11 +29,16 @@ type exchange struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	overLimit bool
+	// isUncounted says that the rate limit has not counted the request, as it does one that came alone over HTTP.
+	isUncounted bool
+	// requestRoom and answerRoom are what the two messages take of limits.bufferedBytes.
+	requestRoom *share.Lease
+	answerRoom  heldRoom
 }
 
 // beginExchange registers a request, so that a cancellation that follows finds it.
 func (s *session) beginExchange(m *wire.Message, out messageSink) *exchange {
-	x := &exchange{session: s, request: m, out: out}
+	x := &exchange{session: s, request: m, out: out, isUncounted: s.socket}
 	x.ctx, x.cancel = context.WithCancelCause(s.ctx)
 	if m.Method != wire.Listen {
 		s.endpoint.active.Add(1)
@@ -53,6 +59,8 @@ func (s *session) beginExchange(m *wire.Message, out messageSink) *exchange {
 func (x *exchange) end() {
 	s := x.session
 	x.cancel(nil)
+	x.requestRoom.Release()
+	x.answerRoom.release()
 	if x.request.Method != wire.Listen {
 		s.endpoint.active.Add(-1)
 	}
@@ -106,7 +114,7 @@ func (x *exchange) handle() (wire.Object, error) {
 		return nil, fault.Unavailable.Errorf("the gateway is shutting down, so the request did not run")
 	case x.overLimit:
 		return nil, fault.Exhausted.Errorf("this session already has %d requests open", maxExchanges)
-	case x.session.socket:
+	case x.isUncounted:
 		if err := e.Auth.Throttle(x.caller.Identity); err != nil {
 			return nil, err
 		}
@@ -160,7 +168,7 @@ func (x *exchange) handleShared(ctx context.Context, caller *gateway.Caller, m *
 	g := x.session.endpoint.Gateway
 	list, isList := listMethods[m.Method]
 	if !isList {
-		return g.Do(ctx, caller, gateway.Request{Method: m.Method, Params: m.Params, Header: x.header})
+		return g.Do(ctx, caller, gateway.Request{Method: m.Method, Params: m.Params, Header: x.header, Keeper: &x.answerRoom})
 	}
 	// Many clients read only the first page, so there is only one.
 	if wire.String(m.Params.Get("cursor")) != "" {

@@ -6,10 +6,16 @@ import (
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/activity"
 )
 
-// maxSubscriptions bounds the resources that one session or listen follows.
-const maxSubscriptions = 1024
+const (
+	// maxSubscriptions bounds the resources that one session or listen follows.
+	maxSubscriptions = 1024
+	// maxKeptSize bounds each thing that a session keeps of its client's messages:
+	// its capabilities, what it says of itself, and the URI of a subscription.
+	maxKeptSize = 8 << 10
+)
 
 // handleLegacy answers the methods that only the legacy era has, and passes on
 // the rest.
@@ -46,10 +52,13 @@ func (x *exchange) handleLegacy() (wire.Object, error) {
 // revision.
 func (x *exchange) initialize() (wire.Object, error) {
 	s, g, params := x.session, x.session.endpoint.Gateway, x.request.Params
+	if len(params.Get("capabilities")) > maxKeptSize {
+		return nil, fault.Invalid.Errorf("params.capabilities is longer than %d bytes", maxKeptSize)
+	}
 	s.mu.Lock()
 	s.caller.Client.Capabilities = wire.Split(params.Get("capabilities")).Raw()
 	if info := params.Get("clientInfo"); info.Kind() == '{' {
-		s.caller.Client.Info = info
+		s.caller.Client.Info = keptClientInfo(info)
 	}
 	if s.ID != "" {
 		s.caller.Session = &gateway.Session{ID: s.ID, Client: s.caller.Client}
@@ -70,12 +79,27 @@ func (x *exchange) initialize() (wire.Object, error) {
 	return append(wire.Object{wire.Field("protocolVersion", wire.Quote(version)), wire.Field("serverInfo", view.Info())}, greeting...), nil
 }
 
+// keptClientInfo returns a copy of what a client says of itself, so that the
+// session does not keep the whole request. Of a long one it keeps the name and the version.
+func keptClientInfo(info wire.Raw) wire.Raw {
+	if len(info) <= maxKeptSize {
+		return info.Clone()
+	}
+	clipped := func(name string) wire.Member {
+		return wire.Field(name, wire.Quote(activity.ClipName(wire.String(wire.Get(info, name)))))
+	}
+	return wire.Object{clipped("name"), clipped("version")}.Raw()
+}
+
 // subscribe sends the session a resource's updates until it unsubscribes or
 // ends.
 func (x *exchange) subscribe(uri string) error {
 	s := x.session
 	if s.ID == "" {
 		return fault.Invalid.Errorf("a subscription needs a session; send initialize first")
+	}
+	if len(uri) > maxKeptSize {
+		return fault.Invalid.Errorf("the URI of a subscription may be at most %d bytes long", maxKeptSize)
 	}
 	s.mu.Lock()
 	caller, again, full := s.caller, s.subscriptions[uri] != nil, len(s.subscriptions) >= maxSubscriptions

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
@@ -61,6 +63,7 @@ type question struct {
 type parking struct {
 	mu      sync.Mutex
 	byState map[string]*parkableCall
+	byUser  share.Tally
 }
 
 // callOrResume makes a modern client's call, or resumes the parked call that
@@ -124,9 +127,14 @@ func (x *exchange) relayState(ctx context.Context, caller *gateway.Caller) (wire
 // resumed only by a repetition of the request that started it.
 func (x *exchange) requestDigest() [sha256.Size]byte {
 	name, _ := wire.RoutingName(x.request.Method, x.request.Params)
-	arguments := x.request.Params.Get("arguments").Clone()
-	_ = arguments.Canonicalize() // If it cannot be, its bytes have to match.
-	return sha256.Sum256(wire.Marshal([]string{x.caller.UserID, x.caller.TokenID, x.caller.Route.Server, x.request.Method, name, string(arguments)}))
+	arguments := x.request.Params.Get("arguments")
+	if wire.CheckValues("arguments", arguments) == nil {
+		arguments = arguments.Clone()
+		_ = arguments.Canonicalize() // If it cannot be, its bytes have to match.
+	}
+	argumentsDigest := sha256.Sum256(arguments)
+	return sha256.Sum256(wire.Marshal([]string{x.caller.UserID, x.caller.TokenID, x.caller.Route.Server, x.request.Method, name,
+		hex.EncodeToString(argumentsDigest[:])}))
 }
 
 // startParkableCall makes the call on a goroutine of its own, which does not
@@ -137,8 +145,11 @@ func (x *exchange) startParkableCall() *parkableCall {
 	c := &parkableCall{cancel: cancel, asked: wake.NewFlag(), done: make(chan struct{}), current: x, first: x}
 	caller := x.caller
 	caller.Client.Link = c
+	room := x.requestRoom
+	x.requestRoom = nil
 	e.wg.Go(func() {
 		defer close(c.done)
+		defer room.Release()
 		defer cancel(nil)
 		defer caller.OnRevoke(func() { cancel(auth.ErrRevoked) })()
 		if s := x.session; s.ID != "" { // Its client cannot come back once that has ended.
@@ -228,10 +239,11 @@ func (p *parking) park(c *parkableCall, limits config.Limits) (state string, err
 	state, digest := c.first.session.endpoint.ReplicaHandle(statePrefix+rand.Text()), c.first.requestDigest()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.byState) >= limits.Sessions {
+	if !p.byUser.Admits(c.first.caller.UserID, limits.Sessions) {
 		return "", fault.Exhausted.Errorf("%d calls already wait for input (limits.sessions); this one may have run in part", limits.Sessions)
 	}
 	put(&p.byState, state, c)
+	p.byUser.Add(c.first.caller.UserID, 1)
 	c.requestDigest, c.expiry = digest, time.AfterFunc(time.Duration(limits.SessionTimeout), func() {
 		expired := p.take(state, digest)
 		if expired != nil {
@@ -251,6 +263,7 @@ func (p *parking) take(state string, digest [sha256.Size]byte) *parkableCall {
 		return nil
 	}
 	delete(p.byState, state)
+	p.byUser.Add(c.first.caller.UserID, -1)
 	c.expiry.Stop()
 	return c
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -24,12 +25,21 @@ type messageSink interface {
 	send(*wire.Message) bool
 }
 
+// A sendLine is a messageSink that takes an encoded line, in parts.
+type sendLine func(parts ...[]byte) bool
+
+func (f sendLine) send(m *wire.Message) bool {
+	head, large, tail := m.EncodeParts()
+	return f(head, large, tail)
+}
+
 // A response is the body of one HTTP response. It stays plain JSON, which is
 // cheapest for both ends, unless something has to be sent before the answer.
 type response struct {
-	w          http.ResponseWriter
-	keepAlives *keepAliveSender // nil if the client does not take a stream
-	broken     func()           // called when the client stops reading
+	endpoint  *Endpoint
+	w         http.ResponseWriter
+	mayStream bool   // the client takes an event stream
+	broken    func() // called when the client stops reading
 
 	mu        sync.Mutex
 	streaming bool
@@ -45,10 +55,10 @@ type keepAliveSender struct {
 }
 
 // newResponse begins a response, which must be finished or closed.
-func (k *keepAliveSender) newResponse(w http.ResponseWriter, streams bool, broken func()) *response {
-	r := &response{w: w, broken: broken}
-	if streams {
-		r.keepAlives = k
+func (e *Endpoint) newResponse(w http.ResponseWriter, mayStream bool, broken func()) *response {
+	r := &response{endpoint: e, w: w, mayStream: mayStream, broken: broken}
+	if mayStream {
+		k := &e.keepAlives
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		put(&k.open, r, false)
@@ -71,15 +81,18 @@ func (k *keepAliveSender) run(ctx context.Context) {
 	}
 }
 
-func (r *response) send(m *wire.Message) bool {
-	return r.write(wire.AppendEvent(nil, "message", m.Encode()))
+func (r *response) send(m *wire.Message) bool { return sendLine(r.sendEvent).send(m) }
+
+// sendEvent sends a line as an event.
+func (r *response) sendEvent(line ...[]byte) bool {
+	return r.write(slices.Concat([][]byte{[]byte("event: message\ndata: ")}, line, [][]byte{[]byte("\n")})...)
 }
 
 // write adds to the event stream, and opens it if need be.
-func (r *response) write(data []byte) bool {
+func (r *response) write(parts ...[]byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed || r.keepAlives == nil {
+	if r.closed || !r.mayStream {
 		return false
 	}
 	if !r.streaming {
@@ -88,13 +101,7 @@ func (r *response) write(data []byte) bool {
 		r.w.Header().Set("Cache-Control", "no-cache")
 		r.w.Header().Set("X-Accel-Buffering", "no")
 	}
-	control := http.NewResponseController(r.w)
-	_ = control.SetWriteDeadline(writeDeadline(len(data))) // Every real writer has one.
-	_, err := r.w.Write(data)
-	if err == nil {
-		err = control.Flush()
-	}
-	if err != nil {
+	if err := r.endpoint.writeHTTP(r.w, parts); err != nil {
 		r.closed = true
 		if r.broken != nil {
 			r.broken()
@@ -110,34 +117,82 @@ func (r *response) answer(status int, m *wire.Message) {
 		return
 	}
 	head, large, tail := m.EncodeParts()
-	r.finish(status, head, large, tail)
+	r.finish(status, [][]byte{head, large, tail})
 }
 
-// finish sends the answer, which is in parts or else nil, and closes the response.
-func (r *response) finish(status int, parts ...[]byte) {
-	answered := parts[0] != nil
+// answerBatch finishes the response with the answers to a batch.
+func (r *response) answerBatch(b *batch) {
+	// Where there can be no stream, answers that go early begin the one array.
+	isArrayOpen := false
+	b.deliver(func(elements [][]byte, isLast bool) {
+		switch {
+		case isLast && !isArrayOpen && len(elements) == 0:
+			r.finish(http.StatusOK, nil)
+		case isLast && !isArrayOpen:
+			r.finish(http.StatusOK, asArrayLine(elements))
+		case len(elements) == 0:
+		case r.mayStream:
+			r.sendEvent(asArrayLine(elements)...)
+		case isArrayOpen:
+			r.writePlain(slices.Insert(elements, 0, []byte(",")))
+		default:
+			isArrayOpen = true
+			r.w.Header()["Content-Type"] = jsonType
+			r.writePlain(slices.Insert(elements, 0, []byte("[")))
+		}
+	})
+	if isArrayOpen {
+		r.writePlain([][]byte{[]byte("]\n")})
+	}
+}
+
+// writePlain adds to a body that is not a stream, unless its client has been cut off.
+func (r *response) writePlain(parts [][]byte) {
 	r.mu.Lock()
-	plain := !r.streaming && (answered || r.keepAlives == nil)
+	defer r.mu.Unlock()
+	r.closed = r.closed || r.endpoint.writeHTTP(r.w, parts) != nil
+}
+
+// finish sends the answer, which is a line in parts or else nil, and closes the response.
+func (r *response) finish(status int, line [][]byte) {
+	answered := line != nil
+	r.mu.Lock()
+	plain := !r.streaming && (answered || !r.mayStream)
 	r.closed = r.closed || plain
 	r.mu.Unlock()
 	switch {
 	case plain && answered:
-		writeJSON(r.w, status, parts...)
+		r.writeJSON(status, line)
 	case plain:
 		r.w.WriteHeader(http.StatusAccepted)
 	case answered:
-		r.write(wire.AppendEvent(nil, "message", slices.Concat(parts...)))
+		r.sendEvent(line...)
 	default:
-		r.write(nil)
+		r.write()
 	}
 	r.close()
+}
+
+// writeJSON sends the whole of a plain response. If the client has gone, nobody else needs to know.
+func (r *response) writeJSON(status int, parts [][]byte) {
+	r.w.Header()["Content-Type"] = jsonType
+	size := sizeOf(parts)
+	if size <= 1024 { // net/http measures a short one itself, for less, and it cannot fill a socket.
+		r.w.WriteHeader(status)
+		_, _ = r.w.Write(join(parts))
+		return
+	}
+	r.w.Header().Set("Content-Length", strconv.Itoa(size))
+	r.w.WriteHeader(status)
+	_ = r.endpoint.writeHTTP(r.w, parts)
 }
 
 func (r *response) close() {
 	r.mu.Lock()
 	r.closed = true
 	r.mu.Unlock()
-	if k := r.keepAlives; k != nil {
+	if r.mayStream {
+		k := &r.endpoint.keepAlives
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		delete(k.open, r)

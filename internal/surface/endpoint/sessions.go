@@ -10,6 +10,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/gateway"
 )
@@ -24,6 +25,7 @@ var errNoSession = fault.NotFound.Errorf("the session has ended; send initialize
 type sessions struct {
 	mu     sync.RWMutex
 	byID   map[string]*session
+	byUser share.Tally
 	closed bool
 }
 
@@ -41,7 +43,7 @@ func (t *sessions) find(id string, caller gateway.Caller) (*session, error) {
 // add registers a session. If there are as many as the limit allows, it first
 // ends the one that has been idle for longest.
 func (t *sessions) add(s *session, limit int) error {
-	if oldest := t.longestIdle(limit); oldest != nil {
+	if oldest := t.longestIdle(s.caller.UserID, limit); oldest != nil {
 		oldest.end(errNoSession)
 	}
 	t.mu.Lock()
@@ -49,18 +51,20 @@ func (t *sessions) add(s *session, limit int) error {
 	switch {
 	case t.closed:
 		return fault.Unavailable.Errorf("%w", errShuttingDown)
-	case len(t.byID) >= limit:
-		return fault.Exhausted.Errorf("there already are %d sessions (limits.sessions)", limit)
+	case !t.byUser.Admits(s.caller.UserID, limit):
+		return fault.Exhausted.Errorf("there already are %d sessions, and you have your share of them (limits.sessions)", limit)
 	case t.byID == nil:
 		t.byID = map[string]*session{}
 	}
 	t.byID[s.ID] = s
+	t.byUser.Add(s.caller.UserID, 1)
 	return nil
 }
 
 // longestIdle returns the session to end so that a new one fits. It returns nil
-// if there is room, or none has been idle for evictableAfter.
-func (t *sessions) longestIdle(limit int) (longestIdle *session) {
+// if there is room, or none has been idle for evictableAfter. It spares the
+// sessions of other users who have less than their share.
+func (t *sessions) longestIdle(user string, limit int) (longestIdle *session) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if len(t.byID) < limit {
@@ -68,7 +72,8 @@ func (t *sessions) longestIdle(limit int) (longestIdle *session) {
 	}
 	longest := evictableAfter
 	for _, s := range t.byID {
-		if idle := s.idle(); idle > longest {
+		isSpared := s.caller.UserID != user && t.byUser.Admits(s.caller.UserID, limit)
+		if idle := s.idle(); idle > longest && !isSpared {
 			longestIdle, longest = s, idle
 		}
 	}
@@ -78,7 +83,10 @@ func (t *sessions) longestIdle(limit int) (longestIdle *session) {
 func (t *sessions) remove(s *session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.byID, s.ID)
+	if t.byID[s.ID] != nil {
+		delete(t.byID, s.ID)
+		t.byUser.Add(s.caller.UserID, -1)
+	}
 }
 
 func (t *sessions) close() {
