@@ -18,7 +18,7 @@ var layers = strings.Fields(`
 	operation
 	project
 	chat chat/llm
-	gateway gateway/servers gateway/fleet gateway/credentials gateway/catalog gateway/search gateway/activity
+	gateway gateway/servers gateway/fleet gateway/credentials gateway/catalog gateway/search gateway/budget gateway/activity
 	workspace workspace/agent workspace/sources workspace/transfer
 	upstream
 	sandbox

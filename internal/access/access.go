@@ -30,6 +30,8 @@ type Decision struct {
 	Reason error
 	// Rule is the position, from 1, of the rule that decided, or 0 if none did.
 	Rule int
+	// SelfApproved says, for Ask, that the subject's own user may answer.
+	SelfApproved bool
 	// Note says what the rules made of a call, for the activity log.
 	Note string
 }

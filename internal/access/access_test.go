@@ -151,7 +151,7 @@ func TestAnOperationIsBoundAsItsDeclarationSays(t *testing.T) {
 
 func TestApprovalsGiveThePersonsAnswer(t *testing.T) {
 	approvals := access.NewApprovals(storetest.Open(t), nil)
-	question := access.Question{Call: access.Call{CalledAs: "x"}, Rule: 2, Limits: config.Default().Limits}
+	question := access.Question{Call: access.Call{CalledAs: "x"}, Rule: 2, SelfApproved: true, Limits: config.Default().Limits}
 	for approved, note := range map[bool]string{true: "approved by ada under rule 2", false: "denied by ada under rule 2"} {
 		question.Waiting = func(id string) {
 			if err := approvals.Answer(member(store.Scope{}), id, approved); err != nil {

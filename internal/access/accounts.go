@@ -53,6 +53,20 @@ func (t Token) decide(subject *auth.Identity, _ Right) Decision {
 	return decideByRole(subject, Administer)
 }
 
+// UserRecords are what is known about one user, such as their access and their
+// usage. They are open to that user, and to those who read everything.
+type UserRecords struct {
+	// User is a name or an id. If it is empty, it is the subject.
+	User string
+}
+
+func (u UserRecords) decide(subject *auth.Identity, _ Right) Decision {
+	if u.User == "" || u.User == subject.UserName || u.User == subject.UserID {
+		return allowed
+	}
+	return decideByRole(subject, Audit)
+}
+
 // Dashboard is the pages as a whole, which are for people.
 type Dashboard struct{}
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,6 +48,8 @@ func NewApprovals(db *store.DB, v *vault.Vault) *Approvals {
 type Question struct {
 	Call Call
 	Rule int
+	// SelfApproved is that of the decision which asked.
+	SelfApproved bool
 	// Limits bound how many calls may wait, and for how long.
 	Limits config.Limits
 	// Waiting, if set, is given the approval's id at once, and then every few
@@ -73,6 +76,7 @@ func (a *Approvals) Await(ctx context.Context, subject *auth.Identity, q Questio
 	}
 
 	request := policy.Request{User: subject.UserName, Server: q.Call.Server, Tool: q.Call.Name, Arguments: q.Call.Arguments, Rule: q.Rule}
+	request.UserID, request.SelfApproved = subject.UserID, q.SelfApproved
 	answer, err := a.parked.Ask(ctx, request, time.Duration(q.Limits.ApprovalTimeout), q.Waiting)
 	var decision Decision
 	var outcome string
@@ -120,12 +124,29 @@ func (a *Approvals) enter(user string, listed []policy.Request, limit int) (leav
 // List returns the calls that wait for a person, oldest first.
 func (a *Approvals) List() ([]policy.Request, error) { return a.parked.List() }
 
+// VisibleTo returns those of the waiting calls that a person may see.
+func (a *Approvals) VisibleTo(viewer *auth.Identity) ([]policy.Request, error) {
+	waiting, err := a.parked.List()
+	return slices.DeleteFunc(waiting, func(r policy.Request) bool { return !Can(viewer, Browse, ParkedCall{Request: r}) }), err
+}
+
 // Changed wakes readers when a call is parked or released.
 func (a *Approvals) Changed() *wake.Signal { return a.parked.Changed() }
 
 // Answer approves or denies a parked call in a person's name.
 func (a *Approvals) Answer(by *auth.Identity, id string, approved bool) error {
-	err := a.parked.Answer(id, policy.Answer{Approved: approved, By: by.UserName})
+	waiting, err := a.parked.List()
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(waiting, func(r policy.Request) bool { return r.ID == id })
+	if i < 0 {
+		return fault.NotFound.Errorf("%w", policy.ErrNotParked)
+	}
+	if err := Require(by, Own, ParkedCall{Request: waiting[i]}); err != nil {
+		return err
+	}
+	err = a.parked.Answer(id, policy.Answer{Approved: approved, By: by.UserName})
 	if errors.Is(err, policy.ErrNotParked) {
 		return fault.NotFound.Errorf("%w", err)
 	}

@@ -30,6 +30,9 @@ func NewPolicy(cfg *config.Config) (*Policy, error) {
 	return &Policy{profiles: cfg.Profiles, rules: rules}, nil
 }
 
+// Warnings names what the rules say that compiles, but cannot be meant.
+func (p *Policy) Warnings() []string { return p.rules.Warnings() }
+
 // CheckProfile returns an error if the configuration has no such profile.
 func (p *Policy) CheckProfile(name string) error {
 	if _, exists := p.profiles[name]; !exists {
@@ -52,7 +55,7 @@ func (p *Policy) everyProfile(subject *auth.Identity, passes func(config.Profile
 
 // ruleUser returns the subject as a rule's condition sees it.
 func ruleUser(subject *auth.Identity) policy.User {
-	return policy.User{Name: subject.UserName, Role: string(subject.Role), Agent: subject.Scope.Agent}
+	return policy.User{Name: subject.UserName, Role: string(subject.Role), Agent: subject.Scope.Agent, Organizations: subject.Organizations()}
 }
 
 // An Audience is a set of subjects for whom a policy lists the same things, so

@@ -134,6 +134,7 @@ func (c Call) explain(outcome policy.Decision) Decision {
 	case outcome.Action == policy.Ask:
 		decision = forbidden("Rule %d of the gateway's configuration has a person approve each call to %q.", rule, c.CalledAs)
 		decision.Effect = Ask
+		decision.SelfApproved = c.Policy.rules.IsSelfApproved(rule)
 	default:
 		decision = Decision{Effect: Allow, Note: fmt.Sprintf("allowed by rule %d", rule)}
 	}

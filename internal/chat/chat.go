@@ -17,6 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/gateway/budget"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
@@ -38,6 +39,9 @@ type Workspaces interface {
 // A Service serves every user's chats. They advance while [Service.Run] runs,
 // here or on another replica.
 type Service struct {
+	// Budgets, if set, is charged for what chats use, and pauses them at a limit.
+	Budgets *budget.Keeper
+
 	DB         *store.DB
 	Models     *Models
 	Runner     Runner

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/config"
@@ -129,10 +130,10 @@ func (r registry) usable() []ModelConfig {
 	return list
 }
 
-// Usable lists the models that chats can use. It is the same for every role.
-func (m *Models) Usable(ctx context.Context) ([]ModelConfig, error) {
+// Usable lists the models that someone's chats can use.
+func (m *Models) Usable(ctx context.Context, who *auth.Identity) ([]ModelConfig, error) {
 	r, err := m.load(ctx)
-	return r.usable(), err
+	return r.openTo(who).usable(), err
 }
 
 // A model is all that it takes to make one user's request.
@@ -145,7 +146,7 @@ type model struct {
 
 // resolve finds a model, or the default if id is "", and the user's key for it.
 func (m *Models) resolve(ctx context.Context, userID, id string) (model, error) {
-	r, err := m.load(ctx)
+	r, err := m.loadFor(ctx, userID)
 	if err != nil {
 		return model{}, err
 	}

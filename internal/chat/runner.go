@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -49,6 +50,8 @@ type Turn struct {
 	// chat and history are as they were last committed.
 	chat    store.Chat
 	history history
+	// owner is the chat's user, as budgets last saw them.
+	owner store.User
 	// partial is the text of a reply that was cut short. If it is still set when
 	// the turn ends, it is added to the transcript.
 	partial string
@@ -74,6 +77,7 @@ func (t *Turn) Commit(ctx context.Context, edit func(*store.ChatEdit)) error {
 	if err != nil {
 		return err
 	}
+	t.chargeOwner(ctx, t.chat.Usage, committed.Usage)
 	t.chat = committed.Chat
 	for _, m := range committed.Appended {
 		if m.Role == roleSummary {
@@ -112,7 +116,7 @@ func (t *Turn) CheckLimits() (end Ending, mayStep bool) {
 	if t.chat.Workers > maxLostWorkers {
 		return Ending{Notice: "The turn keeps failing inside Patchbay, whose log has the cause. Send a message to try again.", Failed: true}, false
 	}
-	if reason := t.service.overLimit(t.chat); reason != "" {
+	if reason := cmp.Or(t.budgetReached(), t.service.overLimit(t.chat)); reason != "" {
 		return Ending{Notice: reason, Limited: true}, false
 	}
 	return Ending{}, true

@@ -130,7 +130,7 @@ func TestModelsAndKeys(t *testing.T) {
 	for _, id := range []string{"y", "x"} {
 		must(0, m.PutModel(f.ctx, id, ModelSpec{Provider: "own", Model: "big", Default: true}))
 	}
-	if diff := cmp.Diff([]ModelConfig{{"x", "big", "x", true}, {"y", "big", "y", false}}, must(m.Usable(f.ctx))); diff != "" {
+	if diff := cmp.Diff([]ModelConfig{{"x", "big", "x", true}, {"y", "big", "y", false}}, must(m.Usable(f.ctx, auth.Anonymous()))); diff != "" {
 		t.Errorf("usable (-want +got):\n%s", diff)
 	}
 
@@ -146,7 +146,7 @@ func TestModelsAndKeys(t *testing.T) {
 	f.expect(id, store.ChatError, "user: go", "assistant: ", "user: again", "notice: The turn failed: you have no API key")
 
 	must(0, m.DeleteProvider(f.ctx, "own"))
-	if usable := must(m.Usable(f.ctx)); len(usable) != 0 {
+	if usable := must(m.Usable(f.ctx, auth.Anonymous())); len(usable) != 0 {
 		t.Errorf("after its provider's deletion: %v", usable)
 	}
 }

@@ -30,18 +30,19 @@ type ProviderSpec struct {
 
 // ModelSpec is a [config.Model], as the API spells it.
 type ModelSpec struct {
-	Provider        string  `json:"provider"`
-	Model           string  `json:"model"`
-	DisplayName     string  `json:"display_name,omitempty"`
-	Default         bool    `json:"default,omitzero"`
-	Disabled        bool    `json:"disabled,omitzero"`
-	ContextWindow   int     `json:"context_window,omitzero"`
-	MaxOutputTokens int     `json:"max_output_tokens,omitzero"`
-	Effort          string  `json:"effort,omitempty"`
-	InputPrice      float64 `json:"input_price,omitzero"`
-	OutputPrice     float64 `json:"output_price,omitzero"`
-	CacheReadPrice  float64 `json:"cache_read_price,omitzero"`
-	CacheWritePrice float64 `json:"cache_write_price,omitzero"`
+	Provider        string   `json:"provider"`
+	Model           string   `json:"model"`
+	DisplayName     string   `json:"display_name,omitempty"`
+	Default         bool     `json:"default,omitzero"`
+	Disabled        bool     `json:"disabled,omitzero"`
+	ContextWindow   int      `json:"context_window,omitzero"`
+	MaxOutputTokens int      `json:"max_output_tokens,omitzero"`
+	Effort          string   `json:"effort,omitempty"`
+	Organizations   []string `json:"organizations,omitzero"`
+	InputPrice      float64  `json:"input_price,omitzero"`
+	OutputPrice     float64  `json:"output_price,omitzero"`
+	CacheReadPrice  float64  `json:"cache_read_price,omitzero"`
+	CacheWritePrice float64  `json:"cache_write_price,omitzero"`
 }
 
 // Settings are all the providers and models, usable or not.
@@ -100,7 +101,8 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 			Name: name, ProviderSpec: ProviderSpec(p.Provider), InFile: p.inFile, OwnKey: own != "", Obstacle: obstacles[name],
 		})
 	}
-	usable := r.usable()
+	usable := r.openTo(who).usable()
+	r = r.onlyFor(func(organizations []string) bool { return access.KnowsOf(who, organizations) })
 	for _, id := range slices.Sorted(maps.Keys(r.models)) {
 		entry := r.models[id]
 		isDefault := slices.ContainsFunc(usable, func(c ModelConfig) bool { return c.ID == id && c.IsDefault })

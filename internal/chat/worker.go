@@ -23,6 +23,9 @@ func (t *Turn) work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.readOwner(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
 	for _, row := range rows {
 		t.history = append(t.history, decodeEntry(row))
 	}

@@ -68,6 +68,8 @@ func (a *app) activityCommand() *cobra.Command {
 		filters[name] = cmd.Flags().String(name, "", "show only the calls of this "+name)
 	}
 	filters["outcome"] = cmd.Flags().String("outcome", "", "show only one outcome: `ok|error|denied|cancelled`")
+	filters["since"] = cmd.Flags().String("since", "", sinceHelp)
+	filters["until"] = cmd.Flags().String("until", "", untilHelp)
 	return cmd
 }
 
@@ -105,11 +107,11 @@ func (a *app) printCalls(calls []store.Call, header bool) {
 		}
 		took := (time.Duration(c.DurationUS) * time.Microsecond).Round(100 * time.Microsecond)
 		rows = append(rows,
-			[]any{c.At.Local().Format(time.DateTime), c.User, c.Server, cmp.Or(c.Tool, c.Method), outcome, took, textfile.Clip(detail, 120)})
+			[]any{c.At.Local().Format(time.DateTime), c.User, c.Client, c.Server, cmp.Or(c.Tool, c.Method), outcome, took, textfile.Clip(detail, 120)})
 	}
 	var titles []string
 	if header && !a.json {
-		titles = []string{"TIME", "USER", "SERVER", "TOOL", "OUTCOME", "TOOK", "DETAIL"}
+		titles = []string{"TIME", "USER", "CLIENT", "SERVER", "TOOL", "OUTCOME", "TOOK", "DETAIL"}
 	}
 	a.table(titles, rows)
 }

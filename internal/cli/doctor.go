@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/mod/semver"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/version"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/daemon"
@@ -62,9 +63,7 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 	if errors.Is(err, errNotRunning) {
 		findings := []finding{newFinding("daemon", catalog.Unhealthy, "Not running", "Run: patchbay serve")}
 		home, _ := daemon.DefaultHome() // connect has found it.
-		if _, err := config.Load(cmp.Or(home.Record().Config, home.Path("config.json"))); err != nil && !errors.Is(err, os.ErrNotExist) {
-			findings = append(findings, newFinding("configuration", catalog.Unhealthy, err.Error(), "Correct the file"))
-		}
+		findings = append(findings, fileFindings(cmp.Or(home.Record().Config, home.Path("config.json")))...)
 		return append(findings, sandboxFinding(sandbox.Detect().Report())), nil
 	} else if err != nil {
 		return nil, err
@@ -113,6 +112,24 @@ func (c *client) explainFailedStatus(ctx context.Context, failure error) ([]find
 		return []finding{newFinding("storage", catalog.Unhealthy, text, "End the daemon, move patchbay.db away, start again and restore a backup")}, nil
 	}
 	return nil, failure
+}
+
+// fileFindings reads a configuration file as a daemon would.
+func fileFindings(path string) (findings []finding) {
+	var policy *access.Policy
+	cfg, err := config.Load(path)
+	if err == nil {
+		policy, err = access.NewPolicy(cfg)
+	}
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return []finding{newFinding("configuration", catalog.Unhealthy, err.Error(), "Correct the file")}
+	}
+	for _, warning := range slices.Concat(cfg.Warnings, policy.Warnings()) {
+		findings = append(findings, newFinding("configuration", catalog.Degraded, warning, ""))
+	}
+	return findings
 }
 
 // sandboxFinding names the layer, with a line for each thing that it leaves open.

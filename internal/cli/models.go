@@ -89,6 +89,7 @@ func (a *app) modelsAddCommand() *cobra.Command {
 	f.StringVar(&m.Model, "model", "", "the provider's `NAME` for the model (default: the same)")
 	f.StringVar(&m.DisplayName, "display-name", "", "the `NAME` to show")
 	f.BoolVar(&m.Default, "default", false, "use it for chats that name no model")
+	f.StringSliceVar(&m.Organizations, "org", nil, "offer it only to the members of an `ORGANIZATION`")
 	f.IntVar(&m.ContextWindow, "context-window", 0, "its window in `TOKENS` (default 128000)")
 	f.IntVar(&m.MaxOutputTokens, "max-output-tokens", 0, "the most `TOKENS` in one reply")
 	f.StringVar(&m.Effort, "effort", "", "how much it reasons, as a `LEVEL` such as low, medium or high (default: the model's own)")

@@ -36,6 +36,7 @@ func teamFlags(cmd *cobra.Command, t *daemon.Team) {
 	f.StringArrayVar(&t.OIDC.AdminGroups, "oidc-admin-group", nil, "a `GROUP` of admins")
 	f.StringArrayVar(&t.OIDC.AuditorGroups, "oidc-auditor-group", nil, "a `GROUP` of auditors")
 	f.StringArrayVar(&t.OIDC.MemberGroups, "oidc-member-group", nil, "a `GROUP` of members (default: everyone whom the provider signs in)")
+	f.StringArrayVar(&t.OIDC.Organizations, "oidc-org", nil, "put a group's members in an organization at each sign-in, as `GROUP=ORG`")
 }
 
 // teamSecrets reads a team's secrets from the environment. They have no flags,

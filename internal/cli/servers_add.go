@@ -37,6 +37,7 @@ func (a *app) serversAddCommand() *cobra.Command {
 				return err
 			}
 			c.applySandbox(&entry, given.sandbox)
+			entry.Organizations = given.entry.Organizations
 			var status gateway.Status
 			request := api.NewServer{Name: args[0], Entry: json.RawMessage(wire.Marshal(entry)), OwnKeys: given.ownKeys}
 			if err := c.post(ctx, "/servers", request, &status); err != nil {
@@ -60,6 +61,7 @@ func (a *app) serversAddCommand() *cobra.Command {
 	flags.StringVar(&given.idleTimeout, "idle-timeout", "", "stop it after this `DURATION` without a call")
 	flags.StringVar(&given.timeout, "timeout", "", "give up on a call after this `DURATION`")
 	flags.BoolVar(&given.ownKeys, "own-keys", false, "keep the keys in the entry as your own credentials; otherwise they serve every user")
+	flags.StringSliceVar(&given.entry.Organizations, "org", nil, "offer it only to the members of an `ORGANIZATION`")
 	given.sandbox.register(flags)
 	return cmd
 }

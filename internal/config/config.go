@@ -15,6 +15,7 @@ type Config struct {
 	Profiles  map[string]Profile  `json:"profiles"`
 	Rules     []Rule              `json:"rules"`
 	Templates map[string]Template `json:"templates"`
+	Budgets   []Budget            `json:"budgets"`
 	// Builtins are the groups of built-in tools to offer; nil means all.
 	Builtins []string `json:"builtins"`
 	Limits   Limits   `json:"limits"`
@@ -50,6 +51,8 @@ type Rule struct {
 	Tool   string `json:"tool"`
 	When   string `json:"when,omitempty"`
 	Action string `json:"action"`
+	// Approver is "self" if the person for whom a call is made may answer the question.
+	Approver string `json:"approver,omitempty"`
 }
 
 // Limits bound what one client or server can make the daemon hold or wait for.

@@ -55,6 +55,8 @@ type Model struct {
 	MaxOutputTokens int    `json:"maxOutputTokens,omitempty"`
 	// Effort is one of Efforts, or empty for the model's own default.
 	Effort string `json:"effort,omitempty"`
+	// Organizations limits the model to their members. One that is empty but not nil leaves nobody.
+	Organizations []string `json:"organizations,omitzero"`
 	// Prices are for a million tokens, in any one currency.
 	InputPrice      float64 `json:"inputPrice,omitempty"`
 	OutputPrice     float64 `json:"outputPrice,omitempty"`

@@ -107,6 +107,7 @@ func Parse(path string, data []byte) (*Config, error) {
 		c.addServers(doc, "/servers", f.OtherServers, names),
 		c.check(doc),
 		c.checkModels(doc),
+		c.checkBudgets(doc),
 	)
 	if err != nil {
 		// A misspelt key is often the cause.

@@ -81,6 +81,8 @@ type Server struct {
 	// is not, offered. A Projects that is empty but not nil leaves no project.
 	Projects       []string `json:"projects,omitzero"`
 	ExceptProjects []string `json:"exceptProjects,omitempty"`
+	// Organizations limits the server to their members. One that is empty but not nil leaves nobody.
+	Organizations []string `json:"organizations,omitzero"`
 	// Sandbox confines Command.
 	Sandbox *Sandbox `json:"sandbox,omitzero"`
 	// EnvFile is a dotenv file with more variables for Command.

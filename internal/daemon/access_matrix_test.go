@@ -53,6 +53,7 @@ func (s subject) mayUse(r accessRow, surface string) bool {
 // matrixConfig has a profile without built-in tools, and rules against two users.
 func matrixConfig() string {
 	rules := []string{`{"tool": "*", "when": "user.name == 'walled'", "action": "deny"}`}
+	rules = append(rules, `{"tool": "other/*", "action": "ask", "approver": "self"}`) // Without one, approvals are closed to members.
 	for _, r := range accessTable {
 		if r.tool != "" {
 			rules = append(rules, fmt.Sprintf(`{"tool": "patchbay/%s", "when": "user.name == 'ruled'", "action": "deny"}`, strings.TrimPrefix(r.tool, "=")))

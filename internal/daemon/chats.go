@@ -17,7 +17,7 @@ func (d *Daemon) openChats(ctx context.Context, cfg *config.Config) error {
 	workspaces := chat.GatewayWorkspaces{Tools: tools, Service: d.Workspaces}
 	models := &chat.Models{DB: d.DB, Config: d.currentConfig(cfg), Vault: d.Vault, Review: d.Registry.OutsideHome(cfg.Path)}
 	d.Chats = &chat.Service{
-		DB: d.DB, Models: models, Workspaces: workspaces, BaseURL: d.PublicURL,
+		DB: d.DB, Models: models, Workspaces: workspaces, BaseURL: d.PublicURL, Budgets: d.Budgets,
 		Runner: &chat.Loop{Models: models, Tools: tools, Workspaces: workspaces},
 	}
 	return d.Chats.Models.FileProviders().PinFirstLoad(ctx)

@@ -248,7 +248,7 @@ func (d *Daemon) serve(listeners []net.Listener) {
 func (d *Daemon) Status() operation.DaemonStatus {
 	cfg := d.Gateway.Config()
 	s := operation.DaemonStatus{Version: version.String(), BuiltAt: d.builtAt, StartedAt: d.startedAt.UTC(), URL: d.PublicURL(),
-		PID: os.Getpid(), Config: cfg.Path, Warnings: cfg.Warnings}
+		PID: os.Getpid(), Config: cfg.Path, Warnings: slices.Concat(cfg.Warnings, d.Gateway.Fleet.Roster().Policy.Warnings())}
 	if d.DB.Down() {
 		s.Warnings = append(slices.Clip(s.Warnings), "the database is not answering")
 	}

@@ -52,6 +52,7 @@ func (d *Daemon) openGateway(tracer *telemetry.Tracer) {
 	d.Gateway = gateway.New(gateway.Options{
 		Fleet:     instances,
 		Approvals: d.Approvals,
+		Budgets:   d.Budgets,
 		Activity:  d.Activity,
 		Secrets:   d.Vault.Secrets(),
 		Tracer:    tracer,

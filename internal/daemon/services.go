@@ -9,6 +9,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
+	"github.com/patchbay/patchbay/internal/gateway/budget"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/project"
 	"github.com/patchbay/patchbay/internal/surface/api"
@@ -41,6 +42,8 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	d.Activity = activity.New(d.DB, cfg.Activity)
 	d.Activity.Secrets, d.Activity.OnWritten = d.Vault.Secrets(), d.metrics.Count
 	d.background(d.Activity.Run)
+	d.Budgets = budget.New(d.DB, d.Activity)
+	d.background(d.Budgets.Run)
 
 	d.openGateway(tracer)
 
@@ -60,6 +63,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	err = d.configure(ctx, cfg)
 	d.background(d.Registry.Run)
 	if err == nil {
+		d.background(func(ctx context.Context) { d.Gateway.FollowUsers(ctx, d.DB, d.Auth.Regrouped()) })
 		d.background(d.Projects.Run)
 		d.background(d.runChats)
 	}
@@ -84,6 +88,7 @@ func (d *Daemon) configure(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	d.Activity.Configure(cfg.Activity)
+	d.Budgets.Configure(ctx, cfg.Budgets)
 	return nil
 }
 
@@ -102,7 +107,7 @@ func (d *Daemon) reload(cfg *config.Config, err error) {
 	}
 	d.configError.Store(nil)
 	slog.Info("reloaded the configuration", "servers", len(cfg.Servers))
-	for _, warning := range cfg.Warnings {
+	for _, warning := range d.Status().Warnings {
 		slog.Warn(warning)
 	}
 }

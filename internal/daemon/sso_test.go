@@ -22,7 +22,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func startWithProvider(t *testing.T) (*daemontest.Daemon, *ssotest.Provider) {
+func startWithProvider(t *testing.T, organizations ...string) (*daemontest.Daemon, *ssotest.Provider) {
 	provider := ssotest.New(t)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -32,7 +32,7 @@ func startWithProvider(t *testing.T) (*daemontest.Daemon, *ssotest.Provider) {
 		l.Close()
 		o.Listen, o.PublicURL = l.Addr().String(), "http://"+l.Addr().String()
 		o.OIDC = sso.Settings{Issuer: provider.URL, ClientID: "patchbay", Audiences: []string{"api://patchbay"},
-			AdminGroups: []string{"ops"}, AuditorGroups: []string{"audit"}, MemberGroups: []string{"eng"}}
+			AdminGroups: []string{"ops"}, AuditorGroups: []string{"audit"}, MemberGroups: []string{"eng"}, Organizations: organizations}
 	}), provider
 }
 

@@ -60,13 +60,15 @@ func (o *Options) checkTeam() (err error) {
 		return errors.New("--no-auth cannot go with --public-url, through which other machines come in")
 	case o.OIDC.Issuer == "" && o.OIDC.ClientID != "":
 		return errors.New("--oidc-client-id needs --oidc-issuer")
+	case o.OIDC.Issuer == "" && len(o.OIDC.Organizations) > 0:
+		return errors.New("--oidc-org needs --oidc-issuer")
 	case o.OIDC.Issuer == "":
 	case issuer == nil || issuer.Scheme != "https" && (issuer.Scheme != "http" || !auth.IsLoopback(issuer.Host)):
 		return errors.New("--oidc-issuer must be an https:// address")
 	case o.PublicURL == "":
 		return errors.New("--oidc-issuer needs --public-url, which is what the provider's tokens are for")
 	}
-	return nil
+	return o.OIDC.CheckOrganizations()
 }
 
 // origin returns an address as a browser would name it in Origin.

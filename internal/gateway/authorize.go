@@ -67,10 +67,11 @@ func (c *call) runOnceApproved(ctx context.Context) (wire.Object, error) {
 		return nil, err
 	}
 	answer := c.gateway.Approvals.Await(ctx, c.caller.Identity, access.Question{
-		Call:    c.asObject(),
-		Rule:    c.decision.Rule,
-		Limits:  c.gateway.Config().Limits,
-		Waiting: reportWaiting(c.caller, c.Params.Meta()),
+		Call:         c.asObject(),
+		Rule:         c.decision.Rule,
+		SelfApproved: c.decision.SelfApproved,
+		Limits:       c.gateway.Config().Limits,
+		Waiting:      reportWaiting(c.caller, c.Params.Meta()),
 	})
 	defer func() { c.decision = answer }() // The log tells of the person's answer, not of the rule's question.
 	switch {

@@ -20,7 +20,7 @@ const (
 type epochCache struct {
 	epoch     *fleet.Epoch
 	builtins  *builtinSource
-	snapshots boundedMap[fleet.Scope, *catalog.Snapshot]
+	snapshots boundedMap[snapshotKey, *catalog.Snapshot]
 	lists     boundedMap[listKey, wire.Raw]
 	digests   boundedMap[listKey, uint64]
 }
@@ -41,14 +41,14 @@ func (g *Gateway) currentCache() *epochCache {
 	return cache
 }
 
-// snapshot returns the catalog for a caller's scope.
+// snapshot returns the catalog for a caller's scope, with every organization's servers.
 func (c *epochCache) snapshot(caller fleet.Scope) *catalog.Snapshot {
 	roster := c.epoch.Roster
 	scope := roster.Relevant(caller)
-	if known := c.snapshots.get(scope); known != nil { // This spares every call the closure below.
+	if known := c.snapshots.get(snapshotKey{scope: scope}); known != nil { // This spares every call the closure below.
 		return known()
 	}
-	return c.snapshots.getOrCompute(scope, maxSnapshots, func() *catalog.Snapshot {
+	return c.snapshots.getOrCompute(snapshotKey{scope: scope}, maxSnapshots, func() *catalog.Snapshot {
 		return catalog.New(c.builtins.offer, roster.Describe(scope))
 	})
 }

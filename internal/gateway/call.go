@@ -46,6 +46,8 @@ type call struct {
 	decision access.Decision
 	// approvedTool identifies the tool for which a person approved the call.
 	approvedTool string
+	// isBudgeted says that the call has been counted against the caller's budgets.
+	isBudgeted bool
 }
 
 // CallTool calls a tool by the name that it has on the caller's route.
@@ -81,6 +83,7 @@ func (g *Gateway) Do(ctx context.Context, caller *Caller, request Request) (wire
 	}
 	result, err = hideSecrets(g.Secrets, result, err)
 
+	c.refundIfDenied(err)
 	finished := c.finished(began, result, err)
 	if c.isWorthLogging(err) {
 		g.Activity.RecordRequest(ctx, finished)
@@ -99,6 +102,9 @@ func (c *call) run(ctx context.Context) (wire.Object, error) {
 			return c.runProjectPrompt(ctx, err)
 		}
 		if err := c.authorize(); err != nil {
+			return nil, err
+		}
+		if err := c.admitToBudget(); err != nil {
 			return nil, err
 		}
 		if c.target.server.IsBuiltin() {
@@ -207,6 +213,9 @@ func (c *call) finished(began time.Time, result wire.Object, err error) activity
 		PromptExists: c.Method == wire.GetPrompt && t.entry != nil,
 		Arguments:    c.Params.Get("arguments"),
 		Decision:     c.decision.Note,
+		ClientInfo:   c.caller.Client.Info,
+		Project:      c.caller.Project,
+		IsToolCall:   c.Method == wire.CallTool,
 		Result:       result,
 		Err:          err,
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
+	"github.com/patchbay/patchbay/internal/gateway/budget"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
 	"github.com/patchbay/patchbay/internal/telemetry"
@@ -46,6 +47,8 @@ type Options struct {
 	Fleet     *fleet.Fleet
 	Approvals *access.Approvals
 	Activity  *activity.Log
+	// Budgets may be nil.
+	Budgets *budget.Keeper
 	// Secrets are taken out of errors.
 	Secrets *redact.Set
 	// Tracer, if set, gives each request a span.

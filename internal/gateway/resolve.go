@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -83,7 +84,8 @@ func (v *View) resolveName(kind catalog.Kind, name string) (target, error) {
 		server, _ = v.snapshot.Find(kind, name)
 	}
 	if server == nil {
-		return t, v.unknownName(kind, name)
+		managed, _ := v.managed().Find(kind, name)
+		return t, cmp.Or(v.onlyForMembers(managed), v.unknownName(kind, name))
 	}
 	err := v.lookUpEntry(&t, server)
 	return t, err

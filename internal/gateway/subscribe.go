@@ -52,6 +52,9 @@ func (g *Gateway) subscribeOnce(ctx context.Context, caller *Caller, uri string,
 		return nil, err
 	}
 	unsubscribe, err := instance.conn.Subscribe(ctx, t.name, func(params wire.Object) {
+		if !isMember(caller.Identity, t.server) {
+			return // The caller has left the server's organizations since subscribing.
+		}
 		if t.name != t.calledAs {
 			params = params.With("uri", wire.Quote(catalog.Qualify(t.server.Name, wire.String(params.Get("uri")))))
 		}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -24,7 +25,7 @@ type View struct {
 // View returns what a caller sees now. It never waits for a server.
 func (g *Gateway) View(caller *Caller) *View {
 	cache := g.currentCache()
-	return &View{gateway: g, caller: caller, cache: cache, roster: cache.epoch.Roster, snapshot: cache.snapshot(caller.scope())}
+	return &View{gateway: g, caller: caller, cache: cache, roster: cache.epoch.Roster, snapshot: cache.snapshotFor(caller)}
 }
 
 // Check returns an error if the caller's route leads nowhere that they may go.
@@ -32,7 +33,7 @@ func (v *View) Check() error {
 	if name := v.caller.Route.Server; name != "" {
 		server := v.snapshot.Server(name)
 		if server == nil {
-			return v.unknownServer(name)
+			return cmp.Or(v.onlyForMembers(v.managed().Server(name)), v.unknownServer(name))
 		}
 		if err := v.checkOffered(server); err != nil {
 			return err
@@ -58,13 +59,13 @@ func (v *View) onRoute() []*catalog.Server {
 
 // Servers returns the upstream servers, in order of name.
 func (v *View) Servers() []*catalog.Server {
-	return slices.DeleteFunc(slices.Clone(v.snapshot.Upstreams()), func(s *catalog.Server) bool { return !v.inProfile(s) })
+	return slices.DeleteFunc(slices.Clone(v.managed().Upstreams()), func(s *catalog.Server) bool { return !v.inProfile(s) })
 }
 
 // Server returns the upstream server that a name, or its slug, stands for.
 func (v *View) Server(name string) (*catalog.Server, error) {
 	slug, _ := config.Slug(name) // A name that has no slug is no server's.
-	listed := v.snapshot.Server(slug)
+	listed := v.managed().Server(slug)
 	if server := v.roster.Get(slug); listed == nil && server != nil {
 		listed = v.describeFromOutside(server)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access"
@@ -63,8 +64,9 @@ type Daemon struct {
 func declareDaemon(s *Set) (ops Daemon) {
 	process := s.services.Process
 	ops.Status = declare(s, Spec{Name: "describe the daemon", Right: access.Read},
-		func(_ context.Context, c Caller, _ None) (DaemonStatus, error) {
+		func(ctx context.Context, c Caller, _ None) (DaemonStatus, error) {
 			status := process.Status()
+			status.Warnings = slices.Concat(status.Warnings, s.unknownOrganizations(ctx), s.unknownInBudgets(ctx))
 			if !c.may(access.Audit) {
 				status = DaemonStatus{Version: status.Version, BuiltAt: status.BuiltAt, StartedAt: status.StartedAt, URL: status.URL}
 			}

@@ -48,7 +48,9 @@ func declareModels(s *Set) (ops Models) {
 	models := s.services.Chats.Models
 	listTool := chatTool("list_chat_model_configs")
 	ops.Usable = declare(s, Spec{Name: "list usable models", Right: access.Read, Tool: listTool, Binding: access.BoundByName},
-		func(ctx context.Context, _ Caller, _ None) ([]chat.ModelConfig, error) { return models.Usable(ctx) })
+		func(ctx context.Context, c Caller, _ None) ([]chat.ModelConfig, error) {
+			return models.Usable(ctx, c.Identity)
+		})
 	ops.Settings = declare(s, Spec{Name: "list models and providers", Right: access.Read, Tool: listTool, Binding: access.BoundByName},
 		func(ctx context.Context, c Caller, _ None) (chat.Settings, error) {
 			return models.Settings(ctx, c.Identity)

@@ -180,9 +180,10 @@ func (op Op[In, Out]) awaitApproval(ctx context.Context, c Caller, in In, questi
 		return mayAsk
 	}
 	answer := op.gateway.Approvals.Await(ctx, c.Identity, access.Question{
-		Call:   op.object(in).AsCall(),
-		Rule:   question.Rule,
-		Limits: op.gateway.Config().Limits,
+		Call:         op.object(in).AsCall(),
+		Rule:         question.Rule,
+		SelfApproved: question.SelfApproved,
+		Limits:       op.gateway.Config().Limits,
 	})
 	if answer.Effect == access.Allow {
 		if again := access.Decide(c.Identity, op.Right, op.object(in)); again.Effect == access.Deny {

@@ -46,6 +46,7 @@ type Reviews struct {
 	ApproveTemplate Op[Approval, None]
 	ApproveProvider Op[Approval, None]
 
+	// ParkedCalls and Answer are, for a member, only about the calls that they may confirm themselves.
 	ParkedCalls Op[None, []policy.Request]
 	Answer      Op[Answer, None]
 }
@@ -96,13 +97,25 @@ func declareReviews(s *Set) (ops Reviews) {
 			return s.services.Chats.Models.FileProviders().Approve(ctx, in.Name, in.Digest)
 		})
 
-	ops.ParkedCalls = declare(s, Spec{Name: "list parked calls", Right: access.Audit},
-		func(context.Context, Caller, None) ([]policy.Request, error) { return s.services.Approvals.List() })
-	ops.Answer = declareAction(s, Spec{Name: "answer a parked call", Right: access.Administer},
+	ops.ParkedCalls = declare(s, Spec{Name: "list parked calls", Right: access.Browse},
+		func(_ context.Context, c Caller, _ None) ([]policy.Request, error) {
+			if err := s.requireApprover(c, access.Browse); err != nil {
+				return nil, err
+			}
+			return s.services.Approvals.VisibleTo(c.Identity)
+		})
+	ops.Answer = declareAction(s, Spec{Name: "answer a parked call", Right: access.Own},
 		func(_ context.Context, c Caller, in Answer) error {
+			if err := s.requireApprover(c, access.Own); err != nil {
+				return err
+			}
 			return s.services.Approvals.Answer(c.Identity, in.ID, in.Approved)
 		})
 	return ops
+}
+
+func (s *Set) requireApprover(c Caller, right access.Right) error {
+	return access.Require(c.Identity, right, access.ParkedCalls{Policy: s.services.Gateway.Fleet.Roster().Policy})
 }
 
 func (s *Set) heldSettings(ctx context.Context, c Caller, _ None) ([]review.Setting, error) {

@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"time"
 
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
@@ -11,6 +12,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
+	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/upstream"
 )
 
@@ -172,11 +174,12 @@ func (s *Set) findServer(ctx context.Context, c Caller, name string) (Server, er
 }
 
 // statusAfterChange describes a server that the caller has just changed. The
-// change has been made, so it is reported even if their profile lacks the server.
+// change has been made, so it is reported even if their profile or organizations lack the server.
 func (s *Set) statusAfterChange(ctx context.Context, c Caller, name string) (gateway.Status, error) {
 	server, err := s.findServer(ctx, c, name)
-	if fault.KindOf(err) == fault.Forbidden {
-		server.View = s.services.Gateway.View(&gateway.Caller{Identity: auth.Anonymous()})
+	if kind := fault.KindOf(err); kind == fault.Forbidden || kind == fault.NotFound {
+		seesAll := auth.SignedIn(store.User{Role: store.RoleAuditor}, time.Time{})
+		server.View = s.services.Gateway.View(&gateway.Caller{Identity: seesAll})
 		server.Listed, err = server.View.Server(name)
 	}
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
+	"github.com/patchbay/patchbay/internal/gateway/budget"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/project"
@@ -32,6 +33,7 @@ type Services struct {
 	Credentials *credentials.Service
 	Approvals   *access.Approvals
 	Activity    *activity.Log
+	Budgets     *budget.Keeper
 	Workspaces  *workspace.Service
 	Projects    *project.Service
 	Chats       *chat.Service
@@ -46,6 +48,7 @@ type Set struct {
 	Accounts      Accounts
 	Tools         Tools
 	Activity      Activity
+	Usage         Usage
 	Users         Users
 	Organizations Organizations
 	Tokens        Tokens
@@ -56,6 +59,8 @@ type Set struct {
 	Context       Context
 	Chats         Chats
 	Models        Models
+	// CheckAccess explains a decision. A member may ask only about themselves.
+	CheckAccess Op[AccessQuestion, access.Explanation]
 
 	// Tokenless are the few things that are asked for without a user's token.
 	Tokenless Tokenless
@@ -74,6 +79,7 @@ func NewSet(services Services) *Set {
 	s.Accounts = declareAccounts(s)
 	s.Tools = declareTools(s)
 	s.Activity = declareActivity(s)
+	s.Usage = declareUsage(s)
 	s.Users = declareUsers(s)
 	s.Organizations = declareOrganizations(s)
 	s.Tokens = declareTokens(s)
@@ -84,6 +90,7 @@ func NewSet(services Services) *Set {
 	s.Context = declareContext(s)
 	s.Chats = declareChats(s)
 	s.Models = declareModels(s)
+	s.CheckAccess = declareAccessCheck(s)
 	s.Tokenless = Tokenless{services: services}
 	s.Changes = changesOf(services)
 	return s
@@ -107,6 +114,8 @@ type Changes struct {
 
 	Approvals, Activity, Vault, Models *wake.Signal
 	Workspaces, WorkspaceLogs, Chats   *wake.Signal
+	// Usage is for requests to models, and Budgets for anything that may change how a budget stands.
+	Usage, Budgets *wake.Signal
 	// Chat returns the signal of one chat's transcript.
 	Chat func(id string) *wake.Signal
 }
@@ -118,6 +127,8 @@ func changesOf(s Services) Changes {
 		Access:        s.Auth.Changed(),
 		Approvals:     s.Approvals.Changed(),
 		Activity:      s.Activity.Changed(),
+		Usage:         s.DB.Signal(store.TopicUsage),
+		Budgets:       s.Budgets.Changed(),
 		Vault:         s.Vault.Changed(),
 		Models:        s.DB.Signal(store.TopicModels),
 		Workspaces:    s.Workspaces.Records.Changed(),

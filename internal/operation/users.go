@@ -107,6 +107,7 @@ func declareOrganizations(s *Set) (ops Organizations) {
 		})
 	ops.SetMember = declareAction(s, Spec{Name: "change an organization's members", Right: access.Administer},
 		func(ctx context.Context, _ Caller, in Membership) error {
+			defer s.services.Auth.Refresh(ctx)
 			return directory.SetMember(ctx, in.Organization, in.User, in.IsMember)
 		})
 	return ops

@@ -37,26 +37,38 @@ type Call struct {
 	Decision   string    `json:"decision,omitempty" doc:"What a rule, or the person whom it asked, decided."`
 	Arguments  string    `json:"arguments" doc:"The start of the arguments."`
 	Result     string    `json:"result" doc:"The start of the result or error."`
+	Client     string    `json:"client,omitempty" doc:"The name that the MCP client gave."`
+	Project    string    `json:"project,omitempty" doc:"The caller's directory, or the id of their workspace."`
+
+	// These are not stored with the entry. They say whether and how it adds to the totals of usage.
+	IsUsage       bool            `json:"-"`
+	ToolExists    bool            `json:"-"`
+	UserID        string          `json:"-"`
+	Organizations OrganizationSet `json:"-"`
 }
 
 const (
-	callColumns = `at, duration, user_name, token_id, method, server, tool, outcome, decision, arguments, result`
+	callColumns = `at, duration, user_name, token_id, method, server, tool, outcome, decision, arguments, result, client, project`
 	// Rows per INSERT. One statement for many rows costs a third of one each.
 	callsPerInsert = 32
+	// clockSlack allows for replicas that write their batches out of the order of time.
+	clockSlack = time.Minute
+	// longestCall is how long after the end of a range the calls that began in it are looked for.
+	longestCall = 24 * time.Hour
 )
 
 func (c *Call) fields() []any {
 	return []any{&c.ID, (*micros)(&c.At), &c.DurationUS, &c.User, &c.TokenID, &c.Method, &c.Server, &c.Tool,
-		&c.Outcome, &c.Decision, &c.Arguments, &c.Result}
+		&c.Outcome, &c.Decision, &c.Arguments, &c.Result, &c.Client, &c.Project}
 }
 
 // Size is about how many bytes the entry takes in the database.
 func (c *Call) Size() int64 {
 	return int64(40 + len(c.User) + len(c.TokenID) + len(c.Method) + len(c.Server) + len(c.Tool) +
-		len(c.Decision) + len(c.Arguments) + len(c.Result))
+		len(c.Decision) + len(c.Arguments) + len(c.Result) + len(c.Client) + len(c.Project))
 }
 
-// AppendCalls adds entries to the activity log, all or none.
+// AppendCalls adds entries to the activity log and to the totals of usage, all or none.
 func (db *DB) AppendCalls(ctx context.Context, calls []Call) error {
 	return db.inTransaction(ctx, TopicActivity, func(tx *sql.Tx) error {
 		if db.Shared() { // Ids must be committed in order, or one who follows the log would skip some.
@@ -79,13 +91,13 @@ func (db *DB) AppendCalls(ctx context.Context, calls []Call) error {
 			for i := range chunk {
 				c := &chunk[i]
 				args = append(args, c.At.UnixMicro(), c.DurationUS, c.User, c.TokenID, c.Method, c.Server, c.Tool,
-					string(c.Outcome), c.Decision, c.Arguments, c.Result, c.Size())
+					string(c.Outcome), c.Decision, c.Arguments, c.Result, c.Client, c.Project, c.Size())
 			}
 			if _, err := insert.ExecContext(ctx, args...); err != nil {
 				return err
 			}
 		}
-		return nil
+		return db.writeTally(ctx, tx, tallyCalls(calls))
 	})
 }
 
@@ -93,6 +105,8 @@ func (db *DB) AppendCalls(ctx context.Context, calls []Call) error {
 type CallFilter struct {
 	User, Server, Tool string
 	Outcome            Outcome
+	// Since and Until select the calls that began from one moment and before another.
+	Since, Until time.Time
 	// Before gives the entries below an id, newest first, which is also the
 	// default order. After gives those above an id, oldest first.
 	Before int64
@@ -114,6 +128,23 @@ func (db *DB) Calls(ctx context.Context, f CallFilter) ([]Call, error) {
 	}
 	if f.Outcome != "" && f.Outcome != OutcomeOK {
 		query += ` AND outcome <> 'ok'` // as the index of failures says it
+	}
+	// Time has no index, so the ids narrow the search. They are in the order in which calls were written.
+	if !f.Since.IsZero() {
+		first, err := db.firstCallSince(ctx, f.Since.Add(-clockSlack))
+		if err != nil {
+			return nil, err
+		}
+		where("id >=", first)
+		where("at >=", f.Since.UnixMicro())
+	}
+	if !f.Until.IsZero() {
+		last, err := db.firstCallSince(ctx, f.Until.Add(longestCall))
+		if err != nil {
+			return nil, err
+		}
+		where("id <=", last)
+		where("at <", f.Until.UnixMicro())
 	}
 	if f.Before > 0 {
 		where("id <", f.Before)

@@ -44,6 +44,9 @@ type Token struct {
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 
+	// Memberships are those of the token's user.
+	Memberships OrganizationSet `json:"-"`
+
 	Kind TokenKind `json:"-"`
 	// ParentID is the bearer token with which a browser signed in, if any.
 	ParentID        string    `json:"-"`
@@ -51,12 +54,12 @@ type Token struct {
 }
 
 const selectTokens = `SELECT t.id, t.name, u.id, u.name, u.role, t.scope, t.created_at, t.expires_at,
-	t.kind, COALESCE(p.id, ''), COALESCE(p.expires_at, 0)
-	FROM tokens t JOIN users u ON u.id = t.user_id LEFT JOIN tokens p ON p.id = t.parent_id `
+	t.kind, COALESCE(p.id, ''), COALESCE(p.expires_at, 0), ` + organizationsOfUser + `
+	FROM tokens t JOIN users u ON u.id = t.user_id AND NOT u.disabled LEFT JOIN tokens p ON p.id = t.parent_id `
 
 func (t *Token) fields() []any {
 	return []any{&t.ID, &t.Name, &t.UserID, &t.UserName, &t.Role, asJSON{v: &t.Scope},
-		(*micros)(&t.CreatedAt), (*micros)(&t.ExpiresAt), &t.Kind, &t.ParentID, (*micros)(&t.ParentExpiresAt)}
+		(*micros)(&t.CreatedAt), (*micros)(&t.ExpiresAt), &t.Kind, &t.ParentID, (*micros)(&t.ParentExpiresAt), &t.Memberships}
 }
 
 // CreateToken stores the token that has this hash, and returns its record.

@@ -25,11 +25,16 @@ type User struct {
 	Name      string    `json:"name"`
 	Role      Role      `json:"role" enum:"admin,member,auditor"`
 	CreatedAt time.Time `json:"created_at"`
+	// Disabled says that the user has no tokens, and can get none.
+	Disabled    bool            `json:"disabled,omitempty"`
+	Memberships OrganizationSet `json:"-"`
 }
 
-const selectUsers = `SELECT id, name, role, created_at FROM users `
+const selectUsers = `SELECT id, name, role, created_at, disabled, ` + organizationsOfUser + ` FROM users u `
 
-func (u *User) fields() []any { return []any{&u.ID, &u.Name, &u.Role, (*micros)(&u.CreatedAt)} }
+func (u *User) fields() []any {
+	return []any{&u.ID, &u.Name, &u.Role, (*micros)(&u.CreatedAt), &u.Disabled, &u.Memberships}
+}
 
 // An Organization is a group of users.
 type Organization struct {
@@ -43,20 +48,14 @@ func (o *Organization) fields() []any { return []any{&o.ID, &o.Name, (*micros)(&
 // CreateUser adds a user to the named organization, which is created if it
 // does not exist.
 func (db *DB) CreateUser(ctx context.Context, name string, role Role, organization string) (User, error) {
-	u := User{ID: NewID("usr"), Name: name, Role: role, CreatedAt: now()}
+	u := User{ID: NewID("usr"), Name: name, Role: role, CreatedAt: now(), Memberships: OrganizationSet(organization)}
 	at := micros(u.CreatedAt)
 	return u, db.inTransaction(ctx, TopicAccess, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `INSERT INTO users (id, name, role, created_at) VALUES ($1, $2, $3, $4)`,
 			u.ID, u.Name, u.Role, at); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `INSERT INTO organizations (id, name, created_at) VALUES ($1, $2, $3)
-			ON CONFLICT (name) DO NOTHING`, NewID("org"), organization, at); err != nil {
-			return err
-		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO memberships (user_id, organization_id, created_at)
-			VALUES ($1, (SELECT id FROM organizations WHERE name = $2), $3)`, u.ID, organization, at)
-		return err
+		return joinOrganization(ctx, tx, u.ID, organization)
 	})
 }
 
@@ -75,16 +74,25 @@ func (db *DB) SetRole(ctx context.Context, id string, role Role) error {
 	return db.execAndNotify(ctx, TopicAccess, `UPDATE users SET role = $2 WHERE id = $1`, id, role)
 }
 
-// DeleteUser deletes a user, or returns ErrInUse. Their activity stays, under a
-// name that a new user cannot take and so inherit it.
+// DeleteUser deletes a user, or returns ErrInUse. Their budgets go too. Their
+// activity and usage stay, under a name that a new user cannot take and so inherit them.
 func (db *DB) DeleteUser(ctx context.Context, id string) error {
+	defer db.Notify(TopicBudgets)
 	return db.inTransaction(ctx, TopicAccess, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `UPDATE activity SET user_name = user_name || ' (deleted)'
 			WHERE user_name = (SELECT name FROM users WHERE id = $1)`, id); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `DELETE FROM users WHERE id = $1`, id)
-		return err
+		for _, statement := range []string{
+			`INSERT INTO former_users (id, name) SELECT id, name FROM users WHERE id = $1 ON CONFLICT DO NOTHING`,
+			`DELETE FROM budgets WHERE subject = 'user' AND name = (SELECT name FROM users WHERE id = $1)`,
+			`DELETE FROM users WHERE id = $1`,
+		} {
+			if _, err := tx.ExecContext(ctx, statement, id); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

@@ -5,12 +5,14 @@ package auth
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/store"
 )
 
-// An Identity is an authenticated caller. It never changes.
+// An Identity is an authenticated caller. Only its organizations ever change,
+// so that a session outlasts joining or leaving one.
 type Identity struct {
 	UserID   string
 	UserName string
@@ -24,6 +26,23 @@ type Identity struct {
 	// signed in with. Nothing that they make outlives it.
 	bearerID     string
 	bearerExpiry time.Time
+	// organizations is shared by the copies of an identity. It is nil for one who has none.
+	organizations *atomic.Pointer[store.OrganizationSet]
+}
+
+// Organizations returns those that the caller is in now.
+func (id *Identity) Organizations() store.OrganizationSet {
+	if id.organizations == nil {
+		return ""
+	}
+	return *id.organizations.Load()
+}
+
+// identityOf returns a user's identity, with no token and no limits.
+func identityOf(u store.User) *Identity {
+	id := &Identity{UserID: u.ID, UserName: u.Name, Role: u.Role, organizations: new(atomic.Pointer[store.OrganizationSet])}
+	id.organizations.Store(&u.Memberships)
+	return id
 }
 
 // Anonymous returns the caller without a token under --no-auth.
@@ -34,7 +53,9 @@ func Anonymous() *Identity {
 // Delegate returns the identity of work done for a user within a scope.
 func Delegate(u store.User, scope store.Scope) *Identity {
 	scope.Agent = true
-	return &Identity{UserID: u.ID, UserName: u.Name, Role: u.Role, Scope: scope}
+	id := identityOf(u)
+	id.Scope = scope
+	return id
 }
 
 // IsAnonymous reports whether the caller presented no token.

@@ -8,7 +8,8 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 )
 
-func (d *Directory) organization(ctx context.Context, idOrName string) (store.Organization, error) {
+// Organization returns the one that has an id or a name.
+func (d *Directory) Organization(ctx context.Context, idOrName string) (store.Organization, error) {
 	o, err := d.db.Organization(ctx, idOrName)
 	if errors.Is(err, store.ErrNotFound) {
 		err = fault.NotFound.Errorf(`there is no organization %q; "patchbay orgs list" shows them`, idOrName)
@@ -16,9 +17,12 @@ func (d *Directory) organization(ctx context.Context, idOrName string) (store.Or
 	return o, err
 }
 
+// CheckOrganizationName refuses a name that no organization can have.
+func CheckOrganizationName(name string) error { return checkName(name, "org_") }
+
 // CreateOrganization adds an organization without members.
 func (d *Directory) CreateOrganization(ctx context.Context, name string) (store.Organization, error) {
-	if err := checkName(name, "org_"); err != nil {
+	if err := CheckOrganizationName(name); err != nil {
 		return store.Organization{}, err
 	}
 	o, err := d.db.CreateOrganization(ctx, name)
@@ -30,7 +34,7 @@ func (d *Directory) CreateOrganization(ctx context.Context, name string) (store.
 
 // DeleteOrganization deletes an organization that has no members or templates.
 func (d *Directory) DeleteOrganization(ctx context.Context, name string) error {
-	o, err := d.organization(ctx, name)
+	o, err := d.Organization(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -43,7 +47,7 @@ func (d *Directory) DeleteOrganization(ctx context.Context, name string) error {
 
 // SetMember puts a user in an organization or takes them out. It is repeatable.
 func (d *Directory) SetMember(ctx context.Context, organization, user string, member bool) error {
-	o, err := d.organization(ctx, organization)
+	o, err := d.Organization(ctx, organization)
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func (s *Service) authenticateForeign(ctx context.Context, token string) (*Ident
 		return id, nil
 	}
 	outdated := s.db.Signal(store.TopicAccess).Wait()
-	u, expiry, err := s.Provider.Verify(ctx, token)
+	u, expiry, err := s.holderOfForeign(ctx, hash, token)
 	if store.IsOutage(err) {
 		return nil, errUnchecked
 	} else if err != nil {
@@ -39,8 +39,41 @@ func (s *Service) authenticateForeign(ctx context.Context, token string) (*Ident
 	return s.remember(hash, foreignToken(u, expiry), outdated)
 }
 
+// holderOfForeign asks the provider only about a token that is new here, so that
+// the groups in it are applied once, and do not undo a later change.
+func (s *Service) holderOfForeign(ctx context.Context, hash [sha256.Size]byte, token string) (store.User, time.Time, error) {
+	s.mu.RLock()
+	known := s.known[hash]
+	s.mu.RUnlock()
+	if known != nil && known.identity.valid.Err() == nil {
+		if u, err := s.db.User(ctx, known.identity.UserID); !errors.Is(err, store.ErrNotFound) {
+			return u, known.identity.bearerExpiry, err
+		}
+	}
+	return s.Provider.Verify(ctx, token)
+}
+
+// foreignToken returns the record that stands for a provider's token. For a
+// disabled user that is the zero Token.
 func foreignToken(u store.User, expiry time.Time) store.Token {
-	return store.Token{ID: providerToken, UserID: u.ID, UserName: u.Name, Role: u.Role, Scope: store.Scope{Agent: true}, ExpiresAt: expiry}
+	if u.Disabled {
+		return store.Token{}
+	}
+	return store.Token{
+		ID: providerToken, UserID: u.ID, UserName: u.Name, Role: u.Role, Memberships: u.Memberships,
+		Scope: store.Scope{Agent: true}, ExpiresAt: expiry,
+	}
+}
+
+// SyncMemberships applies what a provider said of a user's groups at one moment,
+// as [store.DB.SyncMemberships] does, and returns the user as they are then.
+func (s *Service) SyncMemberships(ctx context.Context, u store.User, wanted map[string]bool, asOf time.Time) (store.User, error) {
+	changed, err := s.db.SyncMemberships(ctx, u.ID, wanted, asOf)
+	if err != nil || len(changed) == 0 {
+		return u, err
+	}
+	s.Refresh(ctx)
+	return s.db.User(ctx, u.ID)
 }
 
 // A Claim is what a provider says about someone who has signed in.
@@ -95,5 +128,7 @@ func (s *Service) createOrLink(ctx context.Context, c Claim) (store.User, error)
 // SignedIn returns the identity with which to start the session of a user whom
 // a provider has vouched for, and which ends at expiry.
 func SignedIn(u store.User, expiry time.Time) *Identity {
-	return &Identity{UserID: u.ID, UserName: u.Name, Role: u.Role, bearerExpiry: expiry}
+	id := identityOf(u)
+	id.bearerExpiry = expiry
+	return id
 }

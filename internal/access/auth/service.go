@@ -38,8 +38,9 @@ type Service struct {
 	// RateLimit is how many requests a user may make in a minute, or 0 for any.
 	RateLimit int
 
-	db       *store.DB
-	limiters limiters
+	db        *store.DB
+	limiters  limiters
+	regrouped wake.Signal
 
 	mu    sync.RWMutex
 	known map[[sha256.Size]byte]*knownToken
@@ -59,6 +60,9 @@ func New(db *store.DB) *Service {
 
 // Changed wakes readers when users or tokens change.
 func (s *Service) Changed() *wake.Signal { return s.db.Signal(store.TopicAccess) }
+
+// Regrouped wakes readers once the organizations of an [Identity] have changed.
+func (s *Service) Regrouped() *wake.Signal { return &s.regrouped }
 
 // Identify authenticates an HTTP request by its bearer token, or without one by
 // its session cookie, and counts it against the rate limit.
@@ -127,11 +131,18 @@ func (s *Service) cached(hash [sha256.Size]byte) *Identity {
 	if g == nil || g.identity.valid.Err() != nil {
 		return nil
 	}
-	select {
-	case <-g.outdated:
+	if isClosed(g.outdated) {
 		return nil
+	}
+	return g.identity
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
 	default:
-		return g.identity
+		return false
 	}
 }
 
@@ -142,8 +153,14 @@ func (s *Service) remember(hash [sha256.Size]byte, t store.Token, outdated <-cha
 	defer s.mu.Unlock()
 	if before := s.known[hash]; before != nil {
 		isUnchanged := before.identity.Role == t.Role && before.identity.TokenID == t.ID && before.identity.UserID == t.UserID
+		if valid && isUnchanged && isClosed(outdated) && !isClosed(before.outdated) {
+			return before.identity, nil // What is known is newer than this reading.
+		}
 		if valid && isUnchanged {
 			s.known[hash] = &knownToken{identity: before.identity, revoke: before.revoke, outdated: outdated}
+			if last := before.identity.organizations.Swap(new(t.Memberships)); *last != t.Memberships {
+				s.regrouped.Broadcast()
+			}
 			return before.identity, nil
 		}
 		before.revoke()
@@ -152,8 +169,9 @@ func (s *Service) remember(hash [sha256.Size]byte, t store.Token, outdated <-cha
 	if !valid {
 		return nil, ErrRevoked
 	}
-	id := &Identity{UserID: t.UserID, UserName: t.UserName, Role: t.Role, TokenID: t.ID, Scope: t.Scope,
-		kind: t.Kind, bearerID: t.ParentID, bearerExpiry: t.ParentExpiresAt}
+	id := identityOf(store.User{ID: t.UserID, Name: t.UserName, Role: t.Role, Memberships: t.Memberships})
+	id.TokenID, id.Scope, id.kind = t.ID, t.Scope, t.Kind
+	id.bearerID, id.bearerExpiry = t.ParentID, t.ParentExpiresAt
 	if t.Kind == store.BearerToken {
 		id.bearerID, id.bearerExpiry = t.ID, t.ExpiresAt
 	}
@@ -187,6 +205,12 @@ func (s *Service) Run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// Refresh does at once what Run does soon after a change, so that this replica's
+// open sessions have felt the change by the time that it is reported as made.
+func (s *Service) Refresh(ctx context.Context) {
+	_ = s.reread(ctx, s.Changed().Wait()) // Run tries again.
 }
 
 // reread checks every token in use with two queries, however many there are.

@@ -98,7 +98,7 @@ func (d *Directory) CreateUser(ctx context.Context, name string, role store.Role
 	o := store.Organization{Name: DefaultOrganization}
 	if organization != "" {
 		var err error
-		if o, err = d.organization(ctx, organization); err != nil {
+		if o, err = d.Organization(ctx, organization); err != nil {
 			return Person{}, err
 		}
 	}

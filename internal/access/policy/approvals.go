@@ -33,6 +33,9 @@ type Request struct {
 	Rule      int
 	Created   time.Time
 	Expires   time.Time
+	// SelfApproved says that the user with this UserID may answer, as well as admins.
+	SelfApproved bool
+	UserID       string
 }
 
 // prepare gives a request its id and its times, before it is parked.

@@ -40,19 +40,21 @@ func within(path, dir string) bool {
 	return err == nil && filepath.IsLocal(rel)
 }
 
-func compileCondition(source string) (cel.Program, error) {
+func (r *rule) compileCondition() error {
 	env, err := environment()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ast, issues := env.Compile(source)
+	ast, issues := env.Compile(r.When)
 	if issues.Err() != nil {
-		return nil, fmt.Errorf(`"when" is not a CEL condition over args.NAME, user.name, user.role and user.agent: %w`, issues.Err())
+		return fmt.Errorf(`"when" is not a CEL condition over args.NAME, user.name, user.role, user.agent and user.organizations: %w`, issues.Err())
 	}
 	if t := ast.OutputType(); t != cel.BoolType && t != cel.DynType {
-		return nil, fmt.Errorf(`"when" gives a %s; it must give true or false`, t)
+		return fmt.Errorf(`"when" gives a %s; it must give true or false`, t)
 	}
-	return env.Program(ast, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
+	r.userFields, r.readsArguments = userFieldsIn(ast), readsArguments(ast)
+	r.condition, err = env.Program(ast, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
+	return err
 }
 
 // An input is one call as CEL's variables, or the reason that it cannot be.
@@ -65,7 +67,7 @@ func newInput(arguments []byte, user User) *input {
 	args, err := parseArguments(arguments)
 	return &input{err: err, variables: map[string]any{
 		"args": args,
-		"user": map[string]any{"name": user.Name, "role": user.Role, "agent": user.Agent},
+		"user": user.fields(),
 	}}
 }
 

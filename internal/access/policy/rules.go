@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"cel.dev/cel-go/cel"
 
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/store"
 )
 
 // An Action is what a rule does with a call.
@@ -26,13 +28,22 @@ type Rules []rule
 type rule struct {
 	config.Rule
 	condition cel.Program // nil when the rule has none
+	// userFields and readsArguments say what the condition names.
+	userFields     []string
+	readsArguments bool
 }
 
 // A User is the caller as a condition sees it.
 type User struct {
-	Name  string
-	Role  string
-	Agent bool
+	Name          string
+	Role          string
+	Agent         bool
+	Organizations store.OrganizationSet
+}
+
+// fields returns the value of the variable "user".
+func (u User) fields() map[string]any {
+	return map[string]any{"name": u.Name, "role": u.Role, "agent": u.Agent, "organizations": strings.Fields(string(u.Organizations))}
 }
 
 // A Decision is the outcome of the rules for one call.
@@ -63,11 +74,11 @@ func compile(r config.Rule) (c rule, err error) {
 	if r.Tool == "" {
 		return c, errors.New(`"tool" is missing; use "server/tool", or "*" for every tool`)
 	}
-	if err := checkPattern(r.Tool); err != nil {
+	if err := cmp.Or(checkPattern(r.Tool), checkApprover(r)); err != nil {
 		return c, err
 	}
 	if r.When != "" {
-		c.condition, err = compileCondition(r.When)
+		err = c.compileCondition()
 	}
 	return c, err
 }

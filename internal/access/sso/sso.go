@@ -39,6 +39,8 @@ type Settings struct {
 	GroupsClaim string
 	// With no MemberGroups, everyone whom the provider signs in is a member.
 	AdminGroups, AuditorGroups, MemberGroups []string
+	// Organizations are each GROUP=ORG: the group's members are in that organization.
+	Organizations []string
 }
 
 // A Service is Patchbay's side of the sign-ins. It keeps no state between
@@ -173,6 +175,12 @@ func (s *Service) userFromClaims(ctx context.Context, c claims, fresh bool) (sto
 	listed := c[s.groupsClaim()]
 	role, ok := s.roleOf(stringsOfClaim(listed))
 	if !ok {
+		// Someone who is turned away may have sessions from before, which must lose their organizations.
+		if known, err := s.DB.UserByIdentity(ctx, s.Issuer, c.text("sub")); err == nil {
+			if _, err := s.syncOrganizations(ctx, known, c, fresh); err != nil {
+				return store.User{}, err
+			}
+		}
 		return store.User{}, fault.Forbidden.Errorf("you are in none of the groups that may use this Patchbay; ask an admin")
 	}
 	email, verified := strings.ToLower(c.text("email")), strings.Trim(string(c["email_verified"]), `"`)
@@ -192,7 +200,10 @@ func (s *Service) userFromClaims(ctx context.Context, c claims, fresh bool) (sto
 	if err == nil && mapped && role != u.Role && (fresh || lower) {
 		u.Role, err = role, s.DB.SetRole(ctx, u.ID, role)
 	}
-	return u, err
+	if err != nil {
+		return u, err
+	}
+	return s.syncOrganizations(ctx, u, c, fresh)
 }
 
 // roleOf returns the highest role that the groups give, or false if they give

@@ -47,8 +47,9 @@ type Log struct {
 	flushing sync.Mutex
 	spare    []store.Call // the last batch's memory
 
-	mu    sync.Mutex
-	queue []store.Call
+	mu        sync.Mutex
+	queue     []store.Call
+	modelUses []store.Use
 }
 
 // New returns a log. Run must be running for it to be written.
@@ -99,6 +100,9 @@ func (l *Log) Record(c store.Call) {
 func (l *Log) Flush(ctx context.Context) error {
 	l.flushing.Lock()
 	defer l.flushing.Unlock()
+	if err := l.flushModelUses(ctx); err != nil {
+		return err
+	}
 	l.mu.Lock()
 	batch := l.queue
 	l.queue, l.spare = l.spare, nil
@@ -111,6 +115,7 @@ func (l *Log) Flush(ctx context.Context) error {
 		c := &batch[i]
 		c.Server, c.Tool, c.Method = sanitize(c.Server), sanitize(l.Secrets.Text(c.Tool)), sanitize(c.Method)
 		c.Arguments, c.Result = l.excerpt(c.Arguments), l.excerpt(c.Result)
+		c.Client, c.Project = sanitize(c.Client), sanitize(c.Project)
 		size += c.Size()
 	}
 	err := l.db.AppendCalls(context.WithoutCancel(ctx), batch)

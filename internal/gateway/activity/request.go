@@ -1,6 +1,7 @@
 package activity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -35,6 +36,11 @@ type Request struct {
 	Keys *redact.Set
 	// Decision says what the rules made of the request, if any matched.
 	Decision string
+	// ClientInfo is what an MCP client said of itself, and Project the caller's directory.
+	ClientInfo wire.Raw
+	Project    string
+	// IsToolCall says that the request counts as usage, unless it was denied.
+	IsToolCall bool
 	// Result is ignored if Err is set.
 	Result wire.Object
 	Err    error
@@ -55,6 +61,9 @@ func (l *Log) RecordRequest(ctx context.Context, r Request) {
 		Decision:   r.Decision,
 		Arguments:  string(textfile.Clip(r.Arguments, size)),
 	}
+	call.Client, call.Project = r.clientName(), cmp.Or(r.Project, r.By.Scope.Workspace)
+	call.IsUsage, call.ToolExists = r.IsToolCall && call.Outcome != store.OutcomeDenied, r.ToolExists
+	call.UserID, call.Organizations = r.By.UserID, r.By.Organizations()
 	if r.Err != nil {
 		call.Result = strings.Clone(textfile.Clip(r.Err.Error(), size))
 	} else {

@@ -25,12 +25,14 @@ type Roster struct {
 
 	servers map[string]*Server // by name
 	// dependsOn marks the parts of a scope that matter to any of the servers.
-	dependsOn struct{ user, project, session, workspace bool }
+	dependsOn     struct{ user, project, session, workspace bool }
+	hasRestricted bool
 }
 
 func (r *Roster) add(s *Server) {
 	r.servers[s.Name] = s
-	r.dependsOn.user = r.dependsOn.user || s.Personal || s.Share == config.ShareUser || s.InProject()
+	r.hasRestricted = r.hasRestricted || s.Entry.Organizations != nil
+	r.dependsOn.user = r.dependsOn.user || s.runsPerUser() || s.InProject()
 	r.dependsOn.project = r.dependsOn.project || s.Entry.FollowsProject() || s.Entry.LimitsProjects()
 	r.dependsOn.session = r.dependsOn.session || s.Share == config.ShareSession
 	r.dependsOn.workspace = r.dependsOn.workspace || s.InProject() || s.Entry.FollowsProject()

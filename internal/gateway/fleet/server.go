@@ -86,7 +86,7 @@ func (s *Server) instanceScope(caller Scope) Scope {
 		return Scope{User: caller.User, Workspace: caller.Workspace}
 	}
 	var scope Scope
-	if s.Personal || s.Share == config.ShareUser {
+	if s.runsPerUser() {
 		scope.User = caller.User
 	}
 	if s.Entry.FollowsProject() {

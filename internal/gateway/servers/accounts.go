@@ -26,7 +26,7 @@ type Accounts struct{ Registry *Registry }
 // find returns the server that an account is for, and the user under whom the
 // account is stored, if the caller has a right to it.
 func (a *Accounts) find(by *auth.Identity, right access.Right, account Account) (server *fleet.Server, user string, err error) {
-	server, notFound := a.Registry.fleet.Roster().Find(account.Server)
+	server, notFound := a.Registry.fleet.Roster().FindFor(by, account.Server)
 	if err := cmp.Or(access.Require(by, right, accountObject(server, account.Shared)), notFound); err != nil {
 		return nil, "", err
 	}
@@ -120,7 +120,7 @@ func (a *Accounts) Status(ctx context.Context, by *auth.Identity, account Accoun
 func (a *Accounts) Statuses(ctx context.Context, by *auth.Identity) (map[string]credentials.Status, error) {
 	statuses := map[string]credentials.Status{}
 	for server := range a.Registry.fleet.Roster().All() {
-		if !access.Can(by, access.Read, accountObject(server, false)) {
+		if !access.Can(by, access.Read, accountObject(server, false)) || !access.KnowsOf(by, server.Entry.Organizations) {
 			continue
 		}
 		status, err := a.statusOf(ctx, server, by.UserID)

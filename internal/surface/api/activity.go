@@ -4,6 +4,8 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -22,6 +24,7 @@ type activityQuery struct {
 	Cursor  int64  `query:"cursor" doc:"The next_cursor of the page before."`
 	After   int64  `query:"after" default:"-1" doc:"Give the calls after this id, oldest first."`
 	Limit   int    `query:"limit" default:"50" minimum:"1" maximum:"1000"`
+	TimeRange
 }
 
 // An activityMark is the body of activity.changed.
@@ -40,7 +43,11 @@ func (a *API) activityRoutes() {
 
 	jsonRoute(a, endpoint{pattern: "GET /activity", summary: "Read the activity log, newest first"}, calls.Declaration,
 		func(ctx context.Context, c operation.Caller, query *activityQuery) (list CallList, err error) {
-			list.Calls, err = calls.Do(ctx, c, query.filter())
+			filter := query.filter()
+			if filter.Since, filter.Until, err = config.ParseTimeRange(query.Since, query.Until); err != nil {
+				return list, fault.Invalid.Errorf("%w", err)
+			}
+			list.Calls, err = calls.Do(ctx, c, filter)
 			if len(list.Calls) > query.Limit {
 				list.Calls = list.Calls[:query.Limit]
 				list.NextCursor = strconv.FormatInt(list.Calls[query.Limit-1].ID, 10)

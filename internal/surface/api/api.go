@@ -83,6 +83,8 @@ func (a *API) buildRoutes() http.Handler {
 	a.tokenRoutes()
 	a.userRoutes()
 	a.organizationRoutes()
+	a.accessRoutes()
+	a.usageRoutes()
 	a.credentialRoutes()
 	a.oauthRoutes()
 	a.chatRoutes()

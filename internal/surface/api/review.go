@@ -30,6 +30,7 @@ type Approval struct {
 	Tool      string          `json:"tool"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	Rule      int             `json:"rule" doc:"The position of the rule that asked, from 1."`
+	Approver  string          `json:"approver" enum:"admin,self" doc:"With self, the user may answer too."`
 	CreatedAt time.Time       `json:"created_at"`
 	ExpiresAt time.Time       `json:"expires_at"`
 }
@@ -96,6 +97,10 @@ func (a *API) approvalRoutes() {
 func approvalList(parked []policy.Request) ApprovalList {
 	list := ApprovalList{Approvals: []Approval{}}
 	for _, call := range parked {
+		approver := "admin"
+		if call.SelfApproved {
+			approver = "self"
+		}
 		list.Approvals = append(list.Approvals, Approval{
 			ID:        call.ID,
 			User:      call.User,
@@ -103,6 +108,7 @@ func approvalList(parked []policy.Request) ApprovalList {
 			Tool:      call.Tool,
 			Arguments: json.RawMessage(call.Arguments),
 			Rule:      call.Rule,
+			Approver:  approver,
 			CreatedAt: call.Created,
 			ExpiresAt: call.Expires,
 		})

@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wake"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -23,25 +25,32 @@ type callList struct {
 	calls   []store.Call
 	more    bool
 	servers []option
+	// since and until are the filter's, as they were written.
+	since, until string
 }
 
 // link returns a path with the list's filter, and one further parameter.
 func (l callList) link(path, name, value string) string {
 	f := l.filter
-	return link(path, "tool", f.Tool, "server", f.Server, "user", f.User, "outcome", string(f.Outcome), name, value)
+	return link(path, "tool", f.Tool, "server", f.Server, "user", f.User, "outcome", string(f.Outcome), "since", l.since, "until", l.until, name, value)
 }
 
-func callFilter(r request, limit int) store.CallFilter {
+func callFilter(r request, limit int) (store.CallFilter, error) {
+	since, until, err := config.ParseTimeRange(r.field("since"), r.field("until"))
+	if err != nil {
+		return store.CallFilter{}, fault.Invalid.Errorf("%w", err)
+	}
 	before, _ := strconv.ParseInt(r.field("before"), 10, 64) // Nonsense means the newest.
 	return store.CallFilter{User: r.field("user"), Server: r.field("server"), Tool: r.field("tool"),
-		Outcome: store.Outcome(r.field("outcome")), Before: before, Limit: limit}
+		Outcome: store.Outcome(r.field("outcome")), Since: since, Until: until, Before: before, Limit: limit}, nil
 }
 
 func (d *dashboard) activityRoutes() {
 	d.page("/activity", d.ops.Activity.Calls.Declaration, d.activityPage)
 	d.export("activity.jsonl", "application/jsonl", "", func(w io.Writer, c store.Call) error { return json.NewEncoder(w).Encode(c) })
 	// The byte order mark tells spreadsheets that this is UTF-8.
-	d.export("activity.csv", "text/csv; charset=utf-8", "\ufeffid,at,duration_ms,user,method,server,tool,outcome,decision,arguments,result\n", writeRow)
+	d.export("activity.csv", "text/csv; charset=utf-8",
+		"\ufeffid,at,duration_ms,user,method,server,tool,outcome,decision,arguments,result,client,project\n", writeRow)
 }
 
 func (d *dashboard) activityPage(r request) (page, error) {
@@ -50,7 +59,11 @@ func (d *dashboard) activityPage(r request) (page, error) {
 		return page{}, err
 	}
 	// One call more than the page has shows whether there are more.
-	list := callList{filter: callFilter(r, pageSize+1), servers: serverOptions(view)}
+	filter, err := callFilter(r, pageSize+1)
+	if err != nil {
+		return page{}, err
+	}
+	list := callList{filter: filter, servers: serverOptions(view), since: r.field("since"), until: r.field("until")}
 	list.calls, err = read(r, d.ops.Activity.Calls, list.filter)
 	if len(list.calls) > pageSize {
 		list.calls = list.calls[:pageSize]
@@ -63,7 +76,10 @@ func (d *dashboard) activityPage(r request) (page, error) {
 func (d *dashboard) export(name, contentType, header string, write func(io.Writer, store.Call) error) {
 	op := d.ops.Activity.Calls
 	d.signedIn("GET /"+name, op.Declaration, func(w http.ResponseWriter, r request) error {
-		filter := callFilter(r, exportBatch)
+		filter, err := callFilter(r, exportBatch)
+		if err != nil {
+			return err
+		}
 		batch, err := read(r, op, filter)
 		if err != nil {
 			return err
@@ -93,9 +109,13 @@ func abortOn(err error) {
 
 func writeRow(w io.Writer, c store.Call) error {
 	row := []string{strconv.FormatInt(c.ID, 10), c.At.Format(time.RFC3339Nano), fmt.Sprintf("%.3f", float64(c.DurationUS)/1000)}
-	for _, text := range []string{c.User, c.Method, c.Server, c.Tool, string(c.Outcome), c.Decision, c.Arguments, c.Result} {
-		// A spreadsheet would run a cell that starts like a formula.
-		row = append(row, pick(strings.IndexAny(strings.TrimSpace(text), "=+-@＝＋－＠") == 0, "'"+text, text))
+	for _, text := range []string{c.User, c.Method, c.Server, c.Tool, string(c.Outcome), c.Decision, c.Arguments, c.Result, c.Client, c.Project} {
+		row = append(row, spreadsheetText(text))
 	}
 	return csv.NewWriter(w).WriteAll([][]string{row})
+}
+
+// spreadsheetText keeps a spreadsheet from running a cell that starts like a formula.
+func spreadsheetText(text string) string {
+	return pick(strings.IndexAny(strings.TrimSpace(text), "=+-@＝＋－＠") == 0, "'"+text, text)
 }

@@ -24,6 +24,11 @@ func (d *dashboard) addServer(r request) (outcome, error) {
 	if err != nil {
 		return outcome{}, fault.Invalid.Errorf("%w", err)
 	}
+	if organizations := organizationsField(r); organizations != nil {
+		for i := range incoming {
+			incoming[i].Entry.Organizations = organizations
+		}
+	}
 	ownKeys := r.field("keys") != keysForEveryone
 	if r.field("kind") == "json" && ownKeys && can(r.Context(), access.Administer) {
 		return d.importServers(r, incoming)

@@ -29,7 +29,8 @@ func (d *dashboard) concerns(r request, servers []server) (all []concern, err er
 		all = append(all, concern{tone: "bad", title: "The configuration was not reloaded", detail: daemon.ConfigError})
 	}
 	work, workErr := d.failedWork(r)
-	return slices.Concat(all, d.serverConcerns(r, servers), work), cmp.Or(err, workErr)
+	budgets, budgetErr := d.budgetConcerns(r)
+	return slices.Concat(all, budgets, d.serverConcerns(r, servers), work), cmp.Or(err, workErr, budgetErr)
 }
 
 func reviewFix(anchor string) fix { return fix{label: "Review", path: "/review" + anchor} }

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/fault"
@@ -51,10 +52,12 @@ func (d *dashboard) reviewPage(r request) (_ page, err error) {
 	if q.calls, err = read(r, d.ops.Reviews.ParkedCalls, none); err != nil {
 		return page{}, err
 	}
-	if q.settings, err = read(r, d.ops.Reviews.Settings, none); err != nil {
+	if q.settings, err = readIfAllowed(r, d.ops.Reviews.Settings, none); err != nil {
 		return page{}, err
 	}
-	q.servers, err = d.serverReviews(r)
+	if can(r.Context(), access.Audit) {
+		q.servers, err = d.serverReviews(r)
+	}
 	return page{title: "Review", body: reviewPage(q)}, err
 }
 
@@ -82,10 +85,10 @@ func (d *dashboard) serverReviews(r request) (all []serverReview, err error) {
 
 // waiting counts what the user could approve. The review page reports a failure to read it.
 func (d *dashboard) waiting(r request) int {
-	pending, err := read(r, d.ops.Reviews.Pending, none)
-	if fault.KindOf(err) == fault.Forbidden {
+	if !can(r.Context(), access.Own) {
 		return 0
 	}
+	pending, _ := read(r, d.ops.Reviews.Pending, none)
 	calls, _ := read(r, d.ops.Reviews.ParkedCalls, none)
 	return len(calls) + len(pending.Servers) + len(pending.Settings)
 }

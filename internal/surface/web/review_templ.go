@@ -182,7 +182,7 @@ func approvalCard(a policy.Request) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		if can(ctx, access.Administer) {
+		if access.Can(viewer(ctx), access.Own, access.ParkedCall{Request: a}) {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 10, "<div class=\"actions\">")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

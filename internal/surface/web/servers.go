@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ type serverDetail struct {
 	log   []upstream.Line
 	// entry is the server's entry as indented JSON, with what this user may not see masked.
 	entry string
+	// organizations is empty for a server that is open to everyone.
+	organizations string
 }
 
 func serverInPath(r request) operation.ServerName {
@@ -140,6 +143,9 @@ func (d *dashboard) serverPage(r request) (page, error) {
 	entry, err := read(r, d.ops.Servers.Entry, serverInPath(r))
 	if err != nil {
 		return page{}, err
+	}
+	if entry.Organizations != nil {
+		detail.organizations = cmp.Or(strings.Join(entry.Organizations, ", "), "Nobody")
 	}
 	detail.entry = indented(string(wire.Marshal(entry)))
 	detail.log, err = readIfAllowed(r, d.ops.Servers.Logs, operation.ServerLogQuery{Name: name, Limit: logTail})

@@ -65,10 +65,12 @@ func Mount(closing context.Context, mux Mux, ops *operation.Set, authService *au
 	d.integrationRoutes()
 	d.reviewRoutes()
 	d.activityRoutes()
+	d.usageRoutes()
 	d.workspaceRoutes()
 	d.chatRoutes()
 	d.page("/settings", ops.Daemon.Status.Declaration, d.clientsPage)
 	d.accessRoutes()
+	d.organizationRoutes()
 	d.modelRoutes()
 }
 

@@ -30,6 +30,7 @@ type Person struct {
 	Username string   `json:"preferred_username,omitempty"`
 	Groups   []string `json:"groups,omitempty"`
 	Nonce    string   `json:"nonce,omitempty"`
+	IssuedAt int64    `json:"iat,omitempty"`
 }
 
 // A Provider serves until its test ends.

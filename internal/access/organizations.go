@@ -1,0 +1,60 @@
+package access
+
+import (
+	"slices"
+
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/policy"
+	"github.com/patchbay/patchbay/internal/base/fault"
+)
+
+// A Restricted is a server or a model, as far as its "organizations" go. It is
+// open to their members, whatever anyone's role. Those who read everything may
+// also [Audit] it, which is how admins manage what they cannot use.
+type Restricted struct {
+	// Organizations is nil for something that is open to everyone.
+	Organizations []string
+}
+
+// errNotMember is never shown, since what it refuses does not exist for the subject.
+var errNotMember = fault.Forbidden.Errorf("this is only for the members of some organizations")
+
+func (r Restricted) decide(subject *auth.Identity, right Right) Decision {
+	if r.Organizations == nil || right == Audit || slices.ContainsFunc(r.Organizations, subject.Organizations().Has) {
+		return allowed
+	}
+	return denied(errNotMember)
+}
+
+// KnowsOf reports whether something that is limited to these organizations exists
+// for a subject: because they may use it, or because they manage it.
+func KnowsOf(subject *auth.Identity, organizations []string) bool {
+	object := Restricted{Organizations: organizations}
+	return Can(subject, Read, object) || Can(subject, Audit, object)
+}
+
+// ParkedCalls are the waiting calls as a whole. They concern members only where
+// some rule has "approver": "self".
+type ParkedCalls struct{ Policy *Policy }
+
+func (p ParkedCalls) decide(subject *auth.Identity, right Right) Decision {
+	if p.Policy.rules.HasSelfApproved() {
+		return allowed
+	}
+	return ParkedCall{}.decide(subject, right)
+}
+
+// A ParkedCall is a call that waits for a person. Auditors see every one and
+// admins answer every one. Under a rule with "approver": "self", so does the
+// person for whom the call was made.
+type ParkedCall struct{ policy.Request }
+
+func (p ParkedCall) decide(subject *auth.Identity, right Right) Decision {
+	switch {
+	case p.SelfApproved && p.UserID == subject.UserID && !subject.Scope.Agent:
+		return allowed
+	case right == Browse:
+		return decideByRole(subject, Audit)
+	}
+	return decideByRole(subject, Administer)
+}

@@ -1,0 +1,34 @@
+package chat
+
+import (
+	"context"
+	"maps"
+
+	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/store"
+)
+
+// onlyFor returns the registry without the models that a test leaves out.
+func (r registry) onlyFor(exists func(organizations []string) bool) registry {
+	r.models = maps.Clone(r.models)
+	maps.DeleteFunc(r.models, func(_ string, entry modelEntry) bool { return !exists(entry.Organizations) })
+	return r
+}
+
+// openTo returns the registry with only the models that someone's organizations let them use.
+func (r registry) openTo(who *auth.Identity) registry {
+	return r.onlyFor(func(organizations []string) bool {
+		return access.Can(who, access.Read, access.Restricted{Organizations: organizations})
+	})
+}
+
+// loadFor is load for the models that are open to a user.
+func (m *Models) loadFor(ctx context.Context, userID string) (registry, error) {
+	user, err := m.DB.User(ctx, userID)
+	if err != nil {
+		return registry{}, err
+	}
+	r, err := m.load(ctx)
+	return r.openTo(auth.Delegate(user, store.Scope{})), err
+}
