@@ -34,6 +34,7 @@ typecheck: e2e/peers/node_modules/.package-lock.json
 	go vet -tags e2e ./...
 	e2e/peers/node_modules/.bin/tsc -p e2e/peers
 	e2e/peers/node_modules/.bin/tsc -p internal/surface/web
+	e2e/peers/node_modules/.bin/tsc -p internal/script
 
 soak:
 	SOAK=10m go test -tags e2e -timeout 20m ./e2e -run 'Soak|FullDisk|KilledDuringWrites' -count 1 -v
@@ -54,7 +55,7 @@ check-generated:
 # SEARCH_DATA is a folder of labelled tool catalogs; see docs/performance.md.
 bench:
 	go run ./bench
-	go test -tags e2e ./e2e -run - -bench 'Workspace|SandboxedCall' -benchtime 1x -timeout 30m
+	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -tags e2e ./e2e -run - -bench 'Workspace|SandboxedCall|Scripts|ClientTokens' -benchtime 1x -timeout 30m
 	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -p 1 ./internal/gateway/search ./internal/access/review -run - -bench .
 	go test -p 1 ./internal/base/wire ./internal/workspace/sources ./internal/workspace/agent -run - -bench .
 	go test ./internal/daemon -run - -bench 'Chats|Growth' -benchtime 1x

@@ -25,6 +25,8 @@ type clientModel struct {
 	// offered are the names of the tools in the latest turn, and results what the calls gave.
 	offered []string
 	results []string
+	// latest is the body of that turn's request.
+	latest []byte
 }
 
 // A modelCall is a call to a tool of an MCP server, as the client names them.
@@ -43,7 +45,7 @@ type modelTool struct {
 	Tools    []modelTool           `json:"tools"` // They are those of a namespace.
 }
 
-func newClientModel(t *testing.T) *clientModel {
+func newClientModel(t testing.TB) *clientModel {
 	m := &clientModel{}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/messages", m.handler(`"tool_result"`, answerMessages))
@@ -68,12 +70,19 @@ func (m *clientModel) seen() (offered, results []string) {
 	return m.offered, m.results
 }
 
+func (m *clientModel) latestRequest() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.latest
+}
+
 // handler goes by what a request holds, since the clients also make requests of
 // their own, without tools. resultMark is what a tool's result has in its format.
 func (m *clientModel) handler(resultMark string, answer func(w io.Writer, id string, call *modelCall)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request modelRequest
-		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		body, _ := io.ReadAll(r.Body) // A part of it is not JSON.
+		if err := json.Unmarshal(body, &request); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
@@ -86,7 +95,7 @@ func (m *clientModel) handler(resultMark string, answer func(w io.Writer, id str
 		var next *modelCall
 		m.mu.Lock()
 		if len(request.Tools) > 0 {
-			m.offered, m.results = toolNames(request.Tools, ""), results
+			m.offered, m.results, m.latest = toolNames(request.Tools, ""), results, body
 			if len(results) < len(m.calls) {
 				next = &m.calls[len(results)]
 			}

@@ -112,13 +112,13 @@ var realClients = []realClient{
 // A clientUser has a home with one real client, and nothing else of this machine's.
 type clientUser struct {
 	*site
-	t       *testing.T
+	t       testing.TB
 	client  realClient
 	program string
 	model   *clientModel
 }
 
-func newClientUser(t *testing.T, client realClient) *clientUser {
+func newClientUser(t testing.TB, client realClient) *clientUser {
 	programs, _ := filepath.Glob("clients/node_modules/" + client.program)
 	u := &clientUser{t: t, client: client, program: need(t, append(programs, client.program)[0]), model: newClientModel(t), site: newSite(t, "{}")}
 	home, err := filepath.EvalSymlinks(filepath.Dir(string(u.home)))
@@ -152,7 +152,7 @@ func newClientUser(t *testing.T, client realClient) *clientUser {
 	return u
 }
 
-func writeFile(t *testing.T, path, text string) {
+func writeFile(t testing.TB, path, text string) {
 	t.Helper()
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {

@@ -18,9 +18,10 @@ var layers = strings.Fields(`
 	operation
 	project
 	chat chat/llm
-	gateway gateway/servers gateway/fleet gateway/credentials gateway/catalog gateway/search gateway/budget gateway/activity
+	gateway gateway/servers gateway/fleet gateway/credentials gateway/learning gateway/catalog gateway/search gateway/budget gateway/activity
 	workspace workspace/agent workspace/sources workspace/transfer
 	upstream
+	script
 	sandbox
 	access access/sso access/policy access/review access/auth
 	telemetry

@@ -23,6 +23,8 @@ type configured struct {
 	File    string `json:"file"`
 	Changed bool   `json:"changed"`
 	Backup  string `json:"backup,omitempty"`
+	// Args are those with which the client starts Patchbay.
+	Args []string `json:"args,omitempty"`
 	// RuleFiles are the client's other files that gained or lost rules for Patchbay's names.
 	RuleFiles []string     `json:"rule_files,omitempty"`
 	Pruned    []string     `json:"pruned,omitempty"`
@@ -83,11 +85,12 @@ func (a *app) configure(ctx context.Context, name string, o configureOptions) er
 		undone, err = setup.Undo()
 		done.Restored, done.Warnings = undone.Restored, undone.Lost
 	} else {
-		err = a.moveIn(ctx, setup, o, &done)
+		err = a.moveIn(ctx, client, setup, o, &done)
 	}
 	if err != nil {
 		return err
 	}
+	done.Args = setup.Args()
 	changed := setup.Changed()
 	done.Changed = len(changed) > 0
 	done.RuleFiles = slices.DeleteFunc(changed, func(path string) bool { return path == file.Path })
@@ -120,6 +123,7 @@ func (a *app) printConfigured(client string, done configured, o configureOptions
 		a.printf("Took Patchbay out of %s.\n", file)
 	default:
 		a.printf("%s has Patchbay. Restart %s to use it.\n", file, client)
+		list("It runs", []string{"patchbay " + strings.Join(done.Args, " ")})
 	}
 	list("Took out", done.Pruned)
 	list("Put back", done.Restored)

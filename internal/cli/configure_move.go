@@ -11,15 +11,20 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/config/clients"
-	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
 // moveIn gives a client Patchbay, repeats its rules for the servers that
 // Patchbay has too, and offers to take those servers out of it.
-func (a *app) moveIn(ctx context.Context, setup *clients.Setup, o configureOptions, done *configured) error {
-	if err := setup.AddPatchbay(launch(o.project), isInstalled); err != nil {
+func (a *app) moveIn(ctx context.Context, target clients.Client, setup *clients.Setup, o configureOptions, done *configured) error {
+	self := launch(o.project)
+	withoutMode := self.Args
+	self.Args = target.Args()
+	if err := setup.AddPatchbay(self, isInstalled); err != nil {
+		return err
+	}
+	if _, err := setup.ReplaceArgs(withoutMode, self.Args); err != nil {
 		return err
 	}
 	if obstacle := setup.Obstacle(); obstacle != "" {
@@ -49,8 +54,9 @@ func (a *app) moveIn(ctx context.Context, setup *clients.Setup, o configureOptio
 		return err
 	}
 	allowsTools := func(row importRow) bool { return row.Outcome == "present" && !row.Disabled && row.entry.AllowsTools() }
-	if slices.ContainsFunc(rows, allowsTools) {
-		if err := keepToolsAllowed(ctx, c, setup, done); err != nil {
+	// Where nothing is new, the entry's mode is one that its user has kept or chosen.
+	if slices.ContainsFunc(rows, allowsTools) && len(setup.Changed()) > 0 {
+		if err := keepToolsAllowed(ctx, c, target, setup, done); err != nil {
 			return err
 		}
 	}
@@ -59,16 +65,21 @@ func (a *app) moveIn(ctx context.Context, setup *clients.Setup, o configureOptio
 
 // keepToolsAllowed keeps a client from starting to ask about the tools that it
 // allows, as it would if it had to call them through call_tool_*.
-func keepToolsAllowed(ctx context.Context, c *client, setup *clients.Setup, done *configured) error {
+func keepToolsAllowed(ctx context.Context, c *client, target clients.Client, setup *clients.Setup, done *configured) error {
 	var list api.ToolList
-	err := c.get(ctx, "/tools?limit=1&"+c.projectQuery(), &list)
-	if err != nil || list.Mode != gateway.ModeSearch {
+	err := c.get(ctx, fmt.Sprintf("/tools?limit=1&max_tools=%d&%s", target.MaxTools(), c.projectQuery()), &list)
+	if err != nil || list.LeanListsAll {
 		return err
 	}
-	isChanged, err := setup.ListAllTools()
+	if target.MaxTools() > 0 {
+		done.Warnings = append(done.Warnings, "the client cannot take every tool, and will ask about those that it has to call through "+
+			`call_tool_*; name the ones that its rules allow in their entries' "alwaysListed"`)
+		return nil
+	}
+	isChanged, err := setup.ReplaceArgs(target.Args(), clients.ArgsForAllTools())
 	if isChanged {
-		const warning = `the client will be given every tool, since its rules allow tools by name; change "--mode all" to "--mode search" for fewer`
-		done.Warnings = append(done.Warnings, warning)
+		done.Warnings = append(done.Warnings, "the client will be given every tool, since its rules allow tools by name; "+
+			`for fewer, name those in their entries' "alwaysListed", and change "--mode all" to "--mode lean"`)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/clients"
+	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/surface/endpoint"
 )
 
@@ -33,7 +34,8 @@ func (a *app) mcpCommand() *cobra.Command {
 	}
 	cmd.Flags().StringSliceVar(&bridge.AllowedTools, "allowed-tools", nil, "list and call only these `TOOLS`; * stands for any text")
 	cmd.Flags().StringVar(&profile, "profile", "", "list and call only the tools of a `PROFILE`")
-	cmd.Flags().StringVar(&mode, "mode", "", "list all tools, or only those that search them: `all|search` (default: by their number)")
+	cmd.Flags().StringVar(&mode, "mode", "", "list all tools, those that are worth their tokens, or only those that search: `all|lean|search` (default: by their number)")
+	cmd.Flags().IntVar(&bridge.MaxTools, "max-tools", 0, "in the mode lean, list at most `N` tools")
 	cmd.Flags().StringVar(&bridge.Instructions, "instructions", "", "`TEXT` for the model, before the servers' own instructions")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("profile") {
@@ -41,10 +43,13 @@ func (a *app) mcpCommand() *cobra.Command {
 		}
 		switch mode {
 		case "":
-		case "all", "search":
+		case "all", "lean", "search":
 			bridge.Route += "/" + mode
 		default:
-			return usagef("--mode must be all or search")
+			return usagef("--mode must be all, lean or search")
+		}
+		if cmd.Flags().Changed("max-tools") && bridge.MaxTools < gateway.LeanBuiltins {
+			return usagef("--max-tools must be at least %d, which is how many of its own Patchbay lists", gateway.LeanBuiltins)
 		}
 		for i, name := range bridge.AllowedTools {
 			bridge.AllowedTools[i] = strings.TrimSpace(name)

@@ -180,6 +180,21 @@ func TestAllowedToolsKeepTheirNamesAmongMany(t *testing.T) {
 	u.run("configure claude-code", "", 0, "already has Patchbay", "!--mode")
 }
 
+func TestALeanClientKeepsTheToolsThatItAllows(t *testing.T) {
+	u := newNewcomer(t)
+	var names []string
+	for i := range 101 {
+		names = append(names, fmt.Sprint("get_", i))
+	}
+	const file = ".config/opencode/opencode.json"
+	argv := wire.Marshal(fake.Script{Tools: fake.Tools(names...)}.Command())
+	u.write(file, fmt.Sprintf(`{"mcp": {"q": {"type": "local", "command": %s}}, "permission": {"q_*": "ask", "q_get_1": "allow"}}`, argv))
+	u.run("import", "", 0)
+	u.run("configure opencode --prune", "", 0, "It runs: patchbay mcp --mode all", "alwaysListed")
+	u.write(file, strings.Replace(u.read(file), `"all"`, `"lean"`, 1))
+	u.run("configure opencode", "", 0, "already has Patchbay")
+}
+
 func TestCommandsHaveTheToolsOfTheirDirectory(t *testing.T) {
 	u := newNewcomer(t)
 	_, project := u.window("project")

@@ -21,6 +21,7 @@ func (a *app) toolsCommand() *cobra.Command {
 	return group("tools", "List, search, describe and call tools",
 		a.toolsListCommand(),
 		a.toolsSearchCommand(),
+		a.toolsForgetCommand(),
 		a.command("describe NAME", "Show a tool and its input schema", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 			var t api.Tool
 			if err := c.get(ctx, path("/tools/%s?", args[0])+c.projectQuery(), &t); err != nil {

@@ -36,3 +36,18 @@ func (a *app) toolsSearchCommand() *cobra.Command {
 	cmd.Flags().StringVar(&server, "server", "", "search only this `SERVER`")
 	return cmd
 }
+
+func (a *app) toolsForgetCommand() *cobra.Command {
+	var all bool
+	cmd := a.command("forget", "Make search forget what it has learned from you", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
+		if err := c.delete(ctx, "/search/learned?all="+strconv.FormatBool(all)); err != nil {
+			return err
+		}
+		forgotten := struct {
+			All bool `json:"all"`
+		}{All: all}
+		return a.show(forgotten, func() { a.printf("Search has forgotten what it learned.\n") })
+	})
+	cmd.Flags().BoolVar(&all, "all", false, "forget what it has learned from everyone, as an admin")
+	return cmd
+}

@@ -20,6 +20,7 @@ type Config struct {
 	Builtins []string `json:"builtins"`
 	Limits   Limits   `json:"limits"`
 	Activity Activity `json:"activity"`
+	Search   Search   `json:"search"`
 
 	Providers map[string]Provider `json:"providers"`
 	Models    map[string]Model    `json:"models"`
@@ -69,6 +70,12 @@ type Limits struct {
 	ConfigSize         Size     `json:"configSize"`
 	ListedTools        int      `json:"listedTools"`
 	ResultSize         Size     `json:"resultSize"`
+	ScriptTimeout      Duration `json:"scriptTimeout"`
+	ScriptMemory       Size     `json:"scriptMemory"`
+	ScriptOutput       Size     `json:"scriptOutput"`
+	ScriptCalls        int      `json:"scriptCalls"`
+	ScriptCallsAtOnce  int      `json:"scriptCallsAtOnce"`
+	ScriptsPerUser     int      `json:"scriptsPerUser"`
 	ApprovalTimeout    Duration `json:"approvalTimeout"`
 	InstructionsSize   Size     `json:"instructionsSize"`
 	ReplySize          Size     `json:"replySize"`
@@ -76,6 +83,14 @@ type Limits struct {
 	BufferedBytes      Size     `json:"bufferedBytes"`
 	WriteTimeout       Duration `json:"writeTimeout"`
 }
+
+// Search has the settings of the search for tools.
+type Search struct {
+	Learn *bool `json:"learn,omitzero"`
+}
+
+// Learns reports whether search learns from use, as it does by default.
+func (s Search) Learns() bool { return s.Learn == nil || *s.Learn }
 
 // Activity says how much the activity log keeps.
 type Activity struct {
@@ -107,6 +122,12 @@ func (c *Config) fillDefaults() {
 	orDefault(&l.ConfigSize, 4<<20)
 	orDefault(&l.ListedTools, 100)
 	orDefault(&l.ResultSize, 32<<10)
+	orDefault(&l.ScriptTimeout, Duration(10*time.Minute))
+	orDefault(&l.ScriptMemory, 256<<20)
+	orDefault(&l.ScriptOutput, 8<<20)
+	orDefault(&l.ScriptCalls, 1000)
+	orDefault(&l.ScriptCallsAtOnce, 8)
+	orDefault(&l.ScriptsPerUser, 8)
 	orDefault(&l.InstructionsSize, 4<<10)
 	orDefault(&l.ApprovalTimeout, Duration(5*time.Minute))
 	orDefault(&l.ReplySize, 1<<20)

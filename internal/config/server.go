@@ -75,6 +75,8 @@ type Server struct {
 	OnlyTools    []string `json:"onlyTools,omitzero"`
 	HiddenTools  []string `json:"hiddenTools,omitempty"`
 	ConfirmTools []string `json:"confirmTools,omitempty"`
+	// AlwaysListed are patterns of the tools that the mode lean lists however many others there are.
+	AlwaysListed []string `json:"alwaysListed,omitempty"`
 	// ConnectTimeout takes the place of Limits.ConnectTimeout.
 	ConnectTimeout Duration `json:"connectTimeout,omitzero"`
 	// Projects and ExceptProjects are the directories in which the server is, and

@@ -21,6 +21,9 @@ func (s *Server) OffersTool(name string) bool {
 // every list, and must not be callable through another tool.
 func (s *Server) ConfirmsTool(name string) bool { return MatchesTool(s.ConfirmTools, name) }
 
+// AlwaysLists reports whether the mode lean lists a tool even when there are too many to list them all.
+func (s *Server) AlwaysLists(name string) bool { return MatchesTool(s.AlwaysListed, name) }
+
 // MatchesTool reports whether any pattern fits a tool's name, either as the
 // server writes it or as clients write it in their permission rules.
 func MatchesTool(patterns []string, name string) bool {

@@ -80,6 +80,8 @@ var accessTable = []accessRow{
 	row("relay through call_tool_read", everyone, "", "tool call_tool_read"),
 	row("relay through call_tool_write", workers, "", "tool call_tool_write"),
 	row("relay through call_tool_destructive", workers, "", "tool call_tool_destructive"),
+	row("run a script", workers, "=run_script", "tool run_script"),
+	row("forget what search has learned", workers, "", "rest DELETE /search/learned", "form /search/forget"),
 	row("read more of a result", everyone, "", "tool read_result"),
 
 	row("read the activity log", everyone, "", "rest GET /activity", "event activity.changed",

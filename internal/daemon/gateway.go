@@ -8,6 +8,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
+	"github.com/patchbay/patchbay/internal/gateway/learning"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/telemetry"
 	"github.com/patchbay/patchbay/internal/upstream"
@@ -49,11 +50,15 @@ func (d *Daemon) openGateway(tracer *telemetry.Tracer) {
 	d.Directory.AfterDelete(d.Accounts.DeleteUser)
 
 	d.Approvals = access.NewApprovals(d.DB, d.Vault)
+	learner := learning.New(d.DB, d.Vault.Secrets())
+	d.background(learner.Run)
+	d.Directory.AfterDelete(learner.Forget)
 	d.Gateway = gateway.New(gateway.Options{
 		Fleet:     instances,
 		Approvals: d.Approvals,
 		Budgets:   d.Budgets,
 		Activity:  d.Activity,
+		Learner:   learner,
 		Secrets:   d.Vault.Secrets(),
 		Tracer:    tracer,
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway/budget"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/project"
+	"github.com/patchbay/patchbay/internal/script"
 	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/surface/builtin"
 	"github.com/patchbay/patchbay/internal/surface/endpoint"
@@ -56,6 +57,11 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	if err := d.openChats(ctx, cfg); err != nil {
 		return err
 	}
+	d.Scripts = &script.Runner{Hidden: []string{string(home), cfg.Path}}
+	d.onExit(func() error {
+		d.Scripts.Close()
+		return nil
+	})
 	d.Operations = operation.NewSet(d.Services)
 	d.Gateway.Register(builtin.All(d.Operations)...)
 	d.Gateway.RegisterProjectPrompts(builtin.ProjectPrompts(d.Operations))

@@ -25,15 +25,18 @@ func (c *call) authorize() error {
 	}
 	if c.maxRisk != 0 && !c.bypassesClient() {
 		if risk := t.server.Risk(t.entry); risk > c.maxRisk {
-			return forbidden("%s refuses %q, which may change more than that allows. Call it with %s.", c.maxRisk.CallWith(), t.calledAs, risk.CallWith())
+			return c.tooRisky(risk)
 		}
 	}
-	if isFinder(t.server, t.entry) {
+	switch {
+	case isFinder(t.server, t.entry):
 		return nil // The tool that a finder leads to is authorized in its turn.
+	case leadsToOthers(t.server, t.entry) && c.view.chosenMode() == ModeLean:
+		c.decision = c.view.decideScript(c.Params.Get("arguments"))
+	default:
+		// Read is all that a built-in tool may need. Reaching a server takes Use, which connect asks for.
+		c.decision = access.Decide(c.caller.Identity, access.Read, c.asObject())
 	}
-
-	// Read is all that a built-in tool may need. Reaching a server takes Use, which connect asks for.
-	c.decision = access.Decide(c.caller.Identity, access.Read, c.asObject())
 	switch {
 	case c.decision.Effect == access.Deny:
 		return &toolFailure{c.decision.Reason}
@@ -41,6 +44,21 @@ func (c *call) authorize() error {
 		return errNeedsApproval
 	}
 	return nil
+}
+
+// decideScript decides on the ScriptTool in the mode lean, which gives it to every caller. It heeds
+// only the rules that name the tool, since a catch-all rule meets each of the script's calls.
+func (v *View) decideScript(arguments wire.Raw) access.Decision {
+	use := access.Operation{Policy: v.roster.Policy, Tool: ScriptTool, Binding: access.BoundByName, Arguments: arguments}
+	return access.Decide(v.caller.Identity, access.Read, use)
+}
+
+// tooRisky refuses a relayed call, and says what would allow it.
+func (c *call) tooRisky(risk catalog.Risk) error {
+	if c.isScripted {
+		return forbidden("The script's risk is %q, and %q may change more than that allows. It needs the risk %q.", c.maxRisk, c.target.calledAs, risk)
+	}
+	return forbidden("%s refuses %q, which may change more than that allows. Call it with %s.", c.maxRisk.CallWith(), c.target.calledAs, risk.CallWith())
 }
 
 func (c *call) asObject() access.Call {
@@ -153,6 +171,9 @@ func (v *View) mayBeListed(server *catalog.Server, tool *catalog.Entry) bool {
 	if isFinder(server, tool) {
 		return v.cache.builtins.listsFinders && v.mayUseTool(server, tool)
 	}
+	if leadsToOthers(server, tool) && !v.cache.builtins.listsFinders {
+		return false
+	}
 	return access.Can(v.caller.Identity, access.Read, access.ListedTool{Tool: v.toolObject(server, tool)})
 }
 
@@ -176,7 +197,9 @@ func (v *View) mayUseResources(server *catalog.Server) bool {
 func (v *View) mayUseEntry(kind catalog.Kind, server *catalog.Server, entry *catalog.Entry) bool {
 	switch {
 	case kind == catalog.Tool && isFinder(server, entry):
-		return v.cache.builtins.listsFinders || v.Mode() == ModeSearch
+		return v.cache.builtins.listsFinders || v.Mode() != ModeAll
+	case kind == catalog.Tool && leadsToOthers(server, entry):
+		return v.chosenMode() == ModeLean || v.cache.builtins.listsFinders && v.mayUseTool(server, entry)
 	case kind == catalog.Tool:
 		return v.mayUseTool(server, entry)
 	case server.IsBuiltin():

@@ -90,6 +90,8 @@ type Relayed struct {
 	Meta wire.Object
 	// MaxRisk is the highest risk that the tool may have.
 	MaxRisk catalog.Risk
+	// IsScripted says that a script makes the call.
+	IsScripted bool
 }
 
 // Relay makes a relayed call, and returns its final result. The tool's progress
@@ -101,14 +103,14 @@ func (g *Gateway) Relay(ctx context.Context, caller *Caller, relayed Relayed) (w
 	// The call is the model's, and the client would not know to show an app for it.
 	asLegacy.Client.Capabilities = withoutApps(asLegacy.Client.Capabilities)
 	params := wire.LegacyParams(callParams(relayed.Name, relayed.Arguments).WithMeta(relayed.Meta))
-	return g.Do(ctx, &asLegacy, Request{Method: wire.CallTool, Params: params, maxRisk: relayed.MaxRisk})
+	return g.Do(ctx, &asLegacy, Request{Method: wire.CallTool, Params: params, maxRisk: relayed.MaxRisk, isScripted: relayed.IsScripted})
 }
 
 // A builtinSource is the built-ins that one configuration has turned on.
 type builtinSource struct {
 	offer          *catalog.Offer
 	tools, prompts map[string]Builtin
-	// listsFinders is false if their group is off. They are then there only for the search mode.
+	// listsFinders is false if their group is off. They are then there only for the modes that need them.
 	listsFinders bool
 }
 
@@ -118,7 +120,7 @@ func (all Builtins) chosenBy(cfg *config.Config) *builtinSource {
 	for _, builtin := range all {
 		item := upstream.Item{Name: builtin.name(), Raw: builtin.Definition}
 		switch {
-		case !cfg.HasBuiltins(builtin.Group) && !slices.Contains(Finders, item.Name):
+		case !cfg.HasBuiltins(builtin.Group) && !slices.Contains(Finders, item.Name) && item.Name != ScriptTool:
 		case builtin.Kind == catalog.Tool:
 			listing.Tools = append(listing.Tools, item)
 			source.tools[item.Name] = builtin

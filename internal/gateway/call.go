@@ -31,6 +31,8 @@ type Request struct {
 
 	// maxRisk is the highest risk that the tool may have, or 0 for any.
 	maxRisk catalog.Risk
+	// isScripted says that maxRisk is that of a script.
+	isScripted bool
 }
 
 // A call is one request on its way through the gateway.
@@ -82,6 +84,9 @@ func (g *Gateway) Do(ctx context.Context, caller *Caller, request Request) (wire
 		result, err = c.runOnceApproved(ctx)
 	}
 	result, err = hideSecrets(g.Secrets, result, err)
+	if err == nil {
+		c.teach(result)
+	}
 
 	c.refundIfDenied(err)
 	finished := c.finished(began, result, err)

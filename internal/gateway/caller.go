@@ -45,6 +45,14 @@ type Route struct {
 	Profile string
 	// Mode is how tools are listed. If it is empty, their number decides.
 	Mode Mode
+	// MaxTools, if set, is the most that the client can take. It bounds the list of the mode lean.
+	MaxTools int
+}
+
+// HasPathOf reports whether two routes differ at most in their query, which a session's later requests may lack.
+func (r Route) HasPathOf(other Route) bool {
+	other.MaxTools = r.MaxTools
+	return r == other
 }
 
 // isMerged reports whether the route joins several servers, and so prefixes their names.
@@ -53,10 +61,14 @@ func (r Route) isMerged() bool { return r.Server == "" }
 // A Mode says how tools are listed. It never limits what can be called.
 type Mode string
 
-// The modes: every tool is listed, or only the [Finders].
+// The modes.
 const (
-	ModeAll    Mode = "all"
+	// ModeAll lists every tool.
+	ModeAll Mode = "all"
+	// ModeSearch lists only the [Finders].
 	ModeSearch Mode = "search"
+	// ModeLean lists the Finders, the [ScriptTool], and as many of the servers' tools as fit.
+	ModeLean Mode = "lean"
 )
 
 // A Session is a conversation with one client. Under "share": "session" it has

@@ -87,7 +87,9 @@ func (g *Gateway) Discover(ctx context.Context, caller *Caller) *View {
 		}
 	}
 	starts.Wait()
-	return g.View(caller)
+	view = g.View(caller)
+	view.fixFavorites(ctx)
+	return view
 }
 
 // Probe returns a caller's view once their instance of a personal server has

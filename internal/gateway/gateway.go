@@ -19,6 +19,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway/budget"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
+	"github.com/patchbay/patchbay/internal/gateway/learning"
 	"github.com/patchbay/patchbay/internal/telemetry"
 )
 
@@ -36,6 +37,8 @@ type Gateway struct {
 	tasks recentMap[ownedName, task]
 	// appUses has, by conversation and server id, how far that server's apps were used.
 	appUses recentMap[ownedName, appUse]
+	// favorites has, by user and conversation, what fills a list in the mode lean.
+	favorites recentMap[ownedName, *favorites]
 	// clients has, by user, the name of the client that last listed the tools.
 	clients recentMap[string, string]
 	// subscriptions counts the goroutines that keep subscriptions alive.
@@ -49,6 +52,8 @@ type Options struct {
 	Activity  *activity.Log
 	// Budgets may be nil.
 	Budgets *budget.Keeper
+	// Learner, if set, lets search learn from use.
+	Learner *learning.Learner
 	// Secrets are taken out of errors.
 	Secrets *redact.Set
 	// Tracer, if set, gives each request a span.

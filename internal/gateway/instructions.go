@@ -30,9 +30,13 @@ func (v *View) Instructions(preface string, room int) string {
 	if preface != "" {
 		parts = append(parts, strings.TrimSpace(preface))
 	}
-	if v.Mode() == ModeSearch {
+	mode := v.Mode()
+	if mode == ModeSearch || mode == ModeLean && !v.LeanListsAll() {
 		parts = append(parts, "Tools are found with search_tools, and called through the tool that each hit names in call_with. "+
 			"Servers: "+clipList(v.searchableServers(), room/4))
+	}
+	if mode == ModeLean && v.unlistedBuiltins() != "" {
+		parts = append(parts, v.unlistedBuiltins())
 	}
 	var sections []section
 	for _, server := range v.onRoute() {
@@ -56,7 +60,7 @@ func (v *View) Instructions(preface string, room int) string {
 func (v *View) whereTheRestIs() string {
 	builtin := v.snapshot.Builtin()
 	describe := builtin.Offer.Get(catalog.Tool, "describe_tool")
-	if describe != nil && (v.Mode() == ModeSearch || v.isListed(builtin, describe)) {
+	if describe != nil && (v.Mode() != ModeAll || v.isListed(builtin, describe)) {
 		return "Call describe_tool on any tool of a server to read all of that server's instructions."
 	}
 	return "A client that connects to /mcp/servers/NAME is given all of that server's instructions."

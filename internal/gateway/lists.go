@@ -13,6 +13,21 @@ import (
 // Mode returns how the caller's tools are listed: as the route says, or else as
 // their narrowest profile does, or else by the number of tools.
 func (v *View) Mode() Mode {
+	if mode := v.chosenMode(); mode != "" {
+		return mode
+	}
+	tools := 0
+	for range v.Entries(catalog.Tool) {
+		tools++
+		if tools > v.roster.Config.Limits.ListedTools {
+			return ModeSearch
+		}
+	}
+	return ModeAll
+}
+
+// chosenMode returns the mode of the caller's route or profile, or "" if neither has one.
+func (v *View) chosenMode() Mode {
 	route := v.caller.Route
 	switch {
 	case !route.isMerged():
@@ -25,14 +40,7 @@ func (v *View) Mode() Mode {
 			return mode
 		}
 	}
-	tools := 0
-	for range v.Entries(catalog.Tool) {
-		tools++
-		if tools > v.roster.Config.Limits.ListedTools {
-			return ModeSearch
-		}
-	}
-	return ModeAll
+	return ""
 }
 
 // listed yields what the caller's route lists of one kind.
@@ -41,11 +49,20 @@ func (v *View) listed(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.Ent
 		return v.Entries(kind)
 	}
 	return func(yield func(*catalog.Server, *catalog.Entry) bool) {
-		builtin := v.snapshot.Builtin()
+		builtin, isLean := v.snapshot.Builtin(), v.chosenMode() == ModeLean
 		for _, tool := range builtin.Offer.All(catalog.Tool) {
-			if isFinder(builtin, tool) && !yield(builtin, tool) {
+			isListed := isFinder(builtin, tool) || isLean && tool.Name == ScriptTool && v.decideScript(wire.Raw(`{"script":""}`)).Effect != access.Deny
+			if isListed && !yield(builtin, tool) {
 				return
 			}
+		}
+		if isLean {
+			for _, tool := range v.leanTools() {
+				if !yield(tool.Server, tool.Entry) {
+					return
+				}
+			}
+			return
 		}
 		// A client can ask its user about a tool only if it has the tool under its own name.
 		for _, server := range v.snapshot.Upstreams() {
@@ -91,18 +108,21 @@ type listKey struct {
 	kind     catalog.Kind
 	modern   bool
 	apps     bool
+	// favorites is nil outside the mode lean.
+	favorites *favorites
 }
 
 // perList returns what compute gives for one of the view's lists, and keeps it
 // for other callers who would get the same.
 func perList[V any](v *View, kept *boundedMap[listKey, V], limit int, kind catalog.Kind, compute func() V) V {
 	key := listKey{
-		snapshot: v.snapshot,
-		audience: v.roster.Policy.AudienceOf(v.caller.Identity),
-		route:    v.caller.Route,
-		kind:     kind,
-		modern:   v.caller.Client.Modern,
-		apps:     v.caller.showsApps(),
+		snapshot:  v.snapshot,
+		audience:  v.roster.Policy.AudienceOf(v.caller.Identity),
+		route:     v.caller.Route,
+		kind:      kind,
+		modern:    v.caller.Client.Modern,
+		apps:      v.caller.showsApps(),
+		favorites: v.favorites(),
 	}
 	return kept.getOrCompute(key, limit, compute)
 }

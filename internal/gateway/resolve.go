@@ -132,7 +132,7 @@ func (v *View) Find(name string) (*catalog.Server, *catalog.Entry, error) {
 	case t.entry == nil:
 		health := t.server.Health()
 		err = fault.NotFound.Errorf("the tools of %q are not known. %s\n%s", t.server.Name, health.Summary, health.Action)
-	case !isFinder(t.server, t.entry) && !v.isListed(t.server, t.entry):
+	case !leadsToOthers(t.server, t.entry) && !v.isListed(t.server, t.entry):
 		err = fault.Forbidden.Errorf("a rule denies this caller every call to %q", name)
 	}
 	return t.server, t.entry, err

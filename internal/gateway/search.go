@@ -1,8 +1,12 @@
 package gateway
 
 import (
+	"context"
 	"slices"
+	"strings"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -10,11 +14,22 @@ import (
 )
 
 // Finders are the built-in tools through which all others are found and called.
-// They widen nothing, so a caller who is limited to some tools can use them.
 var Finders = []string{"search_tools", "describe_tool", "call_tool_read", "call_tool_write", "call_tool_destructive", "read_result"}
+
+// ScriptTool is the built-in tool that calls others from a script.
+const ScriptTool = "run_script"
+
+// LeanBuiltins is how many built-in tools the mode lean lists: the Finders and the ScriptTool.
+var LeanBuiltins = len(Finders) + 1
 
 func isFinder(server *catalog.Server, tool *catalog.Entry) bool {
 	return server.IsBuiltin() && slices.Contains(Finders, tool.Name)
+}
+
+// leadsToOthers reports whether a tool only finds or calls other tools. It then
+// widens nothing, so a caller who is limited to some tools can use it.
+func leadsToOthers(server *catalog.Server, tool *catalog.Entry) bool {
+	return isFinder(server, tool) || server.IsBuiltin() && tool.Name == ScriptTool
 }
 
 // A Hit is a tool that a search found, in few enough bytes for a model.
@@ -33,23 +48,47 @@ type SearchResult struct {
 	Servers []string `json:"servers,omitempty" jsonschema:"When nothing matched, the servers that have tools."`
 }
 
-// Search ranks the tools that the view lists. If onlyServer is not empty, it
-// searches that server alone.
-func (v *View) Search(query, onlyServer string, limit int) (SearchResult, error) {
-	if onlyServer != "" && onlyServer != config.Self {
-		server, err := v.Server(onlyServer)
+const (
+	// MaxQueries is how many queries one search may have.
+	MaxQueries = 10
+	// maxLearnedQuery bounds what is kept of a query until one of its results is called.
+	maxLearnedQuery = 1 << 10
+)
+
+// A Search asks for the best tools for one job, or for each of several.
+type Search struct {
+	Queries []string
+	// Server, if set, is the only one to search.
+	Server string
+	// Limit is for all the queries together, which take turns in the result.
+	Limit int
+	// Teaches says that a later call to one of the results is a lesson for search.
+	Teaches bool
+}
+
+// Search ranks the tools that the view lists.
+func (v *View) Search(ctx context.Context, s Search) (SearchResult, error) {
+	if len(s.Queries) > MaxQueries {
+		return SearchResult{}, fault.Invalid.Errorf("a search takes at most %d queries", MaxQueries)
+	}
+	if s.Server != "" && s.Server != config.Self {
+		server, err := v.Server(s.Server)
 		if err != nil {
 			return SearchResult{}, err
 		}
-		onlyServer = server.Name
+		s.Server = server.Name
 	}
-	tools := v.snapshot.Tools()
-	isCandidate := func(i int) bool {
-		return (onlyServer == "" || tools[i].Server.Name == onlyServer) && v.isSearchable(tools[i].Server, tools[i].Entry)
+	rankings := v.rank(ctx, s)
+	shown := takeTurns(rankings, s.Limit)
+	if s.Teaches && v.learns() {
+		for i, ranking := range rankings {
+			found := slices.DeleteFunc(ranking, func(tool catalog.Offered) bool { return !slices.Contains(shown, tool) })
+			v.gateway.Learner.NoteSearch(v.caller.UserID, clipQuery(s.Queries[i]), found)
+		}
 	}
+
 	result := SearchResult{Tools: []Hit{}}
-	for _, i := range v.snapshot.Index(&v.gateway.segments).Search(query, limit, isCandidate) {
-		tool := tools[i]
+	for _, tool := range shown {
 		result.Tools = append(result.Tools, Hit{
 			Name:        tool.Exposed,
 			Server:      tool.Server.Name,
@@ -63,6 +102,56 @@ func (v *View) Search(query, onlyServer string, limit int) (SearchResult, error)
 		result.Servers = v.searchableServers()
 	}
 	return result, nil
+}
+
+// clipQuery cuts a long query between words, since half of a secret could not be redacted.
+func clipQuery(query string) string {
+	if len(query) <= maxLearnedQuery {
+		return query
+	}
+	query = textfile.Clip(query, maxLearnedQuery)
+	return strings.Clone(query[:max(strings.LastIndexByte(query, ' '), 0)])
+}
+
+// rank returns the best tools for each query.
+func (v *View) rank(ctx context.Context, s Search) [][]catalog.Offered {
+	tools, index := v.snapshot.Tools(), v.snapshot.Index(&v.gateway.segments)
+	isCandidate := func(i int) bool {
+		return (s.Server == "" || tools[i].Server.Name == s.Server) && v.isSearchable(tools[i].Server, tools[i].Entry)
+	}
+	var usage []search.Usage
+	if v.learns() {
+		usage = v.gateway.Learner.Usage(ctx, v.caller.UserID, v.snapshot)
+	}
+	rankings := make([][]catalog.Offered, len(s.Queries))
+	for i, query := range s.Queries {
+		for _, position := range index.Search(query, s.Limit, isCandidate, usage...) {
+			rankings[i] = append(rankings[i], tools[position])
+		}
+	}
+	return rankings
+}
+
+// takeTurns merges rankings: the first of each, then the second, without repeats and up to a limit.
+func takeTurns(rankings [][]catalog.Offered, limit int) (merged []catalog.Offered) {
+	for rank := range limit {
+		for _, ranking := range rankings {
+			if rank < len(ranking) && len(merged) < limit && !slices.Contains(merged, ranking[rank]) {
+				merged = append(merged, ranking[rank])
+			}
+		}
+	}
+	return merged
+}
+
+func (v *View) learns() bool { return v.gateway.Learner != nil && v.roster.Config.Search.Learns() }
+
+// teach lets search learn from a call to a tool, if it gave a final result that is no error.
+func (c *call) teach(result wire.Object) {
+	t := &c.target
+	if c.Method == wire.CallTool && t.entry != nil && c.view.learns() && !wire.IsTrue(result.Get("isError")) && result.Get("content") != nil {
+		c.gateway.Learner.NoteCall(c.caller.UserID, catalog.Offered{Server: t.server, Entry: t.entry})
+	}
 }
 
 func (v *View) isSearchable(server *catalog.Server, tool *catalog.Entry) bool {

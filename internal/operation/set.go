@@ -15,6 +15,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/project"
+	"github.com/patchbay/patchbay/internal/script"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/vault"
 	"github.com/patchbay/patchbay/internal/workspace"
@@ -37,6 +38,7 @@ type Services struct {
 	Workspaces  *workspace.Service
 	Projects    *project.Service
 	Chats       *chat.Service
+	Scripts     *script.Runner
 	Process     Process
 }
 

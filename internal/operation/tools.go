@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,13 +27,22 @@ type ToolsQuery struct {
 	Mode gateway.Mode
 	// Discover first waits briefly for the servers that have yet to be listed for the caller.
 	Discover bool
+	// MaxTools is the most that a client could take, or 0.
+	MaxTools int
+}
+
+// Forget says whose lessons search is to forget.
+type Forget struct {
+	// All is everyone's, and not only the caller's.
+	All bool
 }
 
 // A SearchQuery asks for the best tools for a task.
 type SearchQuery struct {
-	Query  string `json:"query" jsonschema:"What you want to do, in a few words: an action and its object."`
-	Limit  int    `json:"limit,omitempty" jsonschema:"How many tools to return, up to 50."`
-	Server string `json:"server,omitempty" jsonschema:"Search only this server."`
+	Query   string   `json:"query,omitempty" jsonschema:"What you want to do, in a few words: an action and its object."`
+	Queries []string `json:"queries,omitempty" jsonschema:"In place of query: one for each job, or other wordings."`
+	Limit   int      `json:"limit,omitempty" jsonschema:"How many tools to return, up to 50."`
+	Server  string   `json:"server,omitempty" jsonschema:"Search only this server."`
 }
 
 // A ToolCall is a tool and its arguments.
@@ -54,6 +64,9 @@ type Tools struct {
 	// tools of at most that risk. A long result is cut, and ReadResult has the rest.
 	CallUpTo   map[catalog.Risk]Op[ToolCall, wire.Object]
 	ReadResult Op[ResultQuery, ResultPage]
+	// RunScript gives an MCP result, which is cut in the same way.
+	RunScript Op[Script, wire.Object]
+	Forget    Op[Forget, None]
 }
 
 func finderSpec(name, tool string, right access.Right) Spec {
@@ -65,7 +78,7 @@ func declareTools(s *Set) (ops Tools) {
 	ops.List = declare(s, Spec{Name: "list tools", Right: access.Read},
 		func(ctx context.Context, c Caller, in ToolsQuery) (*gateway.View, error) {
 			caller := *c.Caller
-			caller.Route.Mode = in.Mode
+			caller.Route.Mode, caller.Route.MaxTools = in.Mode, in.MaxTools
 			if in.Discover {
 				return g.Discover(ctx, &caller), nil
 			}
@@ -73,7 +86,17 @@ func declareTools(s *Set) (ops Tools) {
 		})
 	ops.Search = declare(s, finderSpec("search tools", "search_tools", access.Read),
 		func(ctx context.Context, c Caller, in SearchQuery) (gateway.SearchResult, error) {
-			return g.Discover(ctx, c.Caller).Search(in.Query, in.Server, in.Limit)
+			return searchTools(ctx, g, c, in)
+		})
+	ops.Forget = declareAction(s, Spec{Name: "forget what search has learned", Right: access.Use},
+		func(ctx context.Context, c Caller, in Forget) error {
+			if !in.All {
+				return g.Learner.Forget(ctx, c.UserID)
+			}
+			if err := access.Require(c.Identity, access.Administer, access.Installation{}); err != nil {
+				return err
+			}
+			return g.Learner.ForgetAll(ctx)
 		})
 	ops.Describe = declare(s, finderSpec("describe a tool", "describe_tool", access.Read),
 		func(ctx context.Context, c Caller, in ToolName) (catalog.Offered, error) {
@@ -95,18 +118,34 @@ func declareTools(s *Set) (ops Tools) {
 	for risk, right := range rights {
 		ops.CallUpTo[risk] = declare(s, finderSpec("relay through "+risk.CallWith(), risk.CallWith(), right),
 			func(ctx context.Context, c Caller, in ToolCall) (wire.Object, error) {
-				result, err := relay(ctx, g, c, in, risk)
+				result, err := relay(ctx, g, c.Caller, gateway.Relayed{Name: in.Name, Arguments: in.Arguments, Meta: c.meta, MaxRisk: risk})
 				if err != nil {
 					return nil, err
 				}
 				return results.cut(ownerOf(c), result, int(s.Limits().ResultSize)), nil
 			})
 	}
+	ops.RunScript = declareRunScript(s, results)
 	ops.ReadResult = declare(s, finderSpec("read more of a result", "read_result", access.Read),
 		func(_ context.Context, c Caller, in ResultQuery) (ResultPage, error) {
 			return results.read(ownerOf(c), in, int(s.Limits().ResultSize))
 		})
 	return ops
+}
+
+// DefaultHits is how many tools a search gives for one query. Each further query adds hitsPerQuery.
+const (
+	DefaultHits  = 5
+	hitsPerQuery = 3
+)
+
+func searchTools(ctx context.Context, g *gateway.Gateway, c Caller, in SearchQuery) (gateway.SearchResult, error) {
+	queries := in.Queries
+	if in.Query != "" || len(queries) == 0 {
+		queries = append([]string{in.Query}, queries...)
+	}
+	limit := cmp.Or(in.Limit, DefaultHits+hitsPerQuery*(len(queries)-1))
+	return g.Discover(ctx, c.Caller).Search(ctx, gateway.Search{Queries: queries, Server: in.Server, Limit: limit, Teaches: true})
 }
 
 // checkArguments holds arguments that did not come in an MCP message to the
@@ -128,18 +167,18 @@ func checkArguments(arguments wire.Raw, limits config.Limits) error {
 
 // relay calls a tool for a model that has not seen its schema. Whatever goes
 // wrong comes back as a result from which the model can correct itself.
-func relay(ctx context.Context, g *gateway.Gateway, c Caller, in ToolCall, maxRisk catalog.Risk) (wire.Object, error) {
+func relay(ctx context.Context, g *gateway.Gateway, caller *gateway.Caller, in gateway.Relayed) (wire.Object, error) {
 	var schema wire.Raw
 	// If the tool cannot be found or is too risky, the call itself says so, and is logged.
-	server, tool, err := g.View(c.Caller).Find(in.Name)
-	if err == nil && !server.IsBuiltin() && server.Risk(tool) <= maxRisk && wire.CheckMembers("arguments", in.Arguments) == nil {
+	server, tool, err := g.View(caller).Find(in.Name)
+	if err == nil && !server.IsBuiltin() && server.Risk(tool) <= in.MaxRisk && wire.CheckMembers("arguments", in.Arguments) == nil {
 		schema = wire.Get(tool.Raw, "inputSchema")
 		if err := search.CheckArguments(schema, in.Arguments); err != nil {
 			return nil, fault.Invalid.Errorf("Bad arguments for %s: %v\nIts input schema: %s", in.Name, err, schema)
 		}
 	}
 
-	result, err := g.Relay(ctx, c.Caller, gateway.Relayed{Name: in.Name, Arguments: in.Arguments, Meta: c.meta, MaxRisk: maxRisk})
+	result, err := g.Relay(ctx, caller, in)
 	answered, isAnswer := errors.AsType[*wire.Error](err)
 	switch {
 	case isAnswer:

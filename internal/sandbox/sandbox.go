@@ -138,6 +138,9 @@ func (s *System) Confine(cmd *exec.Cmd, spec Spec) error {
 	return s.mechanism.confine(cmd, spec)
 }
 
+// CanLimitEgress reports whether Confine would accept a Spec that has an Egress.
+func (s *System) CanLimitEgress() bool { return s.noEgress == "" }
+
 func (m mechanism) confine(cmd *exec.Cmd, spec Spec) error {
 	if cmd.Err != nil {
 		return cmd.Err

@@ -19,8 +19,8 @@ import (
 func CheckProfiles(profiles map[string]config.Profile) error {
 	for _, name := range slices.Sorted(maps.Keys(profiles)) {
 		p := profiles[name]
-		if p.Mode != "" && p.Mode != "all" && p.Mode != "search" {
-			return fmt.Errorf(`profile %q: "mode" is %q; use "all" or "search"`, name, p.Mode)
+		if p.Mode != "" && p.Mode != "all" && p.Mode != "search" && p.Mode != "lean" {
+			return fmt.Errorf(`profile %q: "mode" is %q; use "all", "lean" or "search"`, name, p.Mode)
 		}
 		for _, pattern := range p.Tools {
 			if err := checkPattern(pattern); err != nil {

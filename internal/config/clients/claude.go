@@ -28,6 +28,7 @@ const claudeFolder = "${CLAUDE_CONFIG_DIR:-~/.claude}"
 
 var claudeCode = Client{
 	Name:         "claude-code",
+	defersTools:  true,
 	serversKey:   "mcpServers",
 	userFiles:    []string{"${CLAUDE_CONFIG_DIR:-~}/.claude.json"},
 	projectFiles: []string{"${project}/.mcp.json"},

@@ -59,6 +59,11 @@ type Client struct {
 	withholdsEnvironment bool
 	variables            variableSyntax
 	callTimeout          timeoutSetting
+
+	// defersTools is set if it keeps tools' definitions from its model until the model searches for them.
+	defersTools bool
+	// maxTools is the most tools that Patchbay should list for it, or 0 if it has no cap.
+	maxTools int
 }
 
 type systemFolder struct{ linux, darwin, windows string }

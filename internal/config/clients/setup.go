@@ -177,23 +177,6 @@ func (e *Entry) AllowsTools() bool {
 	})
 }
 
-// ListAllTools has Patchbay give the client every tool under its own name. It
-// does nothing, and reports false, if the user has given Patchbay's entry options.
-func (s *Setup) ListAllTools() (bool, error) {
-	patchbay, err := s.patchbayEntry()
-	if err != nil || len(patchbay.Server.Args) != 1 {
-		return false, err
-	}
-	key, words := "args", []string{"mcp", "--mode", "all"}
-	switch valueAt(patchbay.raw, "command").Kind() {
-	case '[':
-		key, words = "command", append([]string{patchbay.Server.Command}, words...)
-	case '{':
-		return true, s.target.set(append(patchbay.path, "command", key), encode(words))
-	}
-	return true, s.target.set(append(patchbay.path, key), encode(words))
-}
-
 // CanPrune reports whether an entry stands in the target.
 func (s *Setup) CanPrune(e Entry) bool { return e.File.Path == s.target.file.Path }
 

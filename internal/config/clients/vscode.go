@@ -8,6 +8,7 @@ import (
 
 var vscode = Client{
 	Name:         "vscode",
+	maxTools:     80, // A request may have 128, and the editor's own tools count too.
 	unreadable:   "the servers and tools that were switched off or allowed in its window",
 	serversKey:   "servers",
 	userFiles:    []string{"${app}/Code/User/mcp.json", "${app}/Code - Insiders/User/mcp.json"},

@@ -3,6 +3,7 @@ package clients
 // windsurf is also known as Devin Desktop, which has moved its files.
 var windsurf = Client{
 	Name:            "windsurf",
+	maxTools:        100,
 	serversKey:      "mcpServers",
 	userFiles:       []string{"~/.codeium/windsurf/mcp_config.json", "${config}/devin/mcp_config.json"},
 	prefersLastFile: true,

@@ -234,6 +234,15 @@ func (l *Log) Calls(ctx context.Context, by *auth.Identity, f store.CallFilter) 
 	return l.db.Calls(ctx, f)
 }
 
+// MostUsed returns "server/tool" for the tools that a user has lately called with success, the most used first.
+func (l *Log) MostUsed(ctx context.Context, userName string) ([]string, error) {
+	const latestCalls = 5000
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_ = l.Flush(ctx) // Then only the last moment's calls are missing.
+	return l.db.MostUsedTools(ctx, userName, latestCalls)
+}
+
 // Changed wakes readers after entries were written.
 func (l *Log) Changed() *wake.Signal { return l.db.Signal(store.TopicActivity) }
 

@@ -63,6 +63,7 @@ type Snapshot struct {
 	byName    map[string]*Server
 	resources func() *resourceIndex
 	tools     func() []Offered
+	starts    func() map[string]serverStart
 }
 
 // New returns the snapshot of these servers.
@@ -75,6 +76,7 @@ func New(builtin *Offer, upstreams []*Server) *Snapshot {
 	}
 	s.resources = sync.OnceValue(func() *resourceIndex { return indexResources(upstreams) })
 	s.tools = sync.OnceValue(s.collectTools)
+	s.starts = sync.OnceValue(s.findStarts)
 	return s
 }
 
@@ -99,6 +101,32 @@ func (s *Snapshot) collectTools() []Offered {
 		}
 	}
 	return tools
+}
+
+// A serverStart says where a server's tools begin in [Snapshot.Tools].
+type serverStart struct {
+	offer    *Offer
+	position int
+}
+
+// findStarts maps each server's id to its start.
+func (s *Snapshot) findStarts() map[string]serverStart {
+	starts, position := make(map[string]serverStart, len(s.Servers)), 0
+	for _, server := range s.Servers {
+		starts[server.ID] = serverStart{offer: server.Offer, position: position}
+		position += len(server.Offer.All(Tool))
+	}
+	return starts
+}
+
+// Position returns where a server's tool is in [Snapshot.Tools], or -1. The built-in source has the empty id.
+func (s *Snapshot) Position(serverID, name string) int {
+	if start, found := s.starts()[serverID]; found {
+		if tool := start.offer.Get(Tool, name); tool != nil {
+			return start.position + tool.position
+		}
+	}
+	return -1
 }
 
 // Builtin returns the source of Patchbay's own tools.

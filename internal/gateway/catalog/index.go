@@ -47,6 +47,8 @@ func (c *Segments) findOrAdd(server *Server) *sharedSegment {
 	var hash maphash.Hash
 	hash.SetSeed(digestSeed)
 	maphash.WriteComparable(&hash, server.Name)
+	about := server.Offer.about()
+	maphash.WriteComparable(&hash, about)
 	for _, tool := range server.Offer.All(Tool) {
 		maphash.WriteComparable(&hash, tool.Digest)
 	}
@@ -60,9 +62,15 @@ func (c *Segments) findOrAdd(server *Server) *sharedSegment {
 		c.byDigest = map[uint64]weak.Pointer[sharedSegment]{}
 	}
 	maps.DeleteFunc(c.byDigest, func(_ uint64, p weak.Pointer[sharedSegment]) bool { return p.Value() == nil })
-	shared := &sharedSegment{build: sync.OnceValue(func() *search.Segment { return search.NewSegment(documentsOf(server)) })}
+	shared := &sharedSegment{build: sync.OnceValue(func() *search.Segment { return search.NewSegment(documentsOf(server), about) })}
 	c.byDigest[hash.Sum64()] = weak.Make(shared)
 	return shared
+}
+
+// about returns what the server says of itself.
+func (o *Offer) about() string {
+	info := wire.Split(o.Listing.Hello.Info)
+	return wire.String(info.Get("title")) + " " + wire.String(info.Get("description")) + " " + o.Instructions
 }
 
 func documentsOf(server *Server) []search.Document {

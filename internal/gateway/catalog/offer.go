@@ -3,8 +3,10 @@ package catalog
 import (
 	"hash/maphash"
 	"slices"
+	"sync"
 	"sync/atomic"
 
+	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/wire"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/upstream"
@@ -38,6 +40,9 @@ type Entry struct {
 	// App is set only for a tool.
 	App AppSettings
 
+	// position is the entry's among those of its kind in its offer.
+	position int
+
 	head, tail wire.Raw // the definition, before and after its name
 	legacyTail wire.Raw // differs from tail if the output schema had to be wrapped
 }
@@ -57,6 +62,8 @@ type Offer struct {
 	exposed [kinds]map[string]*Entry
 	// segment is set by the first search of the offer's tools.
 	segment atomic.Pointer[sharedSegment]
+	// pins maps a tool's *Entry to its pin, once that has been asked for.
+	pins sync.Map
 }
 
 // Unknown is the offer of a server that has not been listed.
@@ -76,6 +83,7 @@ func NewOffer(server string, l *upstream.Listing) *Offer {
 			e := newEntry(server, Kind(kind), &items[i])
 			o.HasApps = o.HasApps || e.belongsToApp(Kind(kind))
 			if o.exposed[kind][e.Exposed] == nil {
+				e.position = len(o.entries[kind])
 				o.entries[kind] = append(o.entries[kind], e)
 				o.named[kind][e.Name] = e
 				o.exposed[kind][e.Exposed] = e
@@ -112,6 +120,16 @@ func (o *Offer) Get(kind Kind, name string) *Entry { return o.named[kind][name] 
 
 // Exposed returns the entry that has an exposed name, or nil.
 func (o *Offer) Exposed(kind Kind, name string) *Entry { return o.exposed[kind][name] }
+
+// Pin returns the hash by which one of the offer's tools is reviewed.
+func (o *Offer) Pin(tool *Entry) string {
+	pin, isKnown := o.pins.Load(tool)
+	if !isKnown {
+		pin = review.NewItem(review.Tool, tool.Name, tool.Raw).Hash
+		o.pins.Store(tool, pin)
+	}
+	return pin.(string)
+}
 
 // Capability returns a capability that the server declared, or nil.
 func (o *Offer) Capability(path ...string) wire.Raw {

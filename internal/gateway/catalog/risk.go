@@ -18,9 +18,12 @@ const (
 )
 
 // CallWith names the least of the built-in tools that will call a tool of this risk.
-func (r Risk) CallWith() string {
-	return [...]string{Reads: "call_tool_read", Writes: "call_tool_write", Destroys: "call_tool_destructive"}[r]
-}
+func (r Risk) CallWith() string { return "call_tool_" + r.String() }
+
+// RiskNames are the risks as a model writes them, from the least.
+var RiskNames = []string{"read", "write", "destructive"}
+
+func (r Risk) String() string { return RiskNames[r-Reads] }
 
 // Risk reads a tool's annotations, with the specification's defaults. The
 // entry's readOnly patterns speak for a tool that does not.

@@ -61,12 +61,43 @@ func dataDirs(tb testing.TB) []string {
 	return catalogs
 }
 
-// quality returns hit@1, hit@5 and the mean reciprocal rank in the first ten.
-func (s dataSet) quality(ix *Index) (hit1, hit5, mrr float64) {
+func (s dataSet) isRelevantTo(q labelledQuery) func(doc int) bool {
+	return func(doc int) bool { return slices.Contains(q.Relevant, s.docs[doc].Server+"/"+s.docs[doc].Name) }
+}
+
+// halves parts the queries by their line numbers. The ranker's later weights were chosen on the first half.
+func (s dataSet) halves() (first, second dataSet) {
+	first.docs, second.docs = s.docs, s.docs
+	for pair := range slices.Chunk(s.queries, 2) {
+		first.queries, second.queries = append(first.queries, pair[0]), append(second.queries, pair[1:]...)
+	}
+	return first, second
+}
+
+// learn plays a user who makes each query, and calls the first relevant tool among the first hits.
+func (s dataSet) learn(ix *Index, hits int) Usage {
+	usage := Usage{Learned: NewLearned(nil)}
+	var terms [][]string
 	for _, q := range s.queries {
-		rank := 1 + slices.IndexFunc(ix.Search(q.Query, 10, nil), func(doc int) bool {
-			return slices.Contains(q.Relevant, s.docs[doc].Server+"/"+s.docs[doc].Name)
-		})
+		found := ix.Search(q.Query, hits, nil, usage)
+		rank := slices.IndexFunc(found, s.isRelevantTo(q))
+		if rank < 0 {
+			continue
+		}
+		if !slices.Contains(usage.Docs, found[rank]) {
+			usage.Docs, terms = append(usage.Docs, found[rank]), append(terms, nil)
+		}
+		tool := slices.Index(usage.Docs, found[rank])
+		terms[tool] = Remember(terms[tool], LearnableTerms(q.Query))
+		usage.Learned = NewLearned(terms)
+	}
+	return usage
+}
+
+// quality returns hit@1, hit@5 and the mean reciprocal rank in the first ten.
+func (s dataSet) quality(ix *Index, usage ...Usage) (hit1, hit5, mrr float64) {
+	for _, q := range s.queries {
+		rank := 1 + slices.IndexFunc(ix.Search(q.Query, 10, nil, usage...), s.isRelevantTo(q))
 		if rank == 0 {
 			continue
 		}
@@ -82,9 +113,9 @@ func (s dataSet) quality(ix *Index) (hit1, hit5, mrr float64) {
 	return hit1 / n, hit5 / n, mrr / n
 }
 
-func (s dataSet) timeQueries(b *testing.B, ix *Index) {
+func (s dataSet) timeQueries(b *testing.B, ix *Index, usage ...Usage) {
 	for i := 0; b.Loop(); i++ {
-		ix.Search(s.queries[i%len(s.queries)].Query, 5, nil)
+		ix.Search(s.queries[i%len(s.queries)].Query, 5, nil, usage...)
 	}
 }
 
@@ -103,6 +134,25 @@ func BenchmarkRanking(b *testing.B) {
 			b.ReportMetric(hit5, "hit@5")
 			b.ReportMetric(mrr, "MRR")
 		})
+	}
+}
+
+// BenchmarkLearning learns from one half of the queries, and ranks the other.
+func BenchmarkLearning(b *testing.B) {
+	for _, dir := range dataDirs(b) {
+		seen, unseen := loadSet(b, dir).halves()
+		ix := New(seen.docs)
+		for _, hits := range []int{0, 5, 50} {
+			b.Run(fmt.Sprintf("%s/reads-%d-hits", filepath.Base(dir), hits), func(b *testing.B) {
+				usage := seen.learn(ix, hits)
+				unseen.timeQueries(b, ix, usage)
+				hit1, hit5, _ := unseen.quality(ix, usage)
+				repeated, _, _ := seen.quality(ix, usage)
+				b.ReportMetric(hit1, "hit@1")
+				b.ReportMetric(hit5, "hit@5")
+				b.ReportMetric(repeated, "repeated-hit@1")
+			})
+		}
 	}
 }
 

@@ -1,7 +1,8 @@
 // Package search ranks tools against a query, and describes them compactly.
 //
 // The ranker is BM25F over a tool's name, title, description, server and
-// parameters. Each server's tools are analysed once, into a [Segment]. An [Index]
+// parameters. Its server's subject and the queries that have led to it add to
+// that. Each server's tools are analysed once, into a [Segment]. An [Index]
 // is a list of segments, so users whose catalogs overlap share nearly all the work.
 // Both are immutable, and any number of queries may share them.
 package search
@@ -55,6 +56,7 @@ const (
 	lowPriorityWeight = 0.6  // the share of its score that such a tool keeps, unless the query names it
 	deprecatedWeight  = 0.6  // the share that a deprecated tool keeps
 	wholeNameBonus    = 0.3  // the bonus for a query that has every word of the name
+	serverWeight      = 0.04 // what a term adds to a server's tools if all of them have it, or the server says it of itself
 	exactNameBonus    = 1000 // puts a tool first when the query is its name
 )
 
@@ -69,11 +71,21 @@ type Index struct {
 	lengthCost [fieldCount]float32
 }
 
-// New indexes docs.
-func New(docs []Document) *Index { return Join(NewSegment(docs)) }
+// New indexes docs, in which those of one server stand together.
+func New(docs []Document) *Index {
+	var segments []*Segment
+	for len(docs) > 0 {
+		end := slices.IndexFunc(docs, func(d Document) bool { return d.Server != docs[0].Server })
+		if end < 0 {
+			end = len(docs)
+		}
+		segments, docs = append(segments, NewSegment(docs[:end], "")), docs[end:]
+	}
+	return Join(segments...)
+}
 
-// Join returns the index of these segments. It ranks as if all their documents
-// had been indexed together, and takes time only for each segment.
+// Join returns the index of these segments. It takes time only for each segment,
+// and not for each document.
 func Join(segments ...*Segment) *Index {
 	ix := &Index{segments: segments}
 	var words [fieldCount]int
@@ -97,9 +109,10 @@ type match struct {
 }
 
 // match scores every document.
-func (ix *Index) match(terms []queryTerm) []match {
+func (ix *Index) match(terms []queryTerm, usage []Usage) []match {
 	matches := make([]match, ix.size)
 	lists := make([][]posting, len(ix.segments))
+	evidence := make([]serverEvidence, len(ix.segments))
 	for _, q := range terms {
 		holders := 0
 		for i, segment := range ix.segments {
@@ -116,10 +129,42 @@ func (ix *Index) match(terms []queryTerm) []match {
 					m.named += float32(min(q.weight, 1)) * doc.nameShare
 				}
 			}
+			evidence[i].add(segment, q.term, len(lists[i]), weight)
 			first += len(segment.docs)
 		}
+		for _, u := range usage {
+			u.addTo(matches, ix, q, holders)
+		}
+	}
+	rest := matches
+	for i, segment := range ix.segments {
+		evidence[i].addTo(rest[:len(segment.docs)])
+		rest = rest[len(segment.docs):]
 	}
 	return matches
+}
+
+// serverEvidence is how well a server as a whole fits a query. Of two tools that
+// fit equally, it favours the one whose server is about the query's subject.
+type serverEvidence struct{ ofTools, ofDescription float32 }
+
+func (e *serverEvidence) add(server *Segment, term string, holders int, weight float32) {
+	if holders > 0 {
+		e.ofTools += serverWeight * weight * float32(math.Sqrt(float64(holders)/float64(len(server.docs))))
+	}
+	if server.about[term] {
+		e.ofDescription += serverWeight * weight
+	}
+}
+
+// addTo raises the scores of the server's tools. What its other tools say cannot find a tool by itself.
+func (e serverEvidence) addTo(matches []match) {
+	for i := range matches {
+		if matches[i].score > 0 {
+			matches[i].score += e.ofTools
+		}
+		matches[i].score += e.ofDescription
+	}
 }
 
 // rarity is the inverse document frequency of a term that some documents have.
@@ -172,10 +217,10 @@ func (ix *Index) documents() iter.Seq2[int, *indexedDocument] {
 }
 
 // Search returns the positions of the best documents for query, at most limit
-// of them, best first. A document must share a term with the query, and pass
-// keep if that is not nil.
-func (ix *Index) Search(query string, limit int, keep func(doc int) bool) []int {
-	matches := ix.match(ix.expand(query))
+// of them, best first. A document must pass keep, if that is not nil, and share a
+// term with the query: itself, through its server's description, or through usage.
+func (ix *Index) Search(query string, limit int, keep func(doc int) bool, usage ...Usage) []int {
+	matches := ix.match(ix.expand(query), usage)
 
 	type hit struct {
 		doc   int

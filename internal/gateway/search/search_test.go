@@ -132,16 +132,48 @@ func TestCheckArguments(t *testing.T) {
 	}
 }
 
-func TestSegmentsRankAsOneIndexDoes(t *testing.T) {
-	var segments []*Segment
-	for docs := range slices.Chunk(tools, 2) {
-		segments = append(segments, NewSegment(docs))
+func TestAServersSubjectCountsForItsTools(t *testing.T) {
+	docs := []Document{
+		{Server: "a", Name: "lookup", Description: "Get a quote."},
+		{Server: "a", Name: "poems", Description: "List poems."},
+		{Server: "b", Name: "lookup", Description: "Get a quote."},
+		{Server: "b", Name: "dividends", Description: "List what a stock pays."},
 	}
-	whole, joined := New(tools), Join(segments...)
-	for _, doc := range tools {
-		query := doc.Description + " file"
-		if got, want := joined.Search(query, 10, nil), whole.Search(query, 10, nil); len(got) == 0 || !slices.Equal(got, want) {
-			t.Errorf("%q found %v, want %v", query, got, want)
+	ix := Join(NewSegment(docs[:2], "An anthology of verse."), NewSegment(docs[2:], ""))
+	for query, want := range map[string][]int{"quote a quote for a stock": {2, 0}, "verse": {0, 1}, "poems": {1}} {
+		got := slices.DeleteFunc(ix.Search(query, 5, nil), func(doc int) bool { return doc == 3 })
+		if !slices.Equal(got, want) {
+			t.Errorf("Search(%q) = %v, want %v", query, got, want)
 		}
+	}
+}
+
+func TestLearnedTermsFindATool(t *testing.T) {
+	ix := New(tools)
+	usage := Usage{Learned: NewLearned([][]string{LearnableTerms("umbrella for the weather"), {"umbrella"}}), Docs: []int{6, -1}}
+	for query, want := range map[string][]int{"umbrellas": {6}, "weather": {6, 7}} {
+		if got := ix.Search(query, 5, nil, usage); !slices.Equal(got, want) {
+			t.Errorf("Search(%q) = %v, want %v", query, got, want)
+		}
+	}
+}
+
+func TestWhatIsLearnedIsBoundedAndHasNoArguments(t *testing.T) {
+	got := LearnableTerms("Mail ada@example.com the reports in /home/ada/pay.pdf from https://intranet.example/x, key=abc ghp_a1b2 4111 reports")
+	if want := []string{"mail", "report"}; !slices.Equal(got, want) {
+		t.Errorf("learned %q, want %q", got, want)
+	}
+	known := []string{"first"}
+	for range 2 * MaxLearnedTerms {
+		known = Remember(known, []string{"again"})
+	}
+	if !slices.Contains(known, "first") {
+		t.Errorf("one query has pushed the others out: %q", known)
+	}
+	for i := range 2 * MaxLearnedTerms {
+		known = Remember(known, []string{fmt.Sprint(i)})
+	}
+	if len(known) != MaxLearnedTerms {
+		t.Errorf("%d terms are kept", len(known))
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Segment is some documents, analysed. It holds counts and no scores, since
+// A Segment is one server's documents, analysed. It holds counts and no scores, since
 // those depend on the other segments of an index.
 type Segment struct {
 	docs     []indexedDocument
@@ -15,6 +15,8 @@ type Segment struct {
 	terms    []string // the keys of postings, sorted
 	// words is the length of each field, summed over the documents.
 	words [fieldCount]int
+	// about has the terms of what the server says of itself.
+	about map[string]bool
 }
 
 // An indexedDocument is what ranking needs of a document beside its terms.
@@ -32,10 +34,14 @@ type posting struct {
 	counts [fieldCount]uint8
 }
 
-// NewSegment analyses docs.
-func NewSegment(docs []Document) *Segment {
+// NewSegment analyses a server's tools, and its description and instructions.
+func NewSegment(docs []Document, about string) *Segment {
 	s := &Segment{docs: make([]indexedDocument, len(docs)), postings: map[string][]posting{}}
 	a := newAnalyzer()
+	s.about = map[string]bool{}
+	for _, term := range a.terms(about) {
+		s.about[term] = true
+	}
 	for i, d := range docs {
 		fields := a.fields(d)
 		nameTerms := len(slices.Compact(slices.Sorted(slices.Values(fields[fieldName]))))

@@ -120,6 +120,7 @@ func asDeclared(entry config.Server, limits config.Limits) config.Server {
 		OnlyTools:      entry.OnlyTools,
 		HiddenTools:    entry.HiddenTools,
 		ConfirmTools:   entry.ConfirmTools,
+		AlwaysListed:   entry.AlwaysListed,
 		ConnectTimeout: min(entry.ConnectTimeout, limits.CallTimeout),
 	}
 }

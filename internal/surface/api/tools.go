@@ -28,7 +28,9 @@ type Tool struct {
 // A ToolList is a page of tools.
 type ToolList struct {
 	Tools []Tool       `json:"tools"`
-	Mode  gateway.Mode `json:"mode,omitempty" enum:"all,search" doc:"How /mcp lists them, if this is the list of every server's tools."`
+	Mode  gateway.Mode `json:"mode,omitempty" enum:"all,lean,search" doc:"How /mcp lists them, if this is the list of every server's tools."`
+	// LeanListsAll is set in the same list.
+	LeanListsAll bool `json:"lean_lists_all,omitempty" doc:"The mode lean has room for all of the servers' tools."`
 	Page
 }
 
@@ -65,6 +67,7 @@ type ProjectQuery struct {
 type toolsQuery struct {
 	ProjectQuery
 	Paging
+	MaxTools int `query:"max_tools" minimum:"0" doc:"The most tools that a client can take, for lean_lists_all."`
 }
 
 type toolQuery struct {
@@ -80,9 +83,14 @@ type serverToolsQuery struct {
 
 type searchQuery struct {
 	ProjectQuery
-	Query  string `query:"query" required:"true"`
-	Server string `query:"server"`
-	Limit  int    `query:"limit" default:"5" minimum:"1" maximum:"1000"`
+	Query   string   `query:"query" required:"true"`
+	Queries []string `query:"queries,explode" doc:"Further queries, one for each job. Their results take turns."`
+	Server  string   `query:"server"`
+	Limit   int      `query:"limit" default:"5" minimum:"1" maximum:"1000"`
+}
+
+type forgetQuery struct {
+	All bool `query:"all" doc:"Forget everyone's, which takes an admin."`
 }
 
 type toolCallRequest struct {
@@ -96,13 +104,15 @@ func (a *API) toolRoutes() {
 	jsonRoute(a, endpoint{pattern: "GET /tools", summary: "List every tool that the caller may use"}, ops.List.Declaration, a.listTools)
 	jsonRoute(a, endpoint{pattern: "GET /servers/{name}/tools", summary: "List a server's tools"}, ops.List.Declaration, a.listServerTools)
 	jsonRoute(a, endpoint{pattern: "GET /search", summary: "Find the best tools for a query"}, ops.Search.Declaration, a.searchTools)
+	action(a, endpoint{pattern: "DELETE /search/learned", summary: "Forget what search has learned from you"}, ops.Forget,
+		func(q *forgetQuery) operation.Forget { return operation.Forget{All: q.All} })
 	jsonRoute(a, endpoint{pattern: "GET /tools/{name}", summary: "Describe a tool"}, ops.Describe.Declaration, a.describeTool)
 	jsonRoute(a, endpoint{pattern: "POST /tools/{name}/call", summary: "Call a tool, and get its MCP result", carriesMessage: true, isOpaque: true},
 		ops.Call.Declaration, a.callTool)
 }
 
 func (a *API) listTools(ctx context.Context, c operation.Caller, q *toolsQuery) (ToolList, error) {
-	view, err := a.ops.Tools.List.Do(ctx, c.InProject(q.Project), operation.ToolsQuery{Discover: true})
+	view, err := a.ops.Tools.List.Do(ctx, c.InProject(q.Project), operation.ToolsQuery{Discover: true, MaxTools: q.MaxTools})
 	if err != nil {
 		return ToolList{}, err
 	}
@@ -111,12 +121,13 @@ func (a *API) listTools(ctx context.Context, c operation.Caller, q *toolsQuery) 
 		tools = append(tools, newTool(server, tool))
 	}
 	list, err := toolPage(tools, q.Paging)
-	list.Mode = view.Mode()
+	list.Mode, list.LeanListsAll = view.Mode(), view.LeanListsAll()
 	return list, err
 }
 
 func (a *API) searchTools(ctx context.Context, c operation.Caller, q *searchQuery) (gateway.SearchResult, error) {
-	return a.ops.Tools.Search.Do(ctx, c.InProject(q.Project), operation.SearchQuery{Query: q.Query, Server: q.Server, Limit: q.Limit})
+	search := operation.SearchQuery{Query: q.Query, Queries: q.Queries, Server: q.Server, Limit: q.Limit}
+	return a.ops.Tools.Search.Do(ctx, c.InProject(q.Project), search)
 }
 
 func (a *API) describeTool(ctx context.Context, c operation.Caller, q *toolQuery) (Tool, error) {

@@ -5,6 +5,7 @@ package builtin
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -91,6 +92,8 @@ func textTool[In, Out any](op operation.Op[In, Out], p presentation, asText func
 
 // hooks are the places where tools differ in how they read and answer a call.
 type hooks[In, Out any] struct {
+	// needsOneOf are arguments of which one is required. Model APIs refuse a schema that says so.
+	needsOneOf []string
 	// adjust, if set, changes the input after it has been decoded.
 	adjust func(*In)
 	// outputSchema is nil for a tool whose result need not be structured.
@@ -109,7 +112,12 @@ func customTool[In, Out any](op operation.Op[In, Out], p presentation, h hooks[I
 		if err != nil {
 			return in, err
 		}
-		if in, err = decode[In](arguments, resolved); err != nil {
+		in, err = decode[In](arguments, resolved)
+		isGiven := func(name string) bool { return wire.Present(wire.Get(arguments, name)) }
+		if err == nil && h.needsOneOf != nil && !slices.ContainsFunc(h.needsOneOf, isGiven) {
+			err = fmt.Errorf("one of %q is required", h.needsOneOf)
+		}
+		if err != nil {
 			return in, fault.Invalid.Errorf("Bad arguments for %s: %v\nIts input schema: %s", op.Tool.Name, err, wire.Marshal(input))
 		}
 		if h.adjust != nil {

@@ -1,7 +1,6 @@
 package builtin
 
 import (
-	"cmp"
 	"strconv"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -12,11 +11,8 @@ import (
 	"github.com/patchbay/patchbay/internal/operation"
 )
 
-// How many tools search_tools gives by default, and at most.
-const (
-	defaultHits = 5
-	maxHits     = 50
-)
+// maxHits is the most tools that search_tools gives.
+const maxHits = 50
 
 type toolDescription struct {
 	Name         string   `json:"name"`
@@ -35,15 +31,19 @@ func finderTools(ops operation.Tools) gateway.Builtins {
 	return gateway.Builtins{
 		customTool(ops.Search, presentation{
 			title: "Search tools",
-			description: "Find tools for a task among all of the connected MCP servers. Search for one step at a time. " +
-				"Each hit has a signature, and names in call_with the tool that calls it.",
+			description: "Find tools for a task among all of the connected MCP servers. " +
+				"It matches words, not meaning: name the kind of action, object and service as a tool's author would " +
+				"(\"create github issue\", \"stock price\"), and leave out values such as names, dates and paths. " +
+				"Give several jobs or wordings in queries. Each hit has a signature, and names in call_with the tool that calls it.",
 			hints: readOnly,
 			refine: func(input *jsonschema.Schema) {
-				input.Properties["limit"].Default = []byte(strconv.Itoa(defaultHits))
+				input.Properties["limit"].Default = []byte(strconv.Itoa(operation.DefaultHits))
 				input.Properties["limit"].Minimum = new(1.0)
+				input.Properties["queries"].Type, input.Properties["queries"].Types = "array", nil
 			},
 		}, hooks[operation.SearchQuery, gateway.SearchResult]{
-			adjust:       func(query *operation.SearchQuery) { query.Limit = min(cmp.Or(query.Limit, defaultHits), maxHits) },
+			needsOneOf:   []string{"query", "queries"},
+			adjust:       func(query *operation.SearchQuery) { query.Limit = min(query.Limit, maxHits) },
 			outputSchema: schemaOf[gateway.SearchResult](),
 			render:       structuredResult[gateway.SearchResult],
 		}),
@@ -72,6 +72,15 @@ func finderTools(ops operation.Tools) gateway.Builtins {
 			description: "Read on in a result that was cut, with the handle and offset given at its end.",
 			hints:       readOnly,
 		}, operation.ResultPage.AsText),
+		customTool(ops.RunScript, presentation{
+			title: "Run a script that calls tools",
+			description: "Chain, loop over and filter tool calls in one turn, so that only what you return reaches you. " +
+				"await call(name, args) gives a tool's whole result, {content: [{text}], structuredContent}, and throws if it fails. " +
+				"Promise.all runs calls at once. search(query) gives an array of hits, and console.log prints. " +
+				"There are no files, network or modules. Integers past 2^53 are BigInts.",
+			hints:  annotations{Destructive: true, OpenWorld: true},
+			refine: oneOf("risk", catalog.RiskNames...),
+		}, hooks[operation.Script, wire.Object]{render: func(result wire.Object) wire.Object { return result }}),
 	}
 }
 

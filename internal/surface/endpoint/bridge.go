@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/coder/websocket"
@@ -36,6 +37,7 @@ type Bridge struct {
 	Project      string
 	AllowedTools []string
 	Instructions string
+	MaxTools     int
 	Stderr       io.Writer
 }
 
@@ -129,6 +131,9 @@ func (r *relay) connect(ctx context.Context, start bool) error {
 		return err
 	}
 	query := url.Values{paramProject: {r.Project}, paramTools: r.AllowedTools, paramInstructions: {r.Instructions}}
+	if r.MaxTools > 0 {
+		query.Set(paramMaxTools, strconv.Itoa(r.MaxTools))
+	}
 	if r.resumed {
 		query.Set(paramResumed, "1")
 	}

@@ -68,7 +68,7 @@ func (e *Endpoint) Mount(mux *http.ServeMux) {
 		mux.HandleFunc(pattern, serve)
 		mux.HandleFunc(pattern+"/{$}", serve)
 	}
-	for suffix, mode := range map[string]gateway.Mode{"": "", "/all": gateway.ModeAll, "/search": gateway.ModeSearch} {
+	for suffix, mode := range map[string]gateway.Mode{"": "", "/all": gateway.ModeAll, "/search": gateway.ModeSearch, "/lean": gateway.ModeLean} {
 		handle("/mcp"+suffix, func(*http.Request) gateway.Route { return gateway.Route{Mode: mode} })
 		handle("/mcp/profiles/{name}"+suffix, func(r *http.Request) gateway.Route { return gateway.Route{Profile: r.PathValue("name"), Mode: mode} })
 	}
@@ -121,6 +121,10 @@ func (e *Endpoint) serveHTTP(w http.ResponseWriter, r *http.Request, route gatew
 
 func (e *Endpoint) identify(r *http.Request, route gateway.Route) (caller gateway.Caller, err error) {
 	caller.Route = route
+	caller.Route.MaxTools, err = maxToolsOf(r)
+	if err != nil {
+		return caller, err
+	}
 	caller.Identity, err = e.Auth.Identify(r)
 	if errors.Is(err, auth.ErrNoToken) && e.NoAuth {
 		caller.Identity, err = auth.Anonymous(), nil

@@ -34,7 +34,7 @@ func (t *sessions) find(id string, caller gateway.Caller) (*session, error) {
 	t.mu.RLock()
 	s := t.byID[id]
 	t.mu.RUnlock()
-	if s == nil || s.caller.TokenID != caller.TokenID || s.caller.UserID != caller.UserID || s.caller.Route != caller.Route {
+	if s == nil || s.caller.TokenID != caller.TokenID || s.caller.UserID != caller.UserID || !s.caller.Route.HasPathOf(caller.Route) {
 		return nil, errNoSession
 	}
 	return s, nil

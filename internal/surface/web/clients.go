@@ -31,13 +31,14 @@ type connection struct{ client, path, text string }
 
 func (d *dashboard) clientsPage(r request) (page, error) {
 	origin := pick(d.auth.HTTPS || r.TLS != nil, "https://", "http://") + r.Host
-	launch := clients.Launch{Command: "patchbay", Args: []string{"mcp"}}
+	launch := clients.Launch{Command: "patchbay"}
 	if !r.isAtHome() {
 		launch.Env = map[string]string{"PATCHBAY_URL": origin, "PATCHBAY_TOKEN": "YOUR_TOKEN"}
 	}
 	var all []connection
 	for _, name := range clients.Names() {
 		c, _ := clients.Lookup(name) // It is one of the names.
+		launch.Args = c.Args()
 		path, text, err := c.Snippet(launch)
 		if err != nil {
 			return page{}, err

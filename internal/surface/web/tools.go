@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -51,6 +52,7 @@ func (d *dashboard) toolRoutes() {
 		list, err := listTools(r, view, r.field("server"), pageSize)
 		return page{title: "Tools", body: toolsPage(list, serverOptions(view))}, err
 	})
+	form(d, "/search/forget", ops.Forget, "Search has forgotten what it learned from you.", func(request) operation.Forget { return operation.Forget{} })
 	d.page("/tools/{name}", ops.Describe.Declaration, func(r request) (page, error) {
 		found, err := read(r, ops.Describe, toolInPath(r))
 		switch {
@@ -75,7 +77,7 @@ func serverOptions(view *gateway.View) []option {
 func listTools(r request, view *gateway.View, server string, size int) (toolList, error) {
 	list := toolList{query: r.field("q"), server: server}
 	if list.query != "" {
-		return list, searchTools(view, &list, size)
+		return list, searchTools(r.Context(), view, &list, size)
 	}
 	var upstream, builtin []tool
 	for s, e := range view.Entries(catalog.Tool) {
@@ -100,8 +102,8 @@ func listTools(r request, view *gateway.View, server string, size int) (toolList
 
 // searchTools ranks as it does for agents. The ranking knows only whole words,
 // so tools whose names hold what was typed so far fill the rest of the page.
-func searchTools(view *gateway.View, list *toolList, size int) error {
-	result, err := view.Search(list.query, list.server, size)
+func searchTools(ctx context.Context, view *gateway.View, list *toolList, size int) error {
+	result, err := view.Search(ctx, gateway.Search{Queries: []string{list.query}, Server: list.server, Limit: size})
 	if err != nil {
 		return err
 	}
