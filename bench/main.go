@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 var (
@@ -54,7 +56,7 @@ func measure(ctx context.Context) error {
 	if err := build.Run(); err != nil {
 		return err
 	}
-	for _, part := range []func() error{r.overStdio, r.overHTTP, r.manyTools} {
+	for _, part := range []func() error{r.overStdio, r.underRules, r.overHTTP, r.manyTools, r.throughBridge} {
 		err := part()
 		r.stopAll()
 		if err != nil {
@@ -103,6 +105,26 @@ func (r *rig) overStdio() error {
 	return err
 }
 
+// tenRules has nine rules for other tools, and one that reads the arguments of echo.
+func tenRules() (rules []config.Rule) {
+	for i := range 9 {
+		rules = append(rules, config.Rule{Tool: fmt.Sprintf("*/drop_%d_*", i), When: "user.role != 'admin'", Action: "deny"})
+	}
+	return append(rules, config.Rule{Tool: "*/echo", When: "args.text == 'forbidden'", Action: "deny"})
+}
+
+func (r *rig) underRules() error {
+	ours, err := r.startPatchbay(1, commandEntry(server(2)), tenRules()...)
+	if err != nil {
+		return err
+	}
+	floor, err := r.startRelay(server(2)...)
+	if err != nil {
+		return err
+	}
+	return r.compare(ours, floor, calls("under ten rules", false)[:1])
+}
+
 func (r *rig) overHTTP() error {
 	url, err := r.startHTTPServer()
 	if err != nil {
@@ -133,35 +155,55 @@ func (r *rig) manyTools() error {
 		return err
 	}
 	for _, when := range []string{"just after the start", "a second later"} {
-		resident, err := ours.residentMB()
+		private, err := privateMB(ours.pid)
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%-58s %6.1f MB\n", "memory, 20 servers of 50 tools, "+when, resident)
+		fmt.Printf("%-58s %6.1f MB\n", "private memory, 1,000 tools, "+when, private)
 		time.Sleep(time.Second)
 	}
-	return r.compare(ours, floor, []comparison{{name: "CPU to list 1,000 tools", load: list, figure: cpu}})
+	if err := r.compare(ours, floor, []comparison{{name: "CPU to list 1,000 tools", load: list, figure: cpu}}); err != nil {
+		return err
+	}
+	if ours, err = r.startPatchbay(20, commandEntry(server(50)), tenRules()...); err != nil {
+		return err
+	}
+	return r.compare(ours, floor, []comparison{{name: "CPU to list 1,000 tools under ten rules", load: list, figure: cpu}})
 }
 
 // compare puts each load on Patchbay and on the relay in turn, and prints the
 // median ratio.
 func (r *rig) compare(ours, floor *gateway, comparisons []comparison) error {
 	for _, c := range comparisons {
-		var pairs [][2]float64
-		for range *rounds {
-			var pair [2]float64
+		err := printRatio(c.name, "relay", func() (pair [2]float64, err error) {
 			for i, g := range []*gateway{ours, floor} {
 				result, err := c.load.run(r.ctx, g, *length)
 				if err != nil {
-					return fmt.Errorf("%s: %w", c.name, err)
+					return pair, err
 				}
 				pair[i] = c.figure(result)
 			}
-			pairs = append(pairs, pair)
+			return pair, nil
+		})
+		if err != nil {
+			return err
 		}
-		slices.SortFunc(pairs, func(a, b [2]float64) int { return cmp.Compare(a[0]/a[1], b[0]/b[1]) })
-		median := pairs[len(pairs)/2]
-		fmt.Printf("%-58s %6.2f x relay  (%.0f against %.0f µs)\n", c.name, median[0]/median[1], median[0], median[1])
 	}
+	return nil
+}
+
+// printRatio measures pairs of microseconds, Patchbay's and then the floor's, and prints the median ratio.
+func printRatio(name, floor string, measurePair func() ([2]float64, error)) error {
+	var pairs [][2]float64
+	for range *rounds {
+		pair, err := measurePair()
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		pairs = append(pairs, pair)
+	}
+	slices.SortFunc(pairs, func(a, b [2]float64) int { return cmp.Compare(a[0]/a[1], b[0]/b[1]) })
+	median := pairs[len(pairs)/2]
+	fmt.Printf("%-58s %6.2f x %s  (%.0f against %.0f µs)\n", name, median[0]/median[1], floor, median[0], median[1])
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 // A rig starts and stops the processes under measurement.
@@ -29,6 +30,7 @@ type rig struct {
 type gateway struct {
 	pid                int
 	url, token, prefix string
+	home               string
 }
 
 type entry struct {
@@ -84,7 +86,7 @@ func (r *rig) stopAll() {
 }
 
 // startPatchbay runs it on its defaults: with a token and the activity log.
-func (r *rig) startPatchbay(copies int, e entry) (*gateway, error) {
+func (r *rig) startPatchbay(copies int, e entry, rules ...config.Rule) (*gateway, error) {
 	home, err := os.MkdirTemp(r.dir, "home")
 	if err != nil {
 		return nil, err
@@ -93,7 +95,8 @@ func (r *rig) startPatchbay(copies int, e entry) (*gateway, error) {
 	for i := range copies {
 		servers[fmt.Sprint("s", i)] = e
 	}
-	if err := os.WriteFile(filepath.Join(home, "config.json"), wire.Object{wire.Field("mcpServers", wire.Marshal(servers))}.Raw(), 0o600); err != nil {
+	configuration := wire.Object{wire.Field("mcpServers", wire.Marshal(servers)), wire.Field("rules", wire.Marshal(rules))}
+	if err := os.WriteFile(filepath.Join(home, "config.json"), configuration.Raw(), 0o600); err != nil {
 		return nil, err
 	}
 	g, err := r.start("/readyz", []string{"PATCHBAY_HOME=" + home}, func(address string) []string {
@@ -104,6 +107,7 @@ func (r *rig) startPatchbay(copies int, e entry) (*gateway, error) {
 	}
 	token, err := os.ReadFile(filepath.Join(home, "admin.token"))
 	g.url, g.token, g.prefix = g.url+"/mcp/all", strings.TrimSpace(string(token)), "s0__"
+	g.home = home
 	return g, err
 }
 
@@ -137,7 +141,14 @@ func (g *gateway) cpuMicros() (float64, error) {
 	return (user + system) * microsPerTick, errors.Join(err1, err2)
 }
 
-func (g *gateway) residentMB() (float64, error) {
-	pages, err := g.stat(24)
-	return pages * float64(os.Getpagesize()) / (1 << 20), err
+// privateMB returns a process's anonymous memory. Unlike its resident size, that does not grow with the program's file.
+func privateMB(pid int) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(string(status), "RssAnon:")
+	kib, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	size, err := strconv.ParseFloat(kib, 64)
+	return size / 1024, err
 }
