@@ -64,7 +64,8 @@ type Audience struct {
 	anonymous bool
 	// limits spells out the profiles and the tool patterns of a limited token.
 	limits string
-	user   policy.User
+	// standing says how each rule's condition comes out for them.
+	standing string
 }
 
 // AudienceOf returns the audience that a subject belongs to.
@@ -73,9 +74,7 @@ func (p *Policy) AudienceOf(subject *auth.Identity) (audience Audience) {
 		audience.limits = fmt.Sprintf("%q %q", subject.Scope.Profiles, subject.Scope.Tools)
 	}
 	audience.anonymous = subject.IsAnonymous()
-	if len(p.rules) > 0 {
-		audience.user = ruleUser(subject)
-	}
+	audience.standing = p.rules.Standing(ruleUser(subject))
 	return audience
 }
 

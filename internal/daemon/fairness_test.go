@@ -231,6 +231,7 @@ func TestWhatIsReadIsBoundedAndWhatPassesIsNot(t *testing.T) {
 		`{"id":1,"method":"ping","params":{"_meta":{"a":` + zeros + `}}}`:                                       "values in _meta",
 		`{"id":1,"method":"initialize","params":{"capabilities":{"a":` + zeros + `}}}`:                          "values in capabilities",
 		callRequest(1, "list_servers", `{"a":`+zeros+`}`):                                                       "values in the arguments",
+		callRequest(1, "s__do", `{"text":`+zeros+`}`):                                                           "could not be checked",
 		callRequest(1, "s__do", `{"text":"it ran","a":`+zeros+`}`):                                              "it ran",
 		callRequest(1, "call_tool_destructive", `{"name":"s__do","arguments":{"text":"it ran","a":`+zeros+`}}`): "it ran",
 	} {

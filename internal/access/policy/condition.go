@@ -1,18 +1,13 @@
 package policy
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // maxCost stops a condition that a huge argument would keep busy.
@@ -40,123 +35,94 @@ func within(path, dir string) bool {
 	return err == nil && filepath.IsLocal(rel)
 }
 
-func (r *rule) compileCondition() error {
+// A condition is a rule's "when", compiled.
+type condition struct {
+	program cel.Program
+	// args and user say what it reads of the two variables.
+	args, user namesRead
+	// byUser keeps the verdict that each User gets without arguments. Lists ask for it once for each tool.
+	byUser sync.Map
+}
+
+// A verdict is whether a condition holds, or why that cannot be said.
+type verdict struct {
+	holds bool
+	err   error
+}
+
+func compileCondition(source string) (*condition, error) {
 	env, err := environment()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	ast, issues := env.Compile(r.When)
+	ast, issues := env.Compile(source)
 	if issues.Err() != nil {
-		return fmt.Errorf(`"when" is not a CEL condition over args.NAME, user.name, user.role, user.agent and user.organizations: %w`, issues.Err())
+		return nil, fmt.Errorf(`"when" is not a CEL condition over args.NAME, user.name, user.role, user.agent and user.organizations: %w`, issues.Err())
 	}
 	if t := ast.OutputType(); t != cel.BoolType && t != cel.DynType {
-		return fmt.Errorf(`"when" gives a %s; it must give true or false`, t)
+		return nil, fmt.Errorf(`"when" gives a %s; it must give true or false`, t)
 	}
-	r.userFields, r.readsArguments = userFieldsIn(ast), readsArguments(ast)
-	r.condition, err = env.Program(ast, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
-	return err
-}
-
-// An input is one call as CEL's variables, or the reason that it cannot be.
-type input struct {
-	variables map[string]any
-	err       error
-}
-
-func newInput(arguments []byte, user User) *input {
-	args, err := parseArguments(arguments)
-	return &input{err: err, variables: map[string]any{
-		"args": args,
-		"user": user.fields(),
-	}}
-}
-
-func (in *input) satisfies(condition cel.Program) (bool, error) {
-	if in.err != nil {
-		return false, in.err
+	c := &condition{args: namesReadOf("args", ast), user: namesReadOf("user", ast)}
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
+	if canOutgrowInput(ast) { // Counting the cost takes longer than a simple condition does.
+		options = append(options, cel.CostLimit(maxCost))
 	}
-	result, _, err := condition.Eval(in.variables)
+	c.program, err = env.Program(ast, options...)
+	return c, err
+}
+
+// withoutArguments evaluates the condition for a call whose arguments are not
+// known. It fails if it needs them. A nil condition always holds.
+func (c *condition) withoutArguments(user User) verdict {
+	if c == nil {
+		return verdict{holds: true}
+	}
+	known, isKnown := c.byUser.Load(user)
+	if !isKnown {
+		known, _ = c.byUser.LoadOrStore(user, c.evaluate(&variables{user: user}))
+	}
+	return known.(verdict)
+}
+
+// forCall evaluates the condition for a call.
+func (c *condition) forCall(arguments []byte, user User) verdict {
+	if c == nil || !c.args.isAny() {
+		return c.withoutArguments(user)
+	}
+	args, err := parseArguments(arguments, c.args)
 	if err != nil {
-		return false, err
+		return verdict{err: err}
+	}
+	return c.evaluate(&variables{user: user, args: args, hasArgs: true})
+}
+
+func (c *condition) evaluate(in *variables) verdict {
+	result, _, err := c.program.Eval(in)
+	if err != nil {
+		return verdict{err: err}
 	}
 	holds, ok := result.(types.Bool)
 	if !ok {
-		return false, fmt.Errorf("the condition gave a %s, not true or false", result.Type().TypeName())
+		return verdict{err: fmt.Errorf("the condition gave a %s, not true or false", result.Type().TypeName())}
 	}
-	return bool(holds), nil
+	return verdict{holds: bool(holds)}
 }
 
-// parseArguments refuses a name that is given twice, in any case: the server
-// might read the one that the condition did not.
-func parseArguments(raw []byte) (map[string]any, error) {
-	if len(raw) == 0 {
-		return nil, nil
-	}
-	value, err := parseValue(jsontext.NewDecoder(bytes.NewBuffer(raw)))
-	if err != nil || value == nil {
-		return nil, err
-	}
-	args, ok := value.(map[string]any)
-	if !ok {
-		return nil, errors.New("the arguments are not an object")
-	}
-	seen := map[string]bool{}
-	for name := range args {
-		folded := strings.ToLower(strings.ToUpper(name))
-		if seen[folded] {
-			return nil, fmt.Errorf("the argument %q is given twice", folded)
-		}
-		seen[folded] = true
-	}
-	return args, nil
+// variables is a cel.Activation, which makes a value only when a condition asks for it.
+type variables struct {
+	user    User
+	args    map[string]any
+	hasArgs bool
 }
 
-// parseValue reads JSON into the dynamic values that CEL takes, and keeps
-// integers exact.
-func parseValue(d *jsontext.Decoder) (any, error) {
-	token, err := d.ReadToken()
-	if err != nil {
-		return nil, err
+func (v *variables) ResolveName(name string) (any, bool) {
+	switch name {
+	case "args":
+		return v.args, v.hasArgs
+	case "user":
+		return v.user.fields(), true
 	}
-	switch token.Kind() {
-	case '{':
-		object := map[string]any{}
-		for d.PeekKind() != '}' {
-			key, err := d.ReadToken()
-			if err != nil {
-				return nil, err
-			}
-			name := key.String()
-			object[name], err = parseValue(d)
-			if err != nil {
-				return nil, err
-			}
-		}
-		_, err := d.ReadToken()
-		return object, err
-	case '[':
-		list := []any{}
-		for d.PeekKind() != ']' {
-			element, err := parseValue(d)
-			if err != nil {
-				return nil, err
-			}
-			list = append(list, element)
-		}
-		_, err := d.ReadToken()
-		return list, err
-	case '0':
-		if n, err := strconv.ParseInt(token.String(), 10, 64); err == nil {
-			return n, nil
-		}
-		if n, err := strconv.ParseUint(token.String(), 10, 64); err == nil {
-			return n, nil
-		}
-		return strconv.ParseFloat(token.String(), 64)
-	case '"':
-		return token.String(), nil
-	case 'n':
-		return nil, nil
-	}
-	return token.Bool(), nil
+	return nil, false
 }
+
+func (*variables) Parent() cel.Activation { return nil }

@@ -11,6 +11,7 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 
 	"github.com/patchbay/patchbay/internal/base/spell"
 	"github.com/patchbay/patchbay/internal/config"
@@ -50,7 +51,10 @@ func (rules Rules) Warnings() (warnings []string) {
 	known := User{}.fields()
 	names := slices.Sorted(maps.Keys(known))
 	for i, r := range rules {
-		for _, field := range r.userFields {
+		if r.condition == nil {
+			continue
+		}
+		for _, field := range r.condition.user.names {
 			if _, isKnown := known[field]; !isKnown {
 				hint := cmp.Or(spell.Hint(field, slices.Values(names)), "; the fields are "+strings.Join(names, ", "))
 				warnings = append(warnings, fmt.Sprintf(`rule %d: "when" names user.%s, which does not exist%s`, i+1, field, hint))
@@ -60,56 +64,64 @@ func (rules Rules) Warnings() (warnings []string) {
 	return warnings
 }
 
-// userFieldsIn returns the fields of "user" that a condition names, as in
+// namesRead are the members of a variable that a condition reads.
+type namesRead struct {
+	names []string
+	// isWhole says that it also uses the variable in a way that can reach any member.
+	isWhole bool
+}
+
+func (n namesRead) isAny() bool { return n.isWhole || len(n.names) > 0 }
+
+// namesReadOf finds the members of a variable that a condition names, as in
 // user.name, user.?name or user['name'].
-func userFieldsIn(condition *cel.Ast) (fields []string) {
-	isUser := func(e ast.Expr) bool { return e.Kind() == ast.IdentKind && e.AsIdent() == "user" }
+func namesReadOf(variable string, condition *cel.Ast) (read namesRead) {
+	isVariable := func(e ast.Expr) bool {
+		return e.Kind() == ast.IdentKind && strings.TrimPrefix(e.AsIdent(), ".") == variable
+	}
 	lookups := []string{operators.Index, operators.OptIndex, operators.OptSelect}
+	uses := 0
 	ast.PreOrderVisit(condition.NativeRep().Expr(), ast.NewExprVisitor(func(e ast.Expr) {
 		switch {
-		case e.Kind() == ast.SelectKind && isUser(e.AsSelect().Operand()):
-			fields = append(fields, e.AsSelect().FieldName())
+		case isVariable(e):
+			uses++
+		case e.Kind() == ast.SelectKind && isVariable(e.AsSelect().Operand()):
+			read.names = append(read.names, e.AsSelect().FieldName())
 		case e.Kind() == ast.CallKind && slices.Contains(lookups, e.AsCall().FunctionName()):
-			if operands := e.AsCall().Args(); isUser(operands[0]) && operands[1].Kind() == ast.LiteralKind {
-				fields = append(fields, fmt.Sprint(operands[1].AsLiteral().Value()))
+			if operands := e.AsCall().Args(); isVariable(operands[0]) && operands[1].Kind() == ast.LiteralKind {
+				read.names = append(read.names, fmt.Sprint(operands[1].AsLiteral().Value()))
 			}
 		}
 	}))
-	slices.Sort(fields)
-	return slices.Compact(fields)
+	read.isWhole = uses > len(read.names)
+	slices.Sort(read.names)
+	read.names = slices.Compact(read.names)
+	return read
+}
+
+// canOutgrowInput reports whether a condition can take more than linear time in
+// what it reads, which takes a loop or a regular expression.
+func canOutgrowInput(condition *cel.Ast) bool {
+	root := ast.NavigateAST(condition.NativeRep())
+	return len(ast.MatchDescendants(root, ast.KindMatcher(ast.ComprehensionKind))) > 0 ||
+		len(ast.MatchDescendants(root, ast.FunctionMatcher(overloads.Matches))) > 0
 }
 
 // DecideWithoutArguments is Decide for a call whose arguments are not known. It
 // passes over the rules whose conditions need them, and returns their positions.
 func (rules Rules) DecideWithoutArguments(server, tool string, user User) (decision Decision, passedOver []int) {
-	in := newInput(nil, user)
-	delete(in.variables, "args")
 	for i, r := range rules {
 		if !matchTool(r.Tool, server, tool) {
 			continue
 		}
-		holds, err := true, error(nil)
-		if r.condition != nil {
-			holds, err = in.satisfies(r.condition)
-		}
-		switch {
-		case err != nil && r.readsArguments:
+		switch v := r.condition.withoutArguments(user); {
+		case v.err != nil && r.condition.args.isAny():
 			passedOver = append(passedOver, i+1)
-		case err != nil:
-			return Decision{Action: Deny, Rule: i + 1, Err: err}, passedOver
-		case holds:
+		case v.err != nil:
+			return Decision{Action: Deny, Rule: i + 1, Err: v.err}, passedOver
+		case v.holds:
 			return Decision{Action: Action(r.Action), Rule: i + 1}, passedOver
 		}
 	}
 	return Decision{Action: Allow}, passedOver
-}
-
-// readsArguments reports whether a condition names "args".
-func readsArguments(condition *cel.Ast) bool {
-	for _, reference := range condition.NativeRep().ReferenceMap() {
-		if reference.Name == "args" {
-			return true
-		}
-	}
-	return false
 }

@@ -136,3 +136,18 @@ func TestApprovals(t *testing.T) {
 		}
 	})
 }
+
+func TestAConditionSeesEveryArgumentThatItCanReach(t *testing.T) {
+	for _, when := range []string{
+		`args.b == 'x'`, `args['b'] == 'x'`, `args.?b.orValue('') == 'x'`, `has(args.b)`, `'b' in args`, `size(args) == 3`,
+		`args[args.a] == 'x'`, `args.exists(name, args[name] == 'x')`, `[args][0].b == 'x'`, `.args.b == 'x'`, `args.c.d[0] == 1`,
+	} {
+		rules, err := Compile([]config.Rule{{Tool: "*", When: when, Action: "ask"}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := rules.Decide("s", "t", []byte(`{"a": "b", "\u0062": "\u0078", "c": {"d": [1]}}`), User{}); got.Action != Ask {
+			t.Errorf("%s gave %+v", when, got)
+		}
+	}
+}

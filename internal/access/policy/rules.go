@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"cel.dev/cel-go/cel"
-
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -27,10 +25,7 @@ type Rules []rule
 
 type rule struct {
 	config.Rule
-	condition cel.Program // nil when the rule has none
-	// userFields and readsArguments say what the condition names.
-	userFields     []string
-	readsArguments bool
+	condition *condition // nil when the rule has none
 }
 
 // A User is the caller as a condition sees it.
@@ -78,7 +73,7 @@ func compile(r config.Rule) (c rule, err error) {
 		return c, err
 	}
 	if r.When != "" {
-		err = c.compileCondition()
+		c.condition, err = compileCondition(r.When)
 	}
 	return c, err
 }
@@ -102,23 +97,33 @@ func (rules Rules) Forbids(server, tool string, user User) bool {
 		if !matchTool(r.Tool, server, tool) {
 			continue
 		}
-		holds, err := true, error(nil)
-		if r.condition != nil {
-			in := newInput(nil, user)
-			delete(in.variables, "args") // A condition that needs the arguments then fails.
-			holds, err = in.satisfies(r.condition)
-		}
 		// A rule that might let a call through settles it. One that might deny does not.
-		denies := Action(r.Action) == Deny
-		if holds || err != nil && !denies {
+		v, denies := r.condition.withoutArguments(user), Action(r.Action) == Deny
+		if v.holds || v.err != nil && !denies {
 			return denies
 		}
 	}
 	return false
 }
 
+// Standing returns a text that is equal for users of whom Forbids says the same of every tool.
+func (rules Rules) Standing(user User) string {
+	standing := make([]byte, len(rules))
+	for i, r := range rules {
+		switch v := r.condition.withoutArguments(user); {
+		case v.holds:
+			standing[i] = 'y'
+		case v.err != nil:
+			standing[i] = '?'
+		default:
+			standing[i] = 'n'
+		}
+	}
+	return string(standing)
+}
+
 // Decide applies the first rule that matches. The arguments are parsed only if
-// a rule for this tool has a condition.
+// a rule for this tool has a condition that reads them.
 func (rules Rules) Decide(server, tool string, arguments []byte, user User) Decision {
 	return rules.decide(server, tool, arguments, user, false)
 }
@@ -130,22 +135,15 @@ func (rules Rules) DecideByName(server, tool string, arguments []byte, user User
 }
 
 func (rules Rules) decide(server, tool string, arguments []byte, user User, onlyByName bool) Decision {
-	var in *input
 	for i, r := range rules {
 		if !matchTool(r.Tool, server, tool) {
 			continue
 		}
 		decision := Decision{Action: Action(r.Action), Rule: i + 1}
-		if r.condition != nil {
-			if in == nil {
-				in = newInput(arguments, user)
-			}
-			holds, err := in.satisfies(r.condition)
-			if err != nil {
-				decision = Decision{Action: Deny, Rule: i + 1, Err: err}
-			} else if !holds {
-				continue
-			}
+		if v := r.condition.forCall(arguments, user); v.err != nil {
+			decision = Decision{Action: Deny, Rule: i + 1, Err: v.err}
+		} else if !v.holds {
+			continue
 		}
 		if !onlyByName || decision.Action == Allow || strings.HasSuffix(r.Tool, "/"+tool) {
 			return decision
