@@ -57,6 +57,7 @@ type call struct {
 	header         http.Header
 	progressToken  wire.Raw // the client's token
 	task           string   // the legacy task that the call asks about
+	others         int      // the calls that were in flight when it was made
 	offset         int64    // where the request starts in a stdio stream
 	abort          func()   // closes the request's HTTP exchange
 	onAcknowledged func()   // called when a listen is acknowledged
@@ -120,6 +121,7 @@ func (c *Conn) sendRequest(call *call, method string, params wire.Object) error 
 		c.mu.Unlock()
 		return &RefusedError{Reason: fmt.Sprintf("it already has %d calls in flight, and you have your share of them (limits.callsPerServer)", limit)}
 	case call.client != nil:
+		call.others = c.inFlight.Total()
 		c.inFlight.Add(call.user, 1)
 		c.resetDeadline(call)
 	}

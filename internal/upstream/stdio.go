@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"runtime"
 	"sync"
 	"syscall"
 
@@ -25,7 +27,8 @@ type stdioTransport struct {
 	mu             sync.Mutex
 	backlog        net.Buffers // what the pipe had no room for
 	lastAnsweredID string      // the id of the server's request that was answered last
-	draining       bool
+	draining       bool        // a goroutine has the backlog in its care
+	writing        bool        // that goroutine is writing now, so that bytesWritten may be behind
 	closed         bool
 	bytesAccepted  int64 // bytes given to send
 	bytesWritten   int64 // bytes known to be in the pipe or beyond
@@ -117,8 +120,12 @@ func (t *stdioTransport) isEcho(m wire.Object) bool {
 	}
 }
 
-// send writes straight to the pipe when that cannot block, which is nearly
-// always, and otherwise leaves the bytes to a goroutine.
+// crowdedAbove is how many calls in flight make it likely that another request
+// is about to be sent, and can go in the same write.
+const crowdedAbove = 4
+
+// send writes straight to the pipe when that cannot block and few calls are in
+// flight. Otherwise it leaves the bytes to a goroutine.
 func (t *stdioTransport) send(m *wire.Message, owner *call) error {
 	line := m.Encode()
 	t.mu.Lock()
@@ -130,7 +137,7 @@ func (t *stdioTransport) send(m *wire.Message, owner *call) error {
 		return &RefusedError{Reason: fmt.Sprintf("it has not read the last %s sent to it (limits.messageSize)", limit)}
 	}
 	n := 0
-	if !t.draining && t.pipe != nil {
+	if isCrowded := owner != nil && owner.others > crowdedAbove; !isCrowded && !t.draining && t.pipe != nil {
 		var err error
 		n, err = tryWrite(t.pipe, line)
 		if err != nil {
@@ -157,14 +164,16 @@ func (t *stdioTransport) send(m *wire.Message, owner *call) error {
 // drain writes the backlog to the process. It releases the lock while it waits
 // on the pipe.
 func (t *stdioTransport) drain() {
+	runtime.Gosched() // Requests that are ready go first, and so join this write.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(t.backlog) > 0 && !t.closed {
 		batch := t.backlog
-		t.backlog = nil
+		t.backlog, t.writing = nil, true
 		t.mu.Unlock()
-		n, err := batch.WriteTo(t.process.Stdin)
+		n, err := writeTogether(t.process.Stdin, batch)
 		t.mu.Lock()
+		t.writing = false
 		t.bytesWritten += n
 		if err != nil {
 			t.conn.disconnect(errExited)
@@ -174,13 +183,26 @@ func (t *stdioTransport) drain() {
 	t.draining = false
 }
 
+// writeTogether writes lines with one system call, unless they are long enough for copying to cost more.
+func writeTogether(w io.Writer, lines net.Buffers) (int64, error) {
+	const pipeSize = 64 << 10
+	size := 0
+	for _, line := range lines {
+		size += len(line)
+	}
+	if len(lines) > 1 && size <= pipeSize {
+		lines = net.Buffers{bytes.Join(lines, nil)}
+	}
+	return lines.WriteTo(w)
+}
+
 // close stops the process. Before that it measures how much of its input the
 // process never read, since those requests can safely be sent again.
 func (t *stdioTransport) close(cause error) error {
 	t.mu.Lock()
 	t.closed, t.maxBytesRead = true, t.bytesAccepted
-	if t.pipe != nil && !t.draining && errors.Is(cause, errExited) {
-		t.maxBytesRead -= int64(unreadBytes(t.pipe))
+	if t.pipe != nil && !t.writing && errors.Is(cause, errExited) {
+		t.maxBytesRead = t.bytesWritten - int64(unreadBytes(t.pipe))
 	}
 	t.mu.Unlock()
 	t.process.Stdin.Close()

@@ -36,7 +36,10 @@ func (m Member) decodedName() []byte {
 	return name
 }
 
-func (m Member) is(name string) bool { return string(m.decodedName()) == name }
+// is compares lengths first, since an escape only ever makes a name longer as it is written.
+func (m Member) is(name string) bool {
+	return len(m.name) >= len(name) && string(m.decodedName()) == name
+}
 
 // An Object is a JSON object split into its members, in order. Its methods
 // never change it, so copies can be shared.
