@@ -118,11 +118,11 @@ func (b *browser) gone(selector string) {
 	b.until(`!document.querySelector(%s)`, selector)
 }
 
-// click presses the visible control with a label.
+// click presses the visible control with a label, once it takes clicks.
 func (b *browser) click(within, label string) {
 	b.t.Helper()
 	b.until(`[...document.querySelectorAll(%s)].some(e => e.checkVisibility() && (e.ariaLabel ?? e.innerText.trim()).startsWith(%s) &&
-		(e.focus(), e.click(), true))`, within+" :is(a, button, label, summary)", label)
+		!e.ariaDisabled && (e.focus(), e.click(), true))`, within+" :is(a, button, label, summary)", label)
 }
 
 // agree presses a button that asks first, and then says yes.

@@ -17,6 +17,9 @@ func (a *app) tokensCommand() *cobra.Command {
 		if err := c.post(ctx, "/tokens", request, &t); err != nil {
 			return err
 		}
+		if t.Shortened {
+			a.notef("It expires at %s, with the token that made it.", t.ExpiresAt.Local().Format(time.DateTime))
+		}
 		return a.show(t, func() { a.printf("%s\n", t.Secret) })
 	})
 	create.Flags().StringVar(&request.User, "user", "", "the `USER` whom it is for (default: you)")

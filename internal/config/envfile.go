@@ -32,15 +32,12 @@ func (s *Server) WithEnvFile() (Server, error) {
 	if err != nil {
 		return out, fmt.Errorf("its envFile cannot be read: %w", err)
 	}
-	out.EnvFile, out.Env = "", map[string]Text{}
-	for name, value := range variables {
-		out.Env[name] = Text(value)
-	}
+	out.EnvFile, out.Env = "", variables
 	maps.Copy(out.Env, s.Env)
 	return out, nil
 }
 
-func readEnvFile(path string) (map[string]string, error) {
+func readEnvFile(path string) (map[string]Text, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -52,10 +49,19 @@ func readEnvFile(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	return ParseEnv(path, data)
+}
+
+// ParseEnv reads the variables of a .env file. Its errors name the source, and never quote it.
+func ParseEnv(source string, data []byte) (map[string]Text, error) {
 	text, _ := textfile.Decode(data)
 	variables, err := envparse.Parse(bytes.NewReader(normalizeLines(text)))
 	if failure, ok := errors.AsType[*envparse.ParseError](err); ok {
-		return nil, fmt.Errorf(`%s:%d: write NAME=value on one line, with any quotes closed and \n for a line break`, path, failure.Line)
+		return nil, fmt.Errorf(`%s:%d: write NAME=value on one line, with any quotes closed and \n for a line break`, source, failure.Line)
 	}
-	return variables, err
+	values := make(map[string]Text, len(variables))
+	for name, value := range variables {
+		values[name] = Text(value)
+	}
+	return values, err
 }

@@ -53,7 +53,7 @@ var accessTable = []accessRow{
 
 	row("list reviews", adminsOnly, "", "rest GET /reviews"),
 	row("review a server", adminsOnly, "", "rest GET /servers/{name}/diff"),
-	row("name what awaits review", adminsOnly, "", "event reviews.changed"),
+	row("name what awaits review", auditors, "", "event reviews.changed"),
 	row("inspect a server", adminsOnly, "", "rest POST /servers/{name}/inspect", "form /review/{name}/inspect"),
 	row("quarantine a server", adminsOnly, "", "rest POST /servers/{name}/quarantine", "form /servers/{name}/quarantine"),
 	row("approve a server", adminsOnly, "", "rest POST /servers/{name}/approve", "form /review/{name}/approve/{digest}"),

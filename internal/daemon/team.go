@@ -109,6 +109,7 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 
 	d.Directory = auth.NewDirectory(d.DB)
 	d.Auth = auth.New(d.DB)
+	d.Auth.TokenFile = home.TokenFile()
 	d.Auth.RateLimit, d.Auth.HTTPS = o.RateLimit, strings.HasPrefix(o.PublicURL, "https:")
 	if err := d.DB.WithLock(ctx, "start", func() (err error) {
 		if d.Vault, err = vault.Open(ctx, vault.Options{DB: d.DB, Backend: d.cluster.secrets, KeyFile: home.Path("master.key"),

@@ -89,7 +89,7 @@ func (c *call) runOnceApproved(ctx context.Context) (wire.Object, error) {
 		Rule:         c.decision.Rule,
 		SelfApproved: c.decision.SelfApproved,
 		Limits:       c.gateway.Config().Limits,
-		Waiting:      reportWaiting(c.caller, c.Params.Meta()),
+		Waiting:      c.caller.ReportWaiting(c.Params.Meta()),
 	})
 	defer func() { c.decision = answer }() // The log tells of the person's answer, not of the rule's question.
 	switch {
@@ -111,18 +111,18 @@ func (c *call) runOnceApproved(ctx context.Context) (wire.Object, error) {
 	return result, err
 }
 
-// reportWaiting returns the function that keeps a parked call's client informed,
+// ReportWaiting returns the function that keeps a parked call's client informed,
 // and so keeps it from timing out.
-func reportWaiting(caller *Caller, meta wire.Object) func(approvalID string) {
+func (c *Caller) ReportWaiting(meta wire.Object) func(approvalID string) {
 	reports := 0
 	return func(approvalID string) {
 		reports++
-		if reports == 1 && caller.Parked != nil {
-			caller.Parked(approvalID)
+		if reports == 1 && c.Parked != nil {
+			c.Parked(approvalID)
 		}
 		// Progress must rise, so these amounts stay below what the server will report.
 		amount := strconv.FormatFloat(float64(reports)/1e6, 'f', -1, 64)
-		caller.reportProgress(meta, wire.Raw(amount), "Waiting for a person to run: patchbay approvals approve "+approvalID)
+		c.reportProgress(meta, wire.Raw(amount), "Waiting for a person to run: patchbay approvals approve "+approvalID)
 	}
 }
 

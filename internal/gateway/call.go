@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -213,7 +212,7 @@ func (c *call) finished(began time.Time, result wire.Object, err error) activity
 		By:           c.caller.Identity,
 		Began:        began,
 		Method:       c.Method,
-		Tool:         cmp.Or(t.name, t.calledAs),
+		Tool:         t.ownName(),
 		ToolExists:   c.Method == wire.CallTool && t.entry != nil,
 		PromptExists: c.Method == wire.GetPrompt && t.entry != nil,
 		Arguments:    c.Params.Get("arguments"),

@@ -31,6 +31,23 @@ type target struct {
 // toolID tells a tool from any other, even from one that later takes its name.
 func (t *target) toolID() string { return t.server.ID + t.entry.Path }
 
+// ownName returns the server's own name for the target, as far as that is known.
+// A call that was refused is then logged under the same name as one that ran.
+func (t *target) ownName() string {
+	switch {
+	case t.name != "" || t.server == nil:
+		return cmp.Or(t.name, t.calledAs)
+	case t.entry != nil:
+		return t.entry.Name
+	}
+	for _, hold := range t.server.Offer.Held {
+		if hold.Label(t.server.Name) == t.calledAs {
+			return hold.Name
+		}
+	}
+	return strings.TrimPrefix(t.calledAs, catalog.ExposedName(t.server.Name, ""))
+}
+
 // resolve takes a fresh view, and finds the request's target in it.
 func (c *call) resolve() (err error) {
 	v := c.gateway.View(c.caller)

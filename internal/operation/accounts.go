@@ -9,10 +9,12 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
 
-// NewKeys are all the keys of an account, by field.
+// NewKeys are the keys of an account, by field.
 type NewKeys struct {
 	servers.Account
 	Fields map[string]string
+	// Keep names stored fields that stay as they are.
+	Keep []string
 }
 
 // A Confirmation agrees to a change of a server's program or origin.
@@ -66,7 +68,7 @@ func declareAccounts(s *Set) (ops Accounts) {
 		})
 	ops.Save = declare(s, Spec{Name: "save an account's keys", Right: access.Own},
 		func(ctx context.Context, c Caller, in NewKeys) (credentials.Status, error) {
-			return statusAfter(ctx, c, in.Account, accounts.Save(ctx, c.Identity, in.Account, in.Fields))
+			return statusAfter(ctx, c, in.Account, accounts.Save(ctx, c.Identity, in.Account, in.Fields, in.Keep...))
 		})
 	ops.Confirm = declare(s, Spec{Name: "confirm an account's keys", Right: access.Own},
 		func(ctx context.Context, c Caller, in Confirmation) (credentials.Status, error) {

@@ -184,6 +184,7 @@ func (op Op[In, Out]) awaitApproval(ctx context.Context, c Caller, in In, questi
 		Rule:         question.Rule,
 		SelfApproved: question.SelfApproved,
 		Limits:       op.gateway.Config().Limits,
+		Waiting: c.ReportWaiting(nil),
 	})
 	if answer.Effect == access.Allow {
 		if again := access.Decide(c.Identity, op.Right, op.object(in)); again.Effect == access.Deny {
@@ -194,7 +195,7 @@ func (op Op[In, Out]) awaitApproval(ctx context.Context, c Caller, in In, questi
 }
 
 // loggedResult stands for an operation's output in the activity log.
-var loggedResult = wire.TextResult("done through REST")
+var loggedResult = wire.TextResult("done through REST or the dashboard")
 
 // beginRecord makes sure that the operation can be logged, and returns the
 // function that logs it once it has ended.

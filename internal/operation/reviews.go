@@ -59,7 +59,7 @@ func declareReviews(s *Set) (ops Reviews) {
 		func(ctx context.Context, _ Caller, in ServerName) (servers.Review, error) {
 			return reviews.Get(ctx, in.Name)
 		})
-	ops.Pending = declare(s, Spec{Name: "name what awaits review", Right: access.Administer},
+	ops.Pending = declare(s, Spec{Name: "name what awaits review", Right: access.Audit},
 		func(ctx context.Context, c Caller, _ None) (Pending, error) {
 			settings, err := s.heldSettings(ctx, c, None{})
 			return Pending{Servers: reviews.Pending(), Settings: settings}, err

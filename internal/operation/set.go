@@ -113,6 +113,8 @@ type Changes struct {
 	Reviews []*wake.Signal
 	// Access is for users, organizations and tokens.
 	Access *wake.Signal
+	// NewTokens is apart from Access, because a new token changes nobody's rights.
+	NewTokens *wake.Signal
 
 	Approvals, Activity, Vault, Models *wake.Signal
 	Workspaces, WorkspaceLogs, Chats   *wake.Signal
@@ -127,6 +129,7 @@ func changesOf(s Services) Changes {
 		Servers:       s.Gateway.Changed(),
 		Reviews:       []*wake.Signal{s.Gateway.Changed(), s.DB.Signal(store.TopicTemplates), s.DB.Signal(store.TopicModels)},
 		Access:        s.Auth.Changed(),
+		NewTokens:     s.DB.Signal(store.TopicIssued),
 		Approvals:     s.Approvals.Changed(),
 		Activity:      s.Activity.Changed(),
 		Usage:         s.DB.Signal(store.TopicUsage),

@@ -27,7 +27,8 @@ type NewToken struct {
 // A CreatedToken is the only answer that has the token itself.
 type CreatedToken struct {
 	store.Token
-	Secret string `json:"token"`
+	Secret    string `json:"token"`
+	Shortened bool   `json:"shortened,omitempty" doc:"It expires sooner than was asked, since it cannot outlast the token that made it."`
 }
 
 // A TokenID names a token.
@@ -65,7 +66,7 @@ func declareTokens(s *Set) (ops Tokens) {
 	ops.Create = declare(s, Spec{Name: "make a token", Right: access.Own}, s.createToken)
 	ops.Revoke = declareAction(s, Spec{Name: "revoke a token", Right: access.Own},
 		func(ctx context.Context, c Caller, in TokenID) error {
-			err := s.services.DB.DeleteToken(ctx, in.ID, ownerUnless(c, access.Administer))
+			err := s.services.Auth.Revoke(ctx, in.ID, ownerUnless(c, access.Administer))
 			if errors.Is(err, store.ErrNotFound) {
 				return fault.NotFound.Errorf(`there is no such token; "patchbay tokens list" shows their ids`)
 			}
@@ -101,6 +102,7 @@ func (s *Set) createToken(ctx context.Context, c Caller, in NewToken) (created C
 		return created, err
 	}
 	request.UserID = user.ID
+	created.Shortened = c.EndsWithin(request.Lifetime)
 	created.Secret, created.Token, err = s.services.Auth.CreateToken(ctx, c.Identity, request)
 	return created, err
 }

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// topicIssued is apart from TopicAccess because a new token changes nobody's
+// TopicIssued is apart from TopicAccess because a new token changes nobody's
 // rights, and so need not have every token in use checked again.
-const topicIssued Topic = "issued"
+const TopicIssued Topic = "issued"
 
 // A Scope narrows what a token, or work delegated under it, may do.
 type Scope struct {
@@ -64,7 +64,7 @@ func (t *Token) fields() []any {
 
 // CreateToken stores the token that has this hash, and returns its record.
 func (db *DB) CreateToken(ctx context.Context, t Token, hash string) (Token, error) {
-	if err := db.execAndNotify(ctx, topicIssued, `INSERT INTO tokens (id, hash, user_id, name, scope, created_at, expires_at, kind, parent_id)
+	if err := db.execAndNotify(ctx, TopicIssued, `INSERT INTO tokens (id, hash, user_id, name, scope, created_at, expires_at, kind, parent_id)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULLIF($9, ''))`,
 		NewID("tok"), hash, t.UserID, t.Name, asJSON{v: t.Scope}, micros(now()), micros(t.ExpiresAt), string(t.Kind), t.ParentID); err != nil {
 		return Token{}, err

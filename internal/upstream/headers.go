@@ -121,7 +121,8 @@ func (c *commandHeaders) run(ctx context.Context) (map[string]config.Text, error
 	var headers map[string]config.Text
 	err = json.Unmarshal(output, &headers)
 	if err != nil || headers == nil {
-		return nil, fmt.Errorf("did not print a JSON object of headers (%s)\n%s", ending, stderr.tail())
+		tail, _ := stderr.tail()
+		return nil, fmt.Errorf("did not print a JSON object of headers (%s)\n%s", ending, tail)
 	}
 	printed := config.Server{Headers: headers}
 	c.spec.Log.Secrets.Register("headersCommand "+entry.URL+" "+entry.Cwd+" "+entry.HeadersCommand, printed.Secrets()...)

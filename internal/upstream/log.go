@@ -15,7 +15,9 @@ import (
 const (
 	maxLogLines  = 1000
 	maxLineBytes = 2048
-	tailLines    = 8
+	// A failure quotes the last tailLines, and looks for its cause among the last searchedLines.
+	tailLines     = 8
+	searchedLines = 200
 )
 
 // A Line is one entry of a server's log.
@@ -37,7 +39,7 @@ type Log struct {
 
 // Printf adds a line.
 func (l *Log) Printf(format string, args ...any) {
-	text := strings.Clone(strings.ToValidUTF8(textfile.Clip(l.Secrets.Text(fmt.Sprintf(format, args...)), maxLineBytes), "\uFFFD"))
+	text := strings.Clone(strings.ToValidUTF8(textfile.Clip(l.Secrets.Text(textfile.WithoutEscapes(fmt.Sprintf(format, args...))), maxLineBytes), "\uFFFD"))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.seq++
@@ -79,17 +81,18 @@ func (s *stderrLog) endLine() {
 	if len(s.partial) == 2*maxLineBytes {
 		hide = s.log.Secrets.TruncatedText
 	}
-	line := hide(string(bytes.TrimRight(s.partial, " \r\n")))
+	line := hide(strings.TrimRight(textfile.WithoutEscapes(string(s.partial)), " \r\n"))
 	s.partial = s.partial[:0]
 	if line != "" {
 		s.log.Printf("%s", line)
-		s.last = append(s.last[max(0, len(s.last)+1-tailLines):], textfile.Clip(line, 300))
+		s.last = append(s.last[max(0, len(s.last)+1-searchedLines):], textfile.Clip(line, 300))
 	}
 }
 
-func (s *stderrLog) tail() string {
+// tail returns the last lines, and the line that most likely explains a failure.
+func (s *stderrLog) tail() (output, cause string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.endLine()
-	return strings.Join(s.last, "\n")
+	return strings.Join(s.last[max(0, len(s.last)-tailLines):], "\n"), likelyCause(s.last)
 }

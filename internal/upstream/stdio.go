@@ -212,8 +212,8 @@ func (t *stdioTransport) close(cause error) error {
 	if errors.Is(cause, errExited) {
 		cause = fmt.Errorf("%w (%s)", errExited, status)
 	}
-	if tail := t.stderr.tail(); tail != "" && !errors.Is(cause, ErrStopped) {
-		return &ProcessError{Err: cause, Stderr: tail}
+	if tail, line := t.stderr.tail(); tail != "" && !errors.Is(cause, ErrStopped) {
+		return &ProcessError{Err: cause, Stderr: tail, Cause: line}
 	}
 	return cause
 }
@@ -224,9 +224,21 @@ func (t *stdioTransport) neverRead(c *call) bool { return c.offset >= t.maxBytes
 type ProcessError struct {
 	Err    error
 	Stderr string
+	// Cause is the line of its output that most likely explains the failure, if there is one.
+	Cause string
 }
 
-func (e *ProcessError) Error() string { return e.Err.Error() + "; its last output:\n" + e.Stderr }
+// Error has the cause on its first line, which is all that a list of servers has room for.
+func (e *ProcessError) Error() string {
+	switch {
+	case e.Cause == "":
+		return e.Err.Error() + "; its last output:\n" + e.Stderr
+	case e.Cause == e.Stderr:
+		return e.Err.Error() + ": " + e.Cause
+	}
+	return e.Err.Error() + ": " + e.Cause + "\nIts last output:\n" + e.Stderr
+}
+
 func (e *ProcessError) Unwrap() error { return e.Err }
 
 // withoutOutput drops what a process printed from its failure. Once it has

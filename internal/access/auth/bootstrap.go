@@ -54,7 +54,7 @@ func (s *Service) RenewTokenFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	token, _, err := s.Issue(ctx, store.Token{UserID: admin.ID, Name: "admin.token"})
+	token, _, err := s.Issue(ctx, store.Token{UserID: admin.ID, Name: FileTokenName})
 	if err != nil {
 		return err
 	}

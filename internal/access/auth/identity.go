@@ -61,6 +61,11 @@ func Delegate(u store.User, scope store.Scope) *Identity {
 // IsAnonymous reports whether the caller presented no token.
 func (id *Identity) IsAnonymous() bool { return id.UserID == "" }
 
+// EndsWithin reports whether the caller's token expires within a lifetime from now, where 0 is for ever.
+func (id *Identity) EndsWithin(lifetime time.Duration) bool {
+	return !id.bearerExpiry.IsZero() && (lifetime <= 0 || time.Until(id.bearerExpiry) < lifetime)
+}
+
 // AsAgent returns the same caller with an agent's rights, and limited to the
 // tools that match these patterns if there are any.
 func (id *Identity) AsAgent(tools ...string) *Identity {

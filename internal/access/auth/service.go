@@ -35,6 +35,8 @@ type Service struct {
 	Page func(w http.ResponseWriter, r *http.Request, status int, message string)
 	// Provider, if set, vouches for the tokens that Patchbay did not issue.
 	Provider Provider
+	// TokenFile, if set, is where the daemon keeps a token of the admin's for the commands on its machine.
+	TokenFile string
 	// RateLimit is how many requests a user may make in a minute, or 0 for any.
 	RateLimit int
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"os"
 	"strings"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 const (
 	AdminUser           = "admin"
 	DefaultOrganization = "default"
+	// FileTokenName is the name of the token that is kept in the token file.
+	FileTokenName = "admin.token"
 )
 
 // Issue makes a token for t.UserID, and returns it with its record. It is for the
@@ -42,8 +45,19 @@ func (s *Service) CreateToken(ctx context.Context, by *Identity, r TokenRequest)
 	if r.Lifetime > 0 {
 		t.ExpiresAt = time.Now().Add(r.Lifetime)
 	}
-	if expiry := by.bearerExpiry; !expiry.IsZero() && (t.ExpiresAt.IsZero() || t.ExpiresAt.After(expiry)) {
-		t.ExpiresAt = expiry
+	if by.EndsWithin(r.Lifetime) {
+		t.ExpiresAt = by.bearerExpiry
 	}
 	return s.Issue(ctx, t)
+}
+
+// Revoke deletes a token of one user's, or of anyone's if ownerID is empty. If it
+// was the one in the token file, the file gets a new one, so that the commands keep working.
+func (s *Service) Revoke(ctx context.Context, id, ownerID string) error {
+	saved, _ := os.ReadFile(s.TokenFile) // A daemon that is given its admin's token keeps no file.
+	inFile, notValid := s.Authenticate(ctx, strings.TrimSpace(string(saved)))
+	if err := s.db.DeleteToken(ctx, id, ownerID); err != nil || notValid != nil || inFile.TokenID != id {
+		return err
+	}
+	return s.RenewTokenFile(context.WithoutCancel(ctx), s.TokenFile) // The caller's own token may just have ended.
 }

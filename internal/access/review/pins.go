@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/patchbay/patchbay/internal/config"
@@ -37,6 +38,9 @@ type List struct {
 // A pin admits one version of an item to one viewer, or to everyone if a person
 // approved it. Pins are only ever added, so a tool that comes and goes, or that
 // alternates between admitted versions, is never held.
+//
+// A viewer's first list is their baseline, but only as far as nobody knows
+// better: what a person approved, and what is held for another viewer, binds them too.
 type Ledger struct {
 	db *store.DB
 	// locks has a *sync.Mutex for each server's id. It makes sure that only one
@@ -59,42 +63,90 @@ func (l *Ledger) Check(ctx context.Context, list List) ([]Reason, error) {
 	if err != nil {
 		return nil, err
 	}
-	type named struct{ kind, name string }
-	admitted, known := map[string]bool{}, map[named]bool{}
-	isViewersFirst := true
-	isServersFirst := len(pins) == 0
-	for _, p := range pins {
-		// A viewer's pin without a hash records that it has had its first list.
-		isViewersFirst = isViewersFirst && (p.Viewer != list.Viewer || p.Hash != "")
-		if p.Viewer == list.Viewer || p.Viewer == Everyone {
-			admitted[p.Hash] = true
-			known[named{kind: p.Kind, name: p.Name}] = true
-		}
+	holds, err := l.db.Holds(ctx, list.ServerID)
+	if err != nil {
+		return nil, err
 	}
-	if list.Trust == config.TrustStrict && !isServersFirst {
-		for _, p := range pins {
-			admitted[p.Hash] = true // The baseline is one user's, and holds for the rest.
-		}
-	}
+	known := newRecord(list, pins, holds)
 
-	var added []store.Pin
-	if isViewersFirst {
-		added = append(added, store.Pin{Viewer: list.Viewer})
+	var newPins []store.Pin
+	var newHolds []store.Hold
+	if known.isViewersFirst {
+		newPins = append(newPins, store.Pin{Viewer: list.Viewer})
 	}
 	for i, it := range list.Items {
+		held[i] = known.judge(list, it)
 		switch {
-		case admitted[it.Hash]:
-		case !isViewersFirst && known[named{kind: string(it.Kind), name: it.Name}]:
-			held[i] = Changed
-		case Scan(it) != nil, !isViewersFirst && it.Kind == Tool && list.Shadows != nil && list.Shadows(it.Name):
-			held[i] = Flagged
-		case list.Trust == config.TrustStrict && !isServersFirst:
-			held[i] = New
-		default:
-			added = append(added, it.pin(list.Viewer))
+		case held[i] == "" && !known.admitted[it.Hash]:
+			newPins = append(newPins, it.pin(list.Viewer))
+		case held[i] != "" && known.held[it.Hash] == "" && list.Viewer != Everyone:
+			newHolds = append(newHolds, store.Hold{Kind: string(it.Kind), Name: it.Name, Hash: it.Hash, Reason: string(held[i])})
 		}
 	}
-	return held, l.db.AddPins(ctx, list.ServerID, added)
+	return held, errors.Join(l.db.AddHolds(ctx, list.ServerID, newHolds), l.db.AddPins(ctx, list.ServerID, newPins))
+}
+
+type itemName struct{ kind, name string }
+
+// A record is what a server's pins and holds say, for one viewer.
+type record struct {
+	isViewersFirst, isServersFirst bool
+	// admitted and admittedToAny have the hashes that are pinned for this viewer, and for any.
+	admitted, admittedToAny map[string]bool
+	// held has, by hash, why a version is held for some viewer.
+	held map[string]Reason
+	// pinnedNames have a version that is pinned for this viewer, and heldNames one that is held for any.
+	pinnedNames, heldNames map[itemName]bool
+}
+
+func newRecord(list List, pins []store.Pin, holds []store.Hold) record {
+	r := record{
+		isViewersFirst: true,
+		isServersFirst: len(pins) == 0,
+		admitted:       map[string]bool{},
+		admittedToAny:  map[string]bool{},
+		held:           map[string]Reason{},
+		pinnedNames:    map[itemName]bool{},
+		heldNames:      map[itemName]bool{},
+	}
+	for _, p := range pins {
+		// A viewer's pin without a hash records that it has had its first list.
+		r.isViewersFirst = r.isViewersFirst && (p.Viewer != list.Viewer || p.Hash != "")
+		r.admittedToAny[p.Hash] = true
+		if p.Viewer == list.Viewer || p.Viewer == Everyone {
+			r.admitted[p.Hash] = true
+			r.pinnedNames[itemName{kind: p.Kind, name: p.Name}] = true
+		}
+	}
+	if list.Trust == config.TrustStrict {
+		r.admitted = r.admittedToAny // The baseline is one user's, and holds for the rest.
+	}
+	for _, h := range holds {
+		r.held[h.Hash] = Reason(h.Reason)
+		r.heldNames[itemName{kind: h.Kind, name: h.Name}] = true
+	}
+	return r
+}
+
+// judge returns why an item is held, or "" if it is admitted.
+func (r record) judge(list List, it Item) Reason {
+	name := itemName{kind: string(it.Kind), name: it.Name}
+	isStrict := list.Trust == config.TrustStrict
+	// A hold that only strictness made ends with it.
+	if reason := r.held[it.Hash]; reason != "" && (reason != New || isStrict) {
+		return reason
+	}
+	switch {
+	case r.admitted[it.Hash]:
+		return ""
+	case r.pinnedNames[name], r.heldNames[name] && !r.admittedToAny[it.Hash] && r.held[it.Hash] == "":
+		return Changed
+	case Scan(it) != nil, !r.isViewersFirst && it.Kind == Tool && list.Shadows != nil && list.Shadows(it.Name):
+		return Flagged
+	case isStrict && !r.isServersFirst:
+		return New
+	}
+	return ""
 }
 
 // Approve admits these versions of items to everyone. What a person has seen is

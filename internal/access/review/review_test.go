@@ -113,18 +113,26 @@ func TestLedger(t *testing.T) {
 			{"ann", nil, nil},
 			{"ann", []Item{a2, b, evil, shadow}, []Reason{Changed, "", Flagged, Flagged}},
 			{"ann", []Item{a2}, []Reason{Changed}},
-			{"bob", []Item{aBob, shadow}, []Reason{"", ""}},
-			{"ann", []Item{aBob}, []Reason{Changed}},
+			// What is held for one binds a newcomer, even in words of their own.
+			{"bob", []Item{a2, shadow}, []Reason{Changed, Flagged}},
+			{"cy", []Item{aBob, tool("b", "Cy's.")}, []Reason{Changed, ""}},
+			{"di", []Item{a}, []Reason{""}},
+			// It also binds one whose first list came before the hold.
+			{"ann", []Item{tool("b", "Cy's.")}, []Reason{Changed}},
+			{"cy", []Item{tool("b", "Cy's.")}, []Reason{Changed}},
 			{"admin", []Item{a2, evil}, nil},
 			{"bob", []Item{a2, evil}, []Reason{"", ""}},
 			{"ann", []Item{a}, []Reason{""}},
+			// So does what an admin has seen.
+			{"admin", []Item{tool("d", "As inspected.")}, nil},
+			{"ed", []Item{tool("d", "As Ed is shown it.")}, []Reason{Changed}},
 		},
 		config.TrustStrict: {
 			{"ann", []Item{a}, []Reason{""}},
 			{"ann", []Item{a2, b}, []Reason{Changed, New}},
 			{"bob", []Item{a, b}, []Reason{"", New}},
 			{"admin", []Item{b}, nil},
-			{"bob", []Item{aBob, b}, []Reason{New, ""}},
+			{"bob", []Item{aBob, b}, []Reason{Changed, ""}},
 		},
 	} {
 		db := storetest.Open(t)

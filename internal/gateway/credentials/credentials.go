@@ -96,14 +96,19 @@ func (s Server) grantKey(user string) vault.Key {
 type UserCredentials struct{ fields, grant vault.Record }
 
 // A Version changes whenever a user's credentials do.
-type Version struct{ fields, grant int64 }
+type Version struct {
+	fields, grant int64
+	// IsShared says that they are all everyone's, so that what is learnt of them holds for every user.
+	IsShared bool
+}
 
 // Exist reports whether there are any keys or an OAuth grant.
 func (u UserCredentials) Exist() bool { return u.fields.Exists() || u.grant.Exists() }
 
 // Version returns the version of the credentials.
 func (u UserCredentials) Version() Version {
-	return Version{fields: u.fields.UpdatedAt.UnixMicro(), grant: u.grant.UpdatedAt.UnixMicro()}
+	isShared := u.Exist() && u.fields.Owner == vault.Everyone && u.grant.Owner == vault.Everyone
+	return Version{fields: u.fields.UpdatedAt.UnixMicro(), grant: u.grant.UpdatedAt.UnixMicro(), IsShared: isShared}
 }
 
 // Fields returns the keys by the names of their fields.

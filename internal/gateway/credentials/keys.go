@@ -30,6 +30,24 @@ func (c *Service) Save(ctx context.Context, s Server, user string, fields map[st
 	return c.vault.Put(ctx, s.fieldsKey(user), vault.Record{Fields: fields, Audience: s.audience()})
 }
 
+// WithStored returns fields together with some of those that a user has stored.
+// Those that wait for confirmation are not passed on to another program or origin this way.
+func (c *Service) WithStored(ctx context.Context, s Server, user string, fields map[string]string, keep []string) (map[string]string, error) {
+	record, err := c.vault.Get(ctx, s.fieldsKey(user))
+	if err != nil {
+		return nil, err
+	}
+	if record.Exists() && record.Audience != s.audience() {
+		return nil, fault.Conflict.Errorf("the entry of %q has changed, so its stored fields cannot be kept; confirm it first, or fill in each field", s.Name)
+	}
+	merged := map[string]string{}
+	for _, name := range keep {
+		merged[name] = record.Fields[name]
+	}
+	maps.Copy(merged, fields)
+	return merged, nil
+}
+
 // checkFields never quotes a name that it refuses, in case a key was put there.
 func checkFields(fields map[string]string) error {
 	if len(fields) == 0 || len(fields) > maxFields {

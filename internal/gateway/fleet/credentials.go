@@ -26,11 +26,19 @@ type verdict struct {
 func (s *Server) Accepted(user string, loaded credentials.UserCredentials) *bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	latest := s.verdicts[s.listingOwner(Scope{User: user})]
+	latest := s.verdicts[s.verdictOwner(Scope{User: user}, loaded.Version())]
 	if !loaded.Exist() || latest.version != loaded.Version() {
 		return nil
 	}
 	return &latest.accepted
+}
+
+// verdictOwner returns whose credentials a scope's instance has tried.
+func (s *Server) verdictOwner(scope Scope, version credentials.Version) string {
+	if version.IsShared {
+		return vault.Everyone
+	}
+	return s.listingOwner(scope)
 }
 
 // noteConnection records what an attempt to connect showed of the credentials.
@@ -51,7 +59,7 @@ func (sl *slot) setVerdict(accepted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.slots[sl.scope] == sl {
-		s.verdicts[s.listingOwner(sl.scope)] = verdict{version: sl.version, accepted: accepted}
+		s.verdicts[s.verdictOwner(sl.scope, sl.version)] = verdict{version: sl.version, accepted: accepted}
 	}
 }
 

@@ -86,14 +86,31 @@ func (r *Roster) Shadowing() map[review.ToolName]review.Finding {
 	return review.Shadowing(toolsByServer)
 }
 
-// RecheckPins releases whatever has been approved since it was held.
+// listsAny reports whether an offer shows callers one of these names, which are held for someone else.
+func listsAny(offer *catalog.Offer, holds map[catalog.Hold]bool) bool {
+	for hold := range holds {
+		if offer.Get(catalog.Tool, hold.Name) != nil || offer.Get(catalog.Prompt, hold.Name) != nil || hold.Kind == string(review.Instructions) {
+			return true
+		}
+	}
+	return false
+}
+
+// RecheckPins releases whatever has been approved since it was held, and holds
+// for every user what has been held for one.
 func (s *Server) RecheckPins() {
 	s.pinsMu.Lock()
 	defer s.pinsMu.Unlock()
 	s.recheckQueued.Store(false)
 	rechecked := map[*upstream.Listing]*catalog.Offer{}
-	for offer, owner := range s.Offers() {
-		if len(offer.Held) > 0 {
+	offers, holds := s.Offers(), map[catalog.Hold]bool{}
+	for offer := range offers {
+		for _, hold := range offer.Held {
+			holds[hold] = true
+		}
+	}
+	for offer, owner := range offers {
+		if len(offer.Held) > 0 || offer != catalog.Unknown && listsAny(offer, holds) {
 			rechecked[offer.Listing] = s.checkPins(owner, offer.Listing)
 		}
 	}

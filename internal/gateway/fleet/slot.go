@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
@@ -161,6 +162,9 @@ func (sl *slot) adoptListing(listing *upstream.Listing) (isNews bool) {
 		defer s.pinsMu.Unlock()
 		offer = s.checkPins(owner, listing)
 		sl.offer.Store(offer)
+		if len(offer.Held) > 0 && owner != review.Everyone {
+			defer s.recheckPinsSoon() // Other users may already have what is now held.
+		}
 	}
 
 	s.mu.Lock()

@@ -69,9 +69,12 @@ func (a *Accounts) changed(ctx context.Context, name, user string) {
 	}
 }
 
-// Save stores an account's keys in place of all that it had.
-func (a *Accounts) Save(ctx context.Context, by *auth.Identity, account Account, fields map[string]string) error {
+// Save stores an account's keys in place of all that it had, except the fields to keep.
+func (a *Accounts) Save(ctx context.Context, by *auth.Identity, account Account, fields map[string]string, keep ...string) error {
 	server, user, err := a.findToFill(by, account)
+	if err == nil && len(keep) > 0 {
+		fields, err = a.Registry.credentials.WithStored(ctx, server.ForCredentials(), user, fields, keep)
+	}
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func (d *dashboard) accessRoutes() {
 			Profile:   r.field("profile"),
 			ExpiresIn: r.field("lifetime"),
 		})
-		return outcome{result: newToken(created.Secret)}, err
+		return outcome{result: newToken(created)}, err
 	})
 	form(d, "/settings/tokens/{id}/revoke", tokens.Revoke, "Revoked the token",
 		func(r request) operation.TokenID { return operation.TokenID{ID: r.PathValue("id")} })
@@ -47,5 +47,5 @@ func (d *dashboard) tokensPage(r request) (page, error) {
 	}
 	profiles, err := read(r, d.ops.Tokens.Profiles, none)
 	choices := append([]option{{label: "Every tool"}}, optionsOf(profiles...)...)
-	return page{title: "Tokens", body: tokensPage(tokens, choices), watch: []*wake.Signal{d.ops.Changes.Access}}, err
+	return page{title: "Tokens", body: tokensPage(tokens, choices), watch: []*wake.Signal{d.ops.Changes.Access, d.ops.Changes.NewTokens}}, err
 }

@@ -40,10 +40,14 @@ func (d *dashboard) action(path string, op *operation.Declaration, act func(requ
 		if r.ParseForm() != nil {
 			return fault.Invalid.Errorf("the form is malformed, or larger than %d MiB", maxForm>>20)
 		}
+		if isScript(r.Request) {
+			reporter := &waitReporter{ResponseWriter: w}
+			r.caller.Parked, w = d.reportWait(reporter, r), reporter
+		}
 		o, err := act(r)
 		switch {
 		case err != nil:
-			return err
+			fail(w, r.Request, err)
 		case isScript(r.Request):
 			if o.result != nil {
 				var html bytes.Buffer

@@ -10,7 +10,6 @@ import (
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
-	"github.com/patchbay/patchbay/internal/config/clients"
 	"github.com/patchbay/patchbay/internal/config/preset"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/operation"
@@ -49,7 +48,7 @@ func readServers(r request) (_ []servers.Incoming, err error) {
 	in := servers.Incoming{Name: r.field("name")}
 	switch r.field("kind") {
 	case "json":
-		return pastedServers(r.text("json"))
+		return pastedServers(r.text("json"), in.Name)
 	case "preset":
 		p, err := preset.Find(r.field("preset"))
 		if err != nil {
@@ -61,7 +60,7 @@ func readServers(r request) (_ []servers.Incoming, err error) {
 		return []servers.Incoming{in}, err
 	case "url":
 		in.Entry.URL = r.field("url")
-		in.Entry.Headers, err = pairs(r.text("headers"), ":")
+		in.Entry.Headers, err = headers(r.text("headers"))
 	default:
 		argv, err := splitCommand(r.field("command"))
 		if err != nil {
@@ -72,7 +71,7 @@ func readServers(r request) (_ []servers.Incoming, err error) {
 			in.Entry.Args = append(in.Entry.Args, config.Text(arg))
 		}
 		in.Entry.Sandbox = readSandbox(r, &in.Entry)
-		in.Entry.Env, err = pairs(r.text("env"), "=")
+		in.Entry.Env, err = pastedEnv(r.text("env"))
 		return []servers.Incoming{in}, err
 	}
 	return []servers.Incoming{in}, err
@@ -95,27 +94,6 @@ func readSandbox(r request, entry *config.Server) *config.Sandbox {
 	return sandbox
 }
 
-// pastedServers reads a client's file, or only the object that holds its servers.
-func pastedServers(text string) (incoming []servers.Incoming, err error) {
-	entries, err := clients.Parse([]byte(text))
-	if err != nil {
-		return nil, err
-	} else if len(entries) == 0 {
-		entries, _ = clients.Parse([]byte(`{"mcpServers":` + text + "\n}")) // Finding none is reported below.
-	}
-	for _, e := range entries {
-		if e.Err != nil {
-			return nil, errors.New(e.Name + ": " + e.Err.Error())
-		} else if !e.Server.IsPatchbay() {
-			incoming = append(incoming, servers.Incoming{Name: e.Name, Entry: e.Server})
-		}
-	}
-	if len(incoming) == 0 {
-		return nil, errors.New(`this has no servers; they would be under a key such as "mcpServers"`)
-	}
-	return incoming, nil
-}
-
 // lines returns the lines that are not blank, trimmed.
 func lines(text string) (all []string) {
 	for line := range strings.Lines(text) {
@@ -126,13 +104,13 @@ func lines(text string) (all []string) {
 	return all
 }
 
-// pairs reads a name and a value from each line. Its error quotes none: they may be keys.
-func pairs(text, separator string) (map[string]config.Text, error) {
+// headers reads a name and a value from each line. Its error quotes none: they may be keys.
+func headers(text string) (map[string]config.Text, error) {
 	values := map[string]config.Text{}
 	for _, line := range lines(text) {
-		name, value, ok := strings.Cut(line, separator)
+		name, value, ok := strings.Cut(line, ":")
 		if !ok {
-			return nil, errors.New(`each line must have a name, then "` + separator + `", then a value`)
+			return nil, errors.New(`each header must have a name, then ":", then a value`)
 		}
 		values[strings.TrimSpace(name)] = config.Text(strings.TrimSpace(value))
 	}

@@ -28,6 +28,9 @@ func (d *dashboard) concerns(r request, servers []server) (all []concern, err er
 	if daemon.ConfigError != "" {
 		all = append(all, concern{tone: "bad", title: "The configuration was not reloaded", detail: daemon.ConfigError})
 	}
+	if daemon.StorageError != "" {
+		all = append(all, concern{tone: "bad", title: "What the daemon stores is not safe", detail: sentence(daemon.StorageError)})
+	}
 	work, workErr := d.failedWork(r)
 	budgets, budgetErr := d.budgetConcerns(r)
 	return slices.Concat(all, budgets, d.serverConcerns(r, servers), work), cmp.Or(err, workErr, budgetErr)
@@ -49,7 +52,7 @@ func (d *dashboard) serverConcerns(r request, servers []server) (all []concern) 
 	shown := map[string]bool{}
 	for _, s := range servers {
 		if s.Health.Level != catalog.Healthy && s.State != catalog.Connecting {
-			all = append(all, concern{tone: tone(s.Health.Level), title: s.Name, detail: s.Health.Summary, path: at("servers", s.Name), fix: s.fix})
+			all = append(all, concern{tone: tone(s.Health.Level), title: s.Name, detail: firstLine(s.Health.Summary), path: at("servers", s.Name), fix: s.fix})
 			shown[s.Name] = true
 		}
 	}

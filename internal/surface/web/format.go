@@ -84,6 +84,11 @@ func clip(text string, n int) string {
 	return strings.ToValidUTF8(text[:n], "") + "…"
 }
 
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
 // indented lays a text out if it is JSON, keeping its numbers and order.
 func indented(text string) string {
 	v := jsontext.Value(text)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/config/preset"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
@@ -13,11 +14,53 @@ import (
 
 // An integration is a server that takes credentials, or a preset that would.
 type integration struct {
+	// Status is of the credentials that the user's own calls get.
 	credentials.Status
-	name   string
-	preset preset.Preset
-	added  bool
+	// everyones is the shared account, for an admin. It is nil for anyone else, and for a preset.
+	everyones *credentials.Status
+	name      string
+	preset    preset.Preset
+	added     bool
 }
+
+// An account is one set of credentials with its own controls: the user's, or everyone's.
+type account struct {
+	credentials.Status
+	of       integration
+	isShared bool
+}
+
+// own returns the user's own account, which is empty while they use the shared one.
+func (i integration) own() account {
+	own := account{Status: i.Status, of: i}
+	if i.Shared {
+		own.Confirm, own.Valid = "", nil
+	}
+	return own
+}
+
+func (i integration) shared() account { return account{Status: *i.everyones, of: i, isShared: true} }
+
+func (a account) path(verb string, pairs ...string) string {
+	return accountPath(a.of.name, verb, a.isShared, pairs...)
+}
+
+// dialogID is "connect-NAME" for the account that a link from elsewhere means.
+func (a account) dialogID() string {
+	return pick(a.isShared && !a.SharedOnly, "share-", "connect-") + a.of.name
+}
+
+// isNeeded reports whether the user's calls lack credentials that this account would give.
+func (a account) isNeeded() bool {
+	return a.of.added && !a.of.Connected && !a.of.Shared && a.isShared == a.SharedOnly
+}
+
+// keeps reports whether a field that is left empty keeps its stored value.
+func (a account) keeps(field string) bool {
+	return a.Confirm == "" && slices.ContainsFunc(a.FieldNames, func(stored string) bool { return isSameField(stored, field) })
+}
+
+func isSameField(a, b string) bool { return config.VariableName(a) == config.VariableName(b) }
 
 func (i integration) title() string { return pick(i.name == i.preset.Name, i.preset.Title, i.name) }
 
@@ -31,15 +74,15 @@ func (i integration) about() string {
 	return "This server asks each user for credentials."
 }
 
-func (i integration) state() (tone, label string) {
+func accountState(s credentials.Status) (tone, label string) {
 	switch {
-	case i.Confirm != "":
+	case s.Confirm != "":
 		return "warn", "Needs confirming"
-	case i.Connected && i.Valid != nil && !*i.Valid:
-		return "bad", "Rejected"
-	case i.Connected:
+	case s.Valid != nil && !*s.Valid:
+		return "bad", pick(s.Shared, "Shared account rejected", "Rejected")
+	case s.Connected:
 		return "good", "Connected"
-	case i.Shared:
+	case s.Shared:
 		return "good", "Shared account"
 	}
 	return "plain", "Not connected"
@@ -101,7 +144,11 @@ func (d *dashboard) integrationsPage(r request) (page, error) {
 	presetsInUse := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(accounts)) {
 		p, _ := preset.Find(accounts[name].Preset) // Most servers have none.
-		all = append(all, integration{Status: d.withSharedConfirm(r, accounts[name]), name: name, preset: p, added: true})
+		one := integration{Status: d.withSharedConfirm(r, accounts[name]), name: name, preset: p, added: true}
+		if everyones, err := read(r, d.ops.Accounts.Get, servers.Account{Server: name, Shared: true}); err == nil && can(r.Context(), access.Administer) {
+			one.everyones = &everyones
+		}
+		all = append(all, one)
 		presetsInUse[p.Name] = true
 	}
 	for _, p := range preset.All() {
@@ -131,18 +178,23 @@ func (d *dashboard) connect(r request) (outcome, error) {
 			fields[field.Name] = value
 		}
 	}
+	keep := slices.DeleteFunc(slices.Clone(status.FieldNames), func(stored string) bool {
+		return status.Confirm != "" || slices.ContainsFunc(status.Fields, func(field preset.Field) bool {
+			return isSameField(stored, field.Name) && (fields[field.Name] != "" || r.isChecked("remove."+field.Name))
+		})
+	})
 	switch {
 	case len(fields) == 0 && isPreset: // The preset works without a key.
 		return outcome{Notice: "Added " + account.Server}, nil
-	case len(fields) == 0:
+	case len(fields) == 0 && (len(keep) == 0 || len(keep) == len(status.FieldNames)):
 		return outcome{Error: "Fill in at least one field."}, nil
 	}
-	if _, err := do(r, d.ops.Accounts.Save, operation.NewKeys{Account: account, Fields: fields}); err != nil {
+	if _, err := do(r, d.ops.Accounts.Save, operation.NewKeys{Account: account, Fields: fields, Keep: keep}); err != nil {
 		return outcome{}, err
 	}
 	// Asking after the server starts it, so that the page soon says whether the keys work.
 	_, _ = read(r, d.ops.Servers.Get, operation.ServerName{Name: account.Server})
-	return outcome{Notice: "Saved the credentials for " + account.Server}, nil
+	return outcome{Notice: "Saved " + pick(account.Shared, "the shared", "your") + " credentials for " + account.Server}, nil
 }
 
 func (d *dashboard) addPreset(r request, name string) error {

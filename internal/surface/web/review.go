@@ -69,12 +69,12 @@ func (d *dashboard) serverReviews(r request) (all []serverReview, err error) {
 	}
 	reviews, err := read(r, d.ops.Reviews.List, none)
 	if fault.KindOf(err) == fault.Forbidden {
-		for _, s := range view.Servers() {
-			if awaitsReview(s) {
-				all = append(all, serverReview{Review: servers.Review{Server: s.Name, Quarantined: s.State == catalog.Quarantined}})
-			}
+		pending, err := readIfAllowed(r, d.ops.Reviews.Pending, none)
+		for _, name := range pending.Servers {
+			listed, notListed := view.Server(name)
+			all = append(all, serverReview{Review: servers.Review{Server: name, Quarantined: notListed == nil && listed.State == catalog.Quarantined}})
 		}
-		return all, nil
+		return all, err
 	}
 	for _, one := range reviews {
 		listed, notListed := view.Server(one.Server)
@@ -83,7 +83,7 @@ func (d *dashboard) serverReviews(r request) (all []serverReview, err error) {
 	return all, err
 }
 
-// waiting counts what the user could approve. The review page reports a failure to read it.
+// waiting counts what waits for approval, as far as the user may see it. The review page reports a failure to read it.
 func (d *dashboard) waiting(r request) int {
 	if !can(r.Context(), access.Own) {
 		return 0

@@ -24,16 +24,11 @@ type parameter struct {
 // parameters reads the properties of a tool's input schema, in their order.
 func parameters(definition wire.Raw) (all []parameter) {
 	schema := wire.Get(definition, "inputSchema")
-	var required []string
-	for name := range wire.Elements(wire.Get(schema, "required")) {
-		required = append(required, wire.String(name))
-	}
 	for _, property := range wire.Split(wire.Get(schema, "properties")) {
 		name, outer := property.Name(), property.Value
 		inner := resolve(schema, outer)
 		p := parameter{property: name, kind: typeOf(inner), input: input{
-			name: "." + name, label: name, required: slices.Contains(required, name),
-			help: cmp.Or(wire.String(wire.Get(outer, "description")), wire.String(wire.Get(inner, "description"))),
+			name: "." + name, label: name, required: isRequired(schema, name), help: descriptionOf(outer, inner),
 		}}
 		if value := wire.Get(outer, "default"); wire.Present(value) {
 			p.placeholder = cmp.Or(wire.String(value), string(value))
@@ -50,8 +45,60 @@ func parameters(definition wire.Raw) (all []parameter) {
 			p.placeholder = cmp.Or(p.placeholder, p.kind)
 		default:
 			p.rows, p.mono, p.placeholder = 2, true, cmp.Or(p.placeholder, "JSON "+cmp.Or(p.kind, "value"))
+			p.members = describeMembers(nil, schema, inner, "", maxHelpDepth)
 		}
 		all = append(all, p)
+	}
+	return all
+}
+
+func isRequired(schema wire.Raw, property string) bool {
+	for name := range wire.Elements(wire.Get(schema, "required")) {
+		if wire.String(name) == property {
+			return true
+		}
+	}
+	return false
+}
+
+// descriptionOf prefers what a property says of itself to what the schema that it refers to says.
+func descriptionOf(outer, inner wire.Raw) string {
+	return cmp.Or(wire.String(wire.Get(outer, "description")), wire.String(wire.Get(inner, "description")))
+}
+
+// Bounds on the help for one field, since a schema can refer to itself.
+const (
+	maxHelpDepth   = 4
+	maxHelpMembers = 60
+)
+
+// A member is a property inside a value that is typed as JSON.
+type member struct {
+	// path is as in "filter.labels[].name", and kind as in "string, required".
+	path, kind, help string
+}
+
+// describeMembers appends the properties of an object, or of an array's items, and those inside them.
+func describeMembers(all []member, root, schema wire.Raw, path string, depth int) []member {
+	if depth == 0 {
+		return all
+	}
+	if items := wire.Get(schema, "items"); items != nil {
+		return describeMembers(all, root, resolve(root, items), path+"[]", depth-1)
+	}
+	for _, property := range wire.Split(wire.Get(schema, "properties")) {
+		if len(all) >= maxHelpMembers {
+			break
+		}
+		inner := resolve(root, property.Value)
+		m := member{path: strings.TrimPrefix(path+"."+property.Name(), "."), kind: typeOf(inner), help: descriptionOf(property.Value, inner)}
+		if choices := wire.Get(inner, "enum"); choices != nil {
+			m.kind = "one of " + clip(string(choices), 200)
+		}
+		if isRequired(schema, property.Name()) {
+			m.kind = strings.TrimPrefix(m.kind+", required", ", ")
+		}
+		all = describeMembers(append(all, m), root, inner, m.path, depth-1)
 	}
 	return all
 }

@@ -1,9 +1,11 @@
 // Keeps a page's live regions current, and sends its forms without a reload.
 // The server renders all HTML; nothing here builds markup from data.
 
+import { guardClicks, settleAfter } from "./settle.js";
+
 /**
- * What became of a form.
- * @typedef {{error?: string, notice?: string, location?: string, open?: string, html?: string}} Outcome
+ * What became of a form. One with waiting is not final: a rule has parked the form.
+ * @typedef {{error?: string, notice?: string, location?: string, open?: string, html?: string, waiting?: string, review?: string}} Outcome
  */
 
 const root = document.documentElement;
@@ -86,7 +88,10 @@ function parse(html) {
 const deferred = new Map();
 
 /** @param {Iterable<[string, string]>} regions */
-function show(regions) {
+const show = (regions) => settleAfter(() => patch(regions));
+
+/** @param {Iterable<[string, string]>} regions */
+function patch(regions) {
   // A log or a transcript follows its end, unless the reader has scrolled away.
   const tails = () => [...document.querySelectorAll("[data-tail]")];
   const scrolledBack = tails().filter((e) => e.scrollHeight - e.scrollTop - e.clientHeight > 40);
@@ -185,20 +190,83 @@ function clear(form, sent) {
   if (box.value.startsWith(text)) box.setRangeText("", 0, text.length);
 }
 
+/**
+ * Says that a form waits for approval, in its dialog or else in the corner, and returns the note.
+ * @param {HTMLFormElement} form
+ * @param {Outcome} wait
+ * @param {AbortController} request
+ */
+function showWait(form, wait, request) {
+  const [template] = all(document, "#waiting", HTMLTemplateElement);
+  const [note] = all(document.importNode(template.content, true), "[data-waiting]", HTMLElement);
+  const [text, review, withdraw] = all(note, "p, a, button", HTMLElement);
+  text.textContent = wait.waiting ?? "";
+  if (wait.review) review.setAttribute("href", wait.review);
+  else review.remove();
+  withdraw.onclick = () => request.abort();
+  const problem = form.querySelector("[data-error]");
+  if (problem?.parentElement?.checkVisibility() && !form.closest(".live:not(:has(dialog[open]))")) problem.before(note);
+  else document.getElementById("toasts")?.append(note);
+  return note;
+}
+
+/**
+ * Posts a form's fields. The answer is lines of JSON, of which the last is the outcome.
+ * @param {HTMLFormElement} form
+ * @param {string} action
+ * @param {URLSearchParams} body
+ * @returns {Promise<Outcome>}
+ */
+async function post(form, action, body) {
+  const request = new AbortController();
+  /** @type {HTMLElement | undefined} */
+  let note;
+  try {
+    const response = await fetch(action, { method: "POST", body, headers: { Accept: "application/json" }, signal: request.signal });
+    const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+    let unread = "";
+    for (let part = await reader?.read(); part && !part.done; part = await reader?.read()) {
+      const lines = (unread + part.value).split("\n");
+      unread = lines.pop() ?? "";
+      for (const line of lines) {
+        /** @type {Outcome} */
+        const outcome = JSON.parse(line);
+        if (!outcome.waiting) return outcome;
+        note?.remove();
+        note = showWait(form, outcome, request);
+      }
+    }
+  } catch {
+    if (request.signal.aborted) return { error: "Withdrawn. Unless it was approved at that very moment, it did not run." };
+  } finally {
+    note?.remove();
+  }
+  return { error: "Patchbay did not answer, so this may or may not have happened." };
+}
+
+/**
+ * Puts one of a form's templates, if it has that one, where its result goes. An earlier result must not pass for the latest.
+ * @param {HTMLFormElement} form
+ * @param {string} selector
+ */
+function standIn(form, selector) {
+  const [template] = all(form, selector, HTMLTemplateElement);
+  if (template) document.getElementById(form.dataset.result ?? "")?.replaceChildren(template.content.cloneNode(true));
+}
+
 /** @param {HTMLFormElement} form @param {HTMLElement | null} submitter */
 async function send(form, submitter) {
   // A live region can give the form another purpose while its question is open.
   const { action } = form, body = fieldsOf(form, submitter);
   if (form.ariaBusy || (form.dataset.confirm && !(await agrees(form.dataset.confirm, submitter)))) return;
   form.ariaBusy = "true";
-  /** @type {Outcome} */
-  const outcome = await fetch(action, { method: "POST", body, headers: { Accept: "application/json" } })
-    .then((response) => response.json())
-    .catch(() => ({ error: "Patchbay did not answer, so this may or may not have happened." }));
+  standIn(form, "[data-while-sending]");
+  const outcome = await post(form, action, body);
   form.ariaBusy = null;
   const [problem] = all(form, "[data-error]", HTMLElement);
   if (problem) Object.assign(problem, { textContent: outcome.error ?? "", hidden: !outcome.error });
   if (outcome.error) {
+    standIn(form, "[data-on-error]");
     if (!problem?.checkVisibility()) toast(outcome.error, "bad");
     return;
   }
@@ -206,8 +274,11 @@ async function send(form, submitter) {
   form.closest("dialog")?.close();
   if (outcome.html) {
     const place = document.getElementById(form.dataset.result ?? "");
-    place?.replaceChildren(parse(outcome.html));
-    place?.scrollIntoView({ block: "nearest" });
+    const result = parse(outcome.html);
+    settleAfter(() => {
+      place?.replaceChildren(result);
+      place?.scrollIntoView({ block: "nearest" });
+    });
   }
   if (outcome.notice && outcome.location) sessionStorage.setItem("notice", outcome.notice);
   else if (outcome.notice) toast(outcome.notice, "good");
@@ -224,11 +295,21 @@ async function send(form, submitter) {
 
 let typing = 0;
 
+/** @param {HTMLFormElement} form */
+const queryOf = (form) => new URLSearchParams([...fieldsOf(form)].filter(([, value]) => value));
+
+/** Gives a link the filter as it is typed now, which the page may not have caught up with. @param {Event} event */
+function applyFilter({ target }) {
+  const link = target instanceof Element && target.closest("a[data-filtered]");
+  const [form] = all(document, "form[role=search]", HTMLFormElement);
+  if (link instanceof HTMLAnchorElement && form) link.search = String(queryOf(form));
+}
+
 /** Shows what a search form selects, by following the page at its new address. @param {HTMLFormElement} form */
 function filter(form) {
   clearTimeout(typing);
   typing = setTimeout(() => {
-    const query = new URLSearchParams([...fieldsOf(form)].filter(([, value]) => value));
+    const query = queryOf(form);
     history.replaceState(null, "", query.size ? "?" + query : location.pathname);
     for (const held of all(document, "[data-hold]", HTMLDetailsElement)) held.open = false;
     root.dataset.state = "loading";
@@ -265,6 +346,10 @@ function toggleTheme() {
 }
 
 // Wiring
+
+guardClicks(() => toast("That had only just moved or appeared, so the click was not taken. Look, and click again.", "bad"));
+
+for (const use of ["click", "auxclick", "contextmenu"]) document.addEventListener(use, applyFilter);
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
@@ -306,7 +391,8 @@ document.addEventListener("keydown", (event) => {
   if (!(target instanceof HTMLElement)) return;
   const inField = target.matches("input, textarea, select");
   if (inField && key === "Enter" && !event.isComposing) {
-    if (event.metaKey || event.ctrlKey || ("enterSends" in target.dataset && !event.shiftKey)) {
+    const enterSends = target.matches('[data-enter-sends], textarea[rows="1"]');
+    if (event.metaKey || event.ctrlKey || (enterSends && !event.shiftKey)) {
       event.preventDefault();
       target.closest("form")?.requestSubmit();
     }
@@ -330,6 +416,7 @@ for (const tab of all(document, "nav [aria-current=page]", HTMLElement)) {
 }
 for (const tail of document.querySelectorAll("[data-tail]")) tail.scrollTop = tail.scrollHeight;
 document.querySelector("[data-follow]")?.scrollIntoView({ block: "nearest" });
+settleAfter(() => {}, true);
 openDialog(location.hash.slice(1));
 if (document.querySelector("dialog[open]")) history.replaceState(null, "", location.pathname + location.search);
 connect();
