@@ -9,11 +9,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/chat/llm/llmtest"
@@ -26,7 +28,7 @@ import (
 var everyPage = strings.Fields(`/ /servers /tools /integrations /review /activity /workspaces /chats
 	/settings /settings/tokens /settings/users /settings/models /import`)
 
-// tour checks that each page fits a desktop and a phone, and names its controls.
+// tour checks that each page fits a desktop and a phone, names its controls, and can be gone through by keyboard.
 func (b *browser) tour(name string, paths ...string) {
 	for i, path := range paths {
 		b.do(chromedp.EmulateViewport(390, 800))
@@ -43,6 +45,28 @@ func (b *browser) tour(name string, paths ...string) {
 			b.eval("scrollTo(0, 0)")
 			b.picture(fmt.Sprintf("%s-%s-%02d", name, look.name, i))
 		}
+		b.checkTabOrder()
+	}
+}
+
+// checkTabOrder presses Tab round the page, or its open dialog, and fails if a control never gets the focus.
+func (b *browser) checkTabOrder() {
+	b.t.Helper()
+	controls, err := strconv.Atoi(b.eval(`(() => {
+		const scope = document.querySelector("dialog[open]") ?? document;
+		const controls = scope.querySelectorAll("a[href], button, summary, select, textarea, input:not([type=radio]:not(:checked))");
+		window.unreached = new Set([...controls].filter(e => e.checkVisibility() && !e.disabled));
+		addEventListener("focusin", (event) => unreached.delete(event.target));
+		return unreached.size;
+	})()`))
+	succeed(b.t, err)
+	const left = `[...unreached].filter(e => e.isConnected).map(e => e.outerHTML).join()`
+	// Scrolling regions and the parts of a date take the focus too.
+	for presses := 0; b.eval(left) != ""; presses += 10 {
+		if presses > 2*controls+50 {
+			b.t.Fatalf("on %s, Tab never reaches %s", b.eval("location.href"), b.eval(left))
+		}
+		b.do(chromedp.KeyEvent(strings.Repeat(kb.Tab, 10)))
 	}
 }
 

@@ -46,10 +46,10 @@ func (g *Gateway) Register(builtins ...Builtin) {
 	}
 }
 
-// KeysIn returns the secrets in the arguments of a call to a built-in tool, or
+// keysIn returns the secrets in the arguments of a call to a built-in tool, or
 // to a tool that relays to one. The daemon may never come to know them
 // otherwise, since the call may be refused.
-func (g *Gateway) KeysIn(tool string, arguments wire.Raw) *redact.Set {
+func (g *Gateway) keysIn(tool string, arguments wire.Raw) *redact.Set {
 	const maxRelays = 8 // Each one searches the arguments again.
 	for range maxRelays {
 		if !strings.HasPrefix(tool, "call_tool_") {

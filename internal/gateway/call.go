@@ -227,7 +227,7 @@ func (c *call) finished(began time.Time, result wire.Object, err error) activity
 		finished.Server = t.server.Name
 	}
 	if t.server == nil || t.server.IsBuiltin() {
-		finished.Keys = c.gateway.KeysIn(finished.Tool, finished.Arguments)
+		finished.Keys = c.gateway.keysIn(finished.Tool, finished.Arguments)
 	}
 	return finished
 }

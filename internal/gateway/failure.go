@@ -4,6 +4,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/redact"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
@@ -24,6 +25,19 @@ func unavailable(server *catalog.Server, cause error) error {
 		advice = "\n" + advice
 	}
 	return &toolFailure{fault.Unavailable.Errorf("The server %q is not available, so the call did not run: %v%s", server.Name, cause, advice)}
+}
+
+// HideKeys returns a call's arguments as a person may be shown them: without the
+// secrets that the daemon knows, or those that a built-in tool is being given.
+func (g *Gateway) HideKeys(server, tool string, arguments wire.Raw) wire.Raw {
+	text := g.Secrets.Text(string(arguments))
+	if server == config.Self {
+		text = g.keysIn(tool, arguments).Text(text)
+	}
+	if hidden := wire.Raw(text); text == string(arguments) || hidden.IsValid() {
+		return hidden
+	}
+	return wire.Quote(text) // A secret was more than the inside of a string.
 }
 
 // hideSecrets takes secrets out of a failure, since servers quote the keys that

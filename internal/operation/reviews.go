@@ -102,7 +102,11 @@ func declareReviews(s *Set) (ops Reviews) {
 			if err := s.requireApprover(c, access.Browse); err != nil {
 				return nil, err
 			}
-			return s.services.Approvals.VisibleTo(c.Identity)
+			parked, err := s.services.Approvals.VisibleTo(c.Identity)
+			for i, call := range parked {
+				parked[i].Arguments = s.services.Gateway.HideKeys(call.Server, call.Tool, call.Arguments)
+			}
+			return parked, err
 		})
 	ops.Answer = declareAction(s, Spec{Name: "answer a parked call", Right: access.Own},
 		func(_ context.Context, c Caller, in Answer) error {

@@ -105,6 +105,8 @@ func (db *DB) AppendCalls(ctx context.Context, calls []Call) error {
 type CallFilter struct {
 	User, Server, Tool string
 	Outcome            Outcome
+	// PartOfUser and PartOfTool select the names that contain them, in any case. No index serves them.
+	PartOfUser, PartOfTool string
 	// Since and Until select the calls that began from one moment and before another.
 	Since, Until time.Time
 	// Before gives the entries below an id, newest first, which is also the
@@ -113,6 +115,8 @@ type CallFilter struct {
 	After  *int64
 	Limit  int
 }
+
+var likeEscaper = strings.NewReplacer("!", "!!", "%", "!%", "_", "!_")
 
 // Calls reads the activity log.
 func (db *DB) Calls(ctx context.Context, f CallFilter) ([]Call, error) {
@@ -124,6 +128,12 @@ func (db *DB) Calls(ctx context.Context, f CallFilter) ([]Call, error) {
 	for _, c := range [][2]string{{"user_name", f.User}, {"server", f.Server}, {"tool", f.Tool}, {"outcome", string(f.Outcome)}} {
 		if c[1] != "" {
 			where(c[0]+" =", c[1])
+		}
+	}
+	for _, c := range [][2]string{{"user_name", f.PartOfUser}, {"tool", f.PartOfTool}} {
+		if c[1] != "" {
+			args = append(args, "%"+likeEscaper.Replace(c[1])+"%")
+			query += fmt.Sprintf(` AND LOWER(%s) LIKE LOWER($%d) ESCAPE '!'`, c[0], len(args))
 		}
 	}
 	if f.Outcome != "" && f.Outcome != OutcomeOK {

@@ -6,13 +6,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -25,6 +29,8 @@ type callList struct {
 	calls   []store.Call
 	more    bool
 	servers []option
+	// tools and users are the names that the filter offers.
+	tools, users []string
 	// since and until are the filter's, as they were written.
 	since, until string
 }
@@ -32,7 +38,8 @@ type callList struct {
 // link returns a path with the list's filter, and one further parameter.
 func (l callList) link(path, name, value string) string {
 	f := l.filter
-	return link(path, "tool", f.Tool, "server", f.Server, "user", f.User, "outcome", string(f.Outcome), "since", l.since, "until", l.until, name, value)
+	return link(path, "tool", f.PartOfTool, "server", f.Server, "user", f.PartOfUser, "outcome", string(f.Outcome),
+		"since", l.since, "until", l.until, name, value)
 }
 
 func callFilter(r request, limit int) (store.CallFilter, error) {
@@ -41,7 +48,7 @@ func callFilter(r request, limit int) (store.CallFilter, error) {
 		return store.CallFilter{}, fault.Invalid.Errorf("%w", err)
 	}
 	before, _ := strconv.ParseInt(r.field("before"), 10, 64) // Nonsense means the newest.
-	return store.CallFilter{User: r.field("user"), Server: r.field("server"), Tool: r.field("tool"),
+	return store.CallFilter{PartOfUser: r.field("user"), Server: r.field("server"), PartOfTool: r.field("tool"),
 		Outcome: store.Outcome(r.field("outcome")), Since: since, Until: until, Before: before, Limit: limit}, nil
 }
 
@@ -64,12 +71,51 @@ func (d *dashboard) activityPage(r request) (page, error) {
 		return page{}, err
 	}
 	list := callList{filter: filter, servers: serverOptions(view), since: r.field("since"), until: r.field("until")}
-	list.calls, err = read(r, d.ops.Activity.Calls, list.filter)
+	if list.calls, err = read(r, d.ops.Activity.Calls, list.filter); err != nil {
+		return page{}, err
+	}
+	people, err := readIfAllowed(r, d.ops.Users.List, none)
+	list.offerNames(view, people)
 	if len(list.calls) > pageSize {
 		list.calls = list.calls[:pageSize]
 		list.more = true
 	}
 	return page{title: "Activity", body: activityPage(list), watch: []*wake.Signal{d.ops.Changes.Activity}}, err
+}
+
+// maxOffered bounds the names that a filter offers. Typing more of one finds the rest.
+const maxOffered = 200
+
+// offerNames finds the known tools, users and servers that fit what has been typed so far.
+func (l *callList) offerNames(view *gateway.View, people []auth.Person) {
+	for server, tool := range view.Entries(catalog.Tool) {
+		if l.filter.Server == "" || server.Name == l.filter.Server {
+			l.tools = append(l.tools, tool.Name)
+		}
+	}
+	for _, person := range people {
+		l.users = append(l.users, person.Name)
+	}
+	// The log also has the names of what has since been removed.
+	servers := []string{l.filter.Server}
+	for _, call := range l.calls {
+		l.tools, l.users, servers = append(l.tools, call.Tool), append(l.users, call.User), append(servers, call.Server)
+	}
+	for _, name := range servers {
+		if !slices.ContainsFunc(l.servers, func(o option) bool { return o.value == name }) {
+			l.servers = append(l.servers, option{name, name})
+		}
+	}
+	l.tools, l.users = namesWith(l.tools, l.filter.PartOfTool), namesWith(l.users, l.filter.PartOfUser)
+}
+
+func namesWith(names []string, part string) []string {
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return name == "" || !strings.Contains(strings.ToLower(name), strings.ToLower(part))
+	})
+	slices.Sort(names)
+	names = slices.Compact(names)
+	return names[:min(len(names), maxOffered)]
 }
 
 // export adds a download of every call that the filter selects, newest first.

@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/patchbay/patchbay/internal/access"
+	"github.com/patchbay/patchbay/internal/access/policy"
 )
 
 // A wait tells the page that its form is parked by a rule, and for whom. It is a
@@ -47,4 +49,9 @@ func (d *dashboard) reportWait(w *waitReporter, r request) func(approvalID strin
 	}
 }
 
-func (d *dashboard) mayAnswer(r request, _ string) bool { return can(r.Context(), access.Administer) }
+func (d *dashboard) mayAnswer(r request, approvalID string) bool {
+	parked, _ := read(r, d.ops.Reviews.ParkedCalls, none) // Whoever cannot list the call cannot answer it.
+	return slices.ContainsFunc(parked, func(call policy.Request) bool {
+		return call.ID == approvalID && access.Can(r.caller.Identity, access.Own, access.ParkedCall{Request: call})
+	})
+}

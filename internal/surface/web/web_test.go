@@ -189,7 +189,7 @@ func TestAddingServers(t *testing.T) {
 		{`kind=json&json={"three": {"command": "run"}}`, http.StatusOK, "Added three"},
 		{`kind=command&name=one&command=run`, http.StatusConflict, "one"},
 		{`kind=command&name=x&command=run "open`, http.StatusBadRequest, "not closed"},
-		{`kind=command&name=x&command=run&env=secret`, http.StatusBadRequest, "then a value"},
+		{`kind=command&name=x&command=run&env=secret`, http.StatusBadRequest, "must be NAME=VALUE"},
 		{`kind=json&json={}`, http.StatusBadRequest, "no servers"},
 		{`kind=preset&preset=nothing`, http.StatusBadRequest, "nothing"},
 	} {
