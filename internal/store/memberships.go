@@ -38,7 +38,7 @@ func (s OrganizationSet) Has(name string) bool {
 // It returns the part of wanted that made a difference.
 func (db *DB) SyncMemberships(ctx context.Context, userID string, wanted map[string]bool, asOf time.Time) (changed map[string]bool, err error) {
 	changed = map[string]bool{}
-	err = db.inTransaction(ctx, topicIssued, func(tx *sql.Tx) error {
+	err = db.inTransaction(ctx, TopicIssued, func(tx *sql.Tx) error {
 		const advance = `UPDATE users SET groups_as_of = $2 WHERE id = $1 AND groups_as_of <= $2`
 		if err := requireRow(tx.ExecContext(ctx, advance, userID, micros(asOf))); err != nil {
 			return err
