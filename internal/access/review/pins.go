@@ -3,6 +3,7 @@ package review
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/patchbay/patchbay/internal/config"
@@ -162,10 +163,15 @@ func (l *Ledger) Approve(ctx context.Context, serverID string, items []Item) err
 	return l.db.AddPins(ctx, serverID, pins)
 }
 
-// Diff compares an item with the version that the viewer last had.
-func (l *Ledger) Diff(ctx context.Context, serverID, viewer string, it Item) (string, error) {
-	before, err := l.db.PinnedDefinition(ctx, serverID, it.pin(viewer))
-	return Diff(before, it.Definition), err
+// Diff compares an item with the version that one of the viewers had before it, if any had another.
+func (l *Ledger) Diff(ctx context.Context, serverID string, viewers []string, it Item) (string, error) {
+	for _, viewer := range slices.Sorted(slices.Values(viewers)) {
+		before, err := l.db.PinnedDefinition(ctx, serverID, it.pin(viewer))
+		if err != nil || before != "" && before != it.Definition {
+			return Diff(before, it.Definition), err
+		}
+	}
+	return Diff("", it.Definition), nil
 }
 
 func (it Item) pin(viewer string) store.Pin {

@@ -40,8 +40,9 @@ type ReviewItem struct {
 	Findings []review.Finding `json:"findings,omitempty"`
 	Diff     string           `json:"diff,omitempty" doc:"A unified diff from the approved version."`
 
-	item         review.Item
-	listingOwner string
+	item review.Item
+	// heldFor are the owners of the listings in which it is held.
+	heldFor []string
 }
 
 // Reviews shows admins what waits for their approval, and carries out their decisions.
@@ -114,7 +115,7 @@ func (r *Reviews) reviewOf(ctx context.Context, s *fleet.Server, shadowing map[r
 			candidate.Findings = append(candidate.Findings, finding)
 		}
 		if candidate.Held != "" {
-			diff, err := r.Ledger.Diff(ctx, s.ID, candidate.listingOwner, candidate.item)
+			diff, err := r.Ledger.Diff(ctx, s.ID, candidate.heldFor, candidate.item)
 			if err != nil {
 				return result, err
 			}
@@ -152,9 +153,14 @@ func reviewCandidates(s *fleet.Server) []ReviewItem {
 				held = review.New
 			}
 			// A version that is held for any user counts as held.
-			if byHash[item.Hash].Held == "" {
-				byHash[item.Hash] = ReviewItem{Kind: item.Kind, Name: review.Visible(item.Name), Held: held, item: item, listingOwner: owner}
+			candidate := byHash[item.Hash]
+			if candidate.Held == "" {
+				candidate = ReviewItem{Kind: item.Kind, Name: review.Visible(item.Name), Held: held, item: item}
 			}
+			if held != "" {
+				candidate.heldFor = append(candidate.heldFor, owner)
+			}
+			byHash[item.Hash] = candidate
 		}
 	}
 	return slices.SortedFunc(maps.Values(byHash), func(a, b ReviewItem) int {
