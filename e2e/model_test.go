@@ -30,7 +30,16 @@ type clientModel struct {
 }
 
 // A modelCall is a call to a tool of an MCP server, as the client names them.
+// Without a server it is to one of the client's own tools.
 type modelCall struct{ server, tool, arguments string }
+
+// prefix returns the server's name in a format, or "" if there is no server.
+func (c *modelCall) prefix(format string) string {
+	if c.server == "" {
+		return ""
+	}
+	return fmt.Sprintf(format, c.server)
+}
 
 // A modelRequest has what the script needs of a request in any of the formats.
 type modelRequest struct {
@@ -124,7 +133,7 @@ func sendEvent(w io.Writer, kind, members string, args ...any) {
 func answerMessages(w io.Writer, id string, call *modelCall) {
 	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"Done."}`, "end_turn"
 	if call != nil {
-		block = fmt.Sprintf(`{"type":"tool_use","id":%q,"name":"mcp__%s__%s","input":{}}`, id, call.server, call.tool)
+		block = fmt.Sprintf(`{"type":"tool_use","id":%q,"name":"%s%s","input":{}}`, id, call.prefix("mcp__%s__"), call.tool)
 		delta, stop = fmt.Sprintf(`{"type":"input_json_delta","partial_json":%q}`, call.arguments), "tool_use"
 	}
 	const message = `{"id":"msg_%s","type":"message","role":"assistant","model":"scripted","content":[],"usage":{"input_tokens":1,"output_tokens":1}}`
@@ -139,10 +148,14 @@ func answerMessages(w io.Writer, id string, call *modelCall) {
 func answerResponses(w io.Writer, id string, call *modelCall) {
 	item := `{"type":"message","id":"msg_1","role":"assistant","content":[{"type":"output_text","text":"Done."}]}`
 	if call != nil {
-		const format = `{"type":"function_call","call_id":%q,"namespace":"mcp__%s","name":%q,"arguments":%q}`
-		item = fmt.Sprintf(format, id, call.server, call.tool, call.arguments)
+		const format = `{"type":"function_call","call_id":%q,%s"name":%q,"arguments":%q}`
+		item = fmt.Sprintf(format, id, call.prefix(`"namespace":"mcp__%s",`), call.tool, call.arguments)
 	}
 	sendEvent(w, "response.created", `,"response":{"id":"resp_%s"}`, id)
+	if call == nil {
+		sendEvent(w, "response.output_item.added", `,"output_index":0,"item":{"type":"message","id":"msg_1","role":"assistant","content":[]}`)
+		sendEvent(w, "response.output_text.delta", `,"output_index":0,"item_id":"msg_1","delta":"Done."`)
+	}
 	sendEvent(w, "response.output_item.done", `,"output_index":0,"item":%s`, item)
 	sendEvent(w, "response.completed", `,"response":{"id":"resp_%s","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}`, id)
 }
@@ -150,8 +163,8 @@ func answerResponses(w io.Writer, id string, call *modelCall) {
 func answerChat(w io.Writer, id string, call *modelCall) {
 	delta, finish := `{"role":"assistant","content":"Done."}`, "stop"
 	if call != nil {
-		const format = `{"role":"assistant","tool_calls":[{"index":0,"id":%q,"type":"function","function":{"name":"%s_%s","arguments":%q}}]}`
-		delta, finish = fmt.Sprintf(format, id, call.server, call.tool, call.arguments), "tool_calls"
+		const format = `{"role":"assistant","tool_calls":[{"index":0,"id":%q,"type":"function","function":{"name":"%s%s","arguments":%q}}]}`
+		delta, finish = fmt.Sprintf(format, id, call.prefix("%s_"), call.tool, call.arguments), "tool_calls"
 	}
 	const chunk = `data: {"id":"chat_1","object":"chat.completion.chunk","created":1,"model":"scripted","choices":[{"index":0,%s}]}` + "\n\n"
 	fmt.Fprintf(w, chunk, `"delta":`+delta)

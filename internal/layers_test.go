@@ -17,7 +17,7 @@ var layers = strings.Fields(`
 	surface/web surface/api surface/endpoint surface/builtin
 	operation
 	project
-	chat chat/llm
+	chat chat/acp chat/llm
 	gateway gateway/servers gateway/fleet gateway/credentials gateway/learning gateway/catalog gateway/search gateway/budget gateway/activity
 	workspace workspace/agent workspace/sources workspace/transfer
 	upstream
@@ -28,7 +28,7 @@ var layers = strings.Fields(`
 	config/clients config/preset config
 	store/replica store/vault store
 	base/kube base/redact base/wire base/share base/fault base/panics base/wake base/duplex base/spell base/hostlist base/wildcard base/gitignore
-	base/seeded base/textfile base/version`)
+	base/patch base/seeded base/textfile base/version`)
 
 const internalPrefix = "github.com/patchbay/patchbay/internal/"
 

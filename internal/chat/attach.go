@@ -23,6 +23,10 @@ const (
 	attachSchema      = `{"type":"object","properties":{"path":{"type":"string","description":"relative to the workspace"}},"required":["path"]}`
 )
 
+func hasFile(c store.Chat, name string) bool {
+	return slices.ContainsFunc(c.Files, func(f store.ChatFile) bool { return f.Name == name })
+}
+
 type attachment struct {
 	name    string
 	content []byte
@@ -34,7 +38,7 @@ func (t *loopTurn) attachFile(ctx context.Context, args []byte) (Result, attachm
 		return failure("path is required, as a string."), attachment{}
 	}
 	name := headline(path.Base(in.Path), 200)
-	known := slices.ContainsFunc(t.chat.Files, func(f store.ChatFile) bool { return f.Name == name })
+	known := hasFile(t.chat, name)
 	switch {
 	case t.chat.WorkspaceID == "":
 		return failure("This chat has no workspace yet, and so no files."), attachment{}

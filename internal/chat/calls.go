@@ -28,9 +28,15 @@ const (
 	outcomeReplyEnded  = "The call was not run, because your reply ended early. Make it again, in smaller parts if it was long."
 )
 
+const noOutput = "(no output)"
+
+func approvalNotice(tool, approval string) string {
+	return fmt.Sprintf("A call of %s awaits a person's approval: `patchbay approvals approve %s`.", tool, approval)
+}
+
 // appendResult adds the result of a call to the transcript.
 func appendResult(e *store.ChatEdit, call llm.Call, text string, isError bool, images ...llm.Image) {
-	e.Append(RoleTool, cmp.Or(text, "(no output)"), detail{CallID: call.ID, Tool: call.Name, IsError: isError, Images: images}.encode())
+	e.Append(RoleTool, cmp.Or(text, noOutput), detail{CallID: call.ID, Tool: call.Name, IsError: isError, Images: images}.encode())
 }
 
 // appendLostResults answers calls that were left open, of which only the first can have started.
@@ -90,14 +96,14 @@ func (t *loopTurn) runCalls(ctx context.Context, stop llm.Stop) error {
 			result = failure(outcomeNotRun)
 		}
 		if err := t.Commit(ctx, func(e *store.ChatEdit) {
-			appendResult(e, call, clip(result.Text, min(maxResultBytes, t.model.window()/2)), result.IsError, result.Images...)
+			appendResult(e, call, clip(result.Text, min(maxResultBytes, t.model.Window()/2)), result.IsError, result.Images...)
 			if result.Refused {
 				e.Append(RoleNotice, fmt.Sprintf("A call of %s was refused: %s", call.Name, headline(result.Text, 300)), nil)
 			}
 			if file.name != "" {
 				e.Attach(file.name, file.content)
 			}
-			e.WorkspaceID = cmp.Or(e.WorkspaceID, result.Workspace)
+			adoptWorkspace(e, result.Workspace)
 			setApproval(e, "")
 		}); err != nil {
 			return err
@@ -143,8 +149,7 @@ func (t *loopTurn) call(ctx context.Context, call llm.Call) (Result, attachment)
 		if err := t.Commit(ctx, func(e *store.ChatEdit) {
 			setApproval(e, approval)
 			if approval != "" {
-				notice := fmt.Sprintf("A call of %s awaits a person's approval: `patchbay approvals approve %s`.", call.Name, approval)
-				e.Append(RoleNotice, notice, nil)
+				e.Append(RoleNotice, approvalNotice(call.Name, approval), nil)
 			}
 		}); err != nil {
 			cancel()

@@ -41,7 +41,7 @@ func (t *loopTurn) nearlyFull() bool {
 	for _, e := range t.history {
 		conversation += e.size()
 	}
-	window := t.model.window()
+	window := t.model.Window()
 	room := max(window/2, min(window*8/10, window-t.model.MaxOutputTokens))
 	return t.history.tokens(prefix) > room && t.history.last(RoleAssistant).ID != 0 &&
 		(conversation/llm.BytesPerToken > window/10 || prefix/llm.BytesPerToken < room/2)
@@ -58,7 +58,7 @@ func (t *loopTurn) compact(ctx context.Context) error {
 	})
 	// If even that request does not fit, the model is given ever shorter copies as plain text.
 	needsShorterCopy := func() bool { return tooLong(err) || err == nil && strings.TrimSpace(reply.Text) == "" }
-	for limit := t.model.window(); needsShorterCopy() && limit > t.model.window()/64; limit /= 4 {
+	for limit := t.model.Window(); needsShorterCopy() && limit > t.model.Window()/64; limit /= 4 {
 		req := t.request()
 		req.System, req.Tools, req.TextOnly = "", nil, true
 		req.Messages = []llm.Message{{Role: llm.User, Text: t.history.plainText(limit) + "\n" + summaryRequest}}
@@ -76,7 +76,7 @@ func (t *loopTurn) compact(ctx context.Context) error {
 	if _, carried, ok := strings.Cut(t.history.last(roleSummary).Text, summaryOutro); ok {
 		asked = cmp.Or(asked, carried)
 	}
-	summary += summaryOutro + clip(asked, t.model.window()/2)
+	summary += summaryOutro + clip(asked, t.model.Window()/2)
 	return t.Commit(ctx, func(e *store.ChatEdit) {
 		t.model.charge(&e.Usage, t.usageOf(reply))
 		e.Append(roleSummary, summary, nil)

@@ -122,16 +122,11 @@ func isUsefulTo(c store.Chat, tool string) bool {
 	return c.ParentID == "" || !strings.Contains(tool, "_chat")
 }
 
-// Call runs a tool, first making a workspace if the tool needs one: a clone of
-// the chat's project, or else an empty one.
+// Call runs a tool, first making a workspace if the tool needs one.
 func (t GatewayTools) Call(ctx context.Context, c store.Chat, name string, args []byte, held func(string)) Result {
 	made := ""
 	if c.WorkspaceID == "" && strings.HasPrefix(name, "workspace_") && !strings.Contains(name, "__") && wire.String(wire.Get(args, "workspace")) == "" {
-		request := `{"template":"scratch"}`
-		if workspace.GitRoot(c.Project) != "" {
-			request = `{"template":"git","parameters":{"repo":"."}}`
-		}
-		created := t.Call(ctx, c, "create_workspace", []byte(request), held)
+		created := t.createWorkspace(ctx, c, held)
 		if created.IsError {
 			return created
 		}
@@ -143,6 +138,15 @@ func (t GatewayTools) Call(ctx context.Context, c store.Chat, name string, args 
 		out.Workspace = wire.String(wire.Get(structured, "id"))
 	}
 	return out
+}
+
+// createWorkspace makes a clone of a chat's project, or else an empty workspace.
+func (t GatewayTools) createWorkspace(ctx context.Context, c store.Chat, held func(string)) Result {
+	request := `{"template":"scratch"}`
+	if workspace.GitRoot(c.Project) != "" {
+		request = `{"template":"git","parameters":{"repo":"."}}`
+	}
+	return t.Call(ctx, c, "create_workspace", []byte(request), held)
 }
 
 func (t GatewayTools) call(ctx context.Context, c store.Chat, name string, args wire.Raw, held func(string)) (out Result, structured wire.Raw) {

@@ -3,12 +3,10 @@ package chat
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/chat/llm"
-	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -59,13 +57,15 @@ type loopTurn struct {
 // TakeTurn implements [Runner].
 func (l *Loop) TakeTurn(ctx context.Context, turn *Turn) (Ending, error) {
 	t := &loopTurn{Loop: l, Turn: turn}
+	if err := t.takeOverFromAgent(ctx); err != nil {
+		return Ending{}, err
+	}
 	if err := t.answerLostCalls(ctx); err != nil {
 		return Ending{}, err
 	}
 	end, err := t.takeSteps(ctx)
 	if _, fromModel := errors.AsType[*llm.Error](err); fromModel {
-		cause := strings.TrimSuffix(err.Error(), ".")
-		return Ending{Notice: fmt.Sprintf("The model %q failed: %v. Send a message to try again.", t.chat.Model, cause), Failed: true}, nil
+		return modelFailed(t.chat, err), nil
 	}
 	return end, err
 }
@@ -96,7 +96,7 @@ func (t *loopTurn) takeSteps(ctx context.Context) (Ending, error) {
 				return declined(reply.StopDetails), nil
 			}
 		case reply.Stop == llm.Truncated:
-			return Ending{Notice: "The reply was cut off at the model's limit on output. Send a message to have it go on."}, nil
+			return Ending{Notice: truncatedNotice}, nil
 		case reply.Stop == llm.TooLarge || reply.Stop == llm.TooSlow:
 			return cutReply(reply.Stop, t.model.limits), nil
 		case reply.Stop == llm.Refused:
@@ -108,32 +108,11 @@ func (t *loopTurn) takeSteps(ctx context.Context) (Ending, error) {
 	return Ending{}, nil
 }
 
-// cutReply ends a turn whose reply was cut at a limit.
-func cutReply(stop llm.Stop, limits llm.ReplyLimits) Ending {
-	limit := fmt.Sprintf("%v (limits.replySize)", config.Size(limits.Bytes))
-	if stop == llm.TooSlow {
-		limit = fmt.Sprintf("%v (limits.replyTimeout)", limits.Time)
-	}
-	return Ending{Notice: "The reply did not end, and was cut at the limit of " + limit + ". Send a message to go on."}
-}
-
-// declined ends a turn in which the model refused, with what its provider said about that.
-func declined(details *llm.StopDetails) Ending {
-	notice := "The model declined to answer"
-	if details != nil && details.Category != "" {
-		notice += " (" + details.Category + ")"
-	}
-	if details != nil && details.Explanation != "" {
-		notice += ": " + strings.TrimSuffix(headline(details.Explanation, 1000), ".")
-	}
-	return Ending{Notice: notice + "."}
-}
-
 // step asks the model for its next reply and commits it. If the conversation no
 // longer fits the model's window, step has it summarised first.
 func (t *loopTurn) step(ctx context.Context) (reply llm.Reply, err error) {
 	// The model is looked up at each step, so that disabling it or removing a key takes effect at once.
-	t.model, err = t.Models.resolve(ctx, t.chat.OwnerID, t.chat.Model)
+	t.model, err = t.Models.resolveFor(ctx, t.chat)
 	if err != nil {
 		return reply, err
 	}
@@ -171,7 +150,7 @@ func (t *loopTurn) request() llm.Request {
 	return llm.Request{
 		Model:     t.model.Model.Model,
 		MaxTokens: t.model.MaxOutputTokens,
-		Window:    t.model.window(),
+		Window:    t.model.Window(),
 		Effort:    t.model.Effort,
 		Limits:    t.model.limits,
 		System:    t.systemPrompt(),

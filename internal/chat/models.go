@@ -31,6 +31,8 @@ type Models struct {
 	// Review says that agents can edit the configuration file, so that a provider
 	// that changes after its first load waits for approval.
 	Review bool
+	// LocalWorkspaces says that workspaces can run on the daemon's machine, with its PATH.
+	LocalWorkspaces bool
 }
 
 // A ModelConfig is a model that a chat can be created with.
@@ -39,6 +41,8 @@ type ModelConfig struct {
 	Model       string `json:"model"`
 	DisplayName string `json:"display_name"`
 	IsDefault   bool   `json:"is_default"`
+	// Harness names the coding agent that runs the model, if one does.
+	Harness string `json:"harness,omitempty"`
 }
 
 type providerEntry struct {
@@ -106,6 +110,10 @@ func (r registry) unusable(entry modelEntry) string {
 		return fmt.Sprintf("there is no provider %q", entry.Provider)
 	case p.Disabled:
 		return fmt.Sprintf("its provider %q is disabled", entry.Provider)
+	case entry.Harness != nil:
+		if err := entry.Harness.CheckProvider(p.Provider); err != nil {
+			return err.Error()
+		}
 	}
 	return ""
 }
@@ -122,7 +130,11 @@ func (r registry) usable() []ModelConfig {
 		if entry.Default && (chosen < 0 || !entry.inFile) {
 			chosen = len(list)
 		}
-		list = append(list, ModelConfig{ID: id, Model: entry.Model.Model, DisplayName: cmp.Or(entry.DisplayName, id)})
+		offered := ModelConfig{ID: id, Model: entry.Model.Model, DisplayName: cmp.Or(entry.DisplayName, id)}
+		if entry.Harness != nil {
+			offered.Harness = entry.Harness.String()
+		}
+		list = append(list, offered)
 	}
 	if len(list) > 0 {
 		list[max(chosen, 0)].IsDefault = true
@@ -172,6 +184,15 @@ func (m *Models) resolve(ctx context.Context, userID, id string) (model, error) 
 	configured := m.Config().Limits
 	limits := llm.ReplyLimits{Bytes: int(configured.ReplySize), Time: time.Duration(configured.ReplyTimeout)}
 	return model{Model: entry.Model, id: id, provider: provider, limits: limits}, err
+}
+
+// resolveFor finds the model of a chat that exists.
+func (m *Models) resolveFor(ctx context.Context, c store.Chat) (model, error) {
+	found, err := m.resolve(ctx, c.OwnerID, c.Model)
+	if err != nil && found.id == "" && fault.KindOf(err) != fault.Internal {
+		err = fault.WithCommand(err, "give the chat another with `patchbay chats model %s MODEL`", c.ID)
+	}
+	return found, err
 }
 
 // withKey returns a provider's address and the key to send it: the user's own, or
@@ -230,9 +251,6 @@ func expand(text string) (string, error) {
 	})
 	return strings.TrimSpace(text), err
 }
-
-// window is the size of the model's context, in tokens.
-func (m model) window() int { return cmp.Or(m.ContextWindow, 128_000) }
 
 // charge adds a request to a chat's usage. Without prices of their own, cached
 // tokens cost what other input does.

@@ -64,7 +64,7 @@ func (t *loopTurn) prepare(ctx context.Context) error {
 func (t *loopTurn) systemPrompt() string {
 	prompt := t.history.last(roleSystem).Text
 	if t.instructions != "" {
-		prompt += serversIntro + clip(t.instructions, t.model.window()/4)
+		prompt += serversIntro + clip(t.instructions, t.model.Window()/4)
 	}
 	return prompt
 }
@@ -87,10 +87,7 @@ func (t *loopTurn) pinContext(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case fault.KindOf(err) == fault.NotFound && t.chat.Scope.Workspace == "":
-			if err := t.Commit(ctx, func(e *store.ChatEdit) {
-				e.WorkspaceID = ""
-				e.Append(RoleNotice, "The chat's workspace was deleted. The agent will create another if it needs one.", nil)
-			}); err != nil {
+			if err := t.Commit(ctx, forgetWorkspace); err != nil {
 				return err
 			}
 			return t.pinContext(ctx)

@@ -13,9 +13,10 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 )
 
-// A Runner takes the turns of chats. [Loop] is Patchbay's own. A runner decides
-// what is said and done in a turn, and nothing else: the transcript, the queue,
-// the lease, the limits and the stream to followers belong to the [Turn].
+// A Runner takes the turns of chats. [Loop] is Patchbay's own, and [Harness] has
+// a coding agent take them. A runner decides what is said and done in a turn, and
+// nothing else: the transcript, the queue, the lease, the limits and the stream to
+// followers belong to the [Turn].
 type Runner interface {
 	// TakeTurn works until the turn ends or [Turn.Stopped] is true. An earlier
 	// runner may have died during the same turn, so it starts from what the
@@ -133,10 +134,10 @@ func (t *Turn) StreamReply(ctx context.Context, produce func(write func(delta st
 		defer saver.Wait()
 		defer stop()
 		id, lease := t.chat.ID, t.chat.Lease
-		save := func(text string) {
-			_ = t.service.DB.SetChatDraft(ctx, id, lease, text) // The next commit meets the same failure.
+		save := func() {
+			_ = t.service.DB.SetChatDraft(ctx, id, lease, draft.String()) // The next commit meets the same failure.
 		}
-		saver.Go(func() { panics.Log("saving a chat's draft", func() { draft.saveAsItGrows(streaming, save) }) })
+		saver.Go(func() { panics.Log("saving a chat's draft", func() { whenRaised(streaming, draft.grew, save) }) })
 		return produce(draft.write)
 	}()
 	t.partial = ""
@@ -170,16 +171,16 @@ func (d *draft) String() string {
 	return d.text.String()
 }
 
-// saveAsItGrows passes the whole text to save, at most once in each draftInterval, until ctx ends.
-func (d *draft) saveAsItGrows(ctx context.Context, save func(text string)) {
+// whenRaised calls save after a flag is raised, at most once in each draftInterval, until ctx ends.
+func whenRaised(ctx context.Context, grew wake.Flag, save func()) {
 	for {
 		select {
-		case <-d.grew:
+		case <-grew:
 		case <-ctx.Done():
 		}
 		if !wake.Sleep(ctx, draftInterval) {
 			return
 		}
-		save(d.String())
+		save()
 	}
 }

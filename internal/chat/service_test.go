@@ -130,7 +130,8 @@ func TestModelsAndKeys(t *testing.T) {
 	for _, id := range []string{"y", "x"} {
 		must(0, m.PutModel(f.ctx, id, ModelSpec{Provider: "own", Model: "big", Default: true}))
 	}
-	if diff := cmp.Diff([]ModelConfig{{"x", "big", "x", true}, {"y", "big", "y", false}}, must(m.Usable(f.ctx, auth.Anonymous()))); diff != "" {
+	usable := []ModelConfig{{ID: "x", Model: "big", DisplayName: "x", IsDefault: true}, {ID: "y", Model: "big", DisplayName: "y"}}
+	if diff := cmp.Diff(usable, must(m.Usable(f.ctx, auth.Anonymous()))); diff != "" {
 		t.Errorf("usable (-want +got):\n%s", diff)
 	}
 

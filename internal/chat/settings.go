@@ -30,19 +30,20 @@ type ProviderSpec struct {
 
 // ModelSpec is a [config.Model], as the API spells it.
 type ModelSpec struct {
-	Provider        string   `json:"provider"`
-	Model           string   `json:"model"`
-	DisplayName     string   `json:"display_name,omitempty"`
-	Default         bool     `json:"default,omitzero"`
-	Disabled        bool     `json:"disabled,omitzero"`
-	ContextWindow   int      `json:"context_window,omitzero"`
-	MaxOutputTokens int      `json:"max_output_tokens,omitzero"`
-	Effort          string   `json:"effort,omitempty"`
-	Organizations   []string `json:"organizations,omitzero"`
-	InputPrice      float64  `json:"input_price,omitzero"`
-	OutputPrice     float64  `json:"output_price,omitzero"`
-	CacheReadPrice  float64  `json:"cache_read_price,omitzero"`
-	CacheWritePrice float64  `json:"cache_write_price,omitzero"`
+	Provider        string          `json:"provider"`
+	Model           string          `json:"model"`
+	DisplayName     string          `json:"display_name,omitempty"`
+	Default         bool            `json:"default,omitzero"`
+	Disabled        bool            `json:"disabled,omitzero"`
+	ContextWindow   int             `json:"context_window,omitzero"`
+	MaxOutputTokens int             `json:"max_output_tokens,omitzero"`
+	Harness         *config.Harness `json:"harness,omitempty"`
+	Effort          string          `json:"effort,omitempty"`
+	Organizations   []string        `json:"organizations,omitzero"`
+	InputPrice      float64         `json:"input_price,omitzero"`
+	OutputPrice     float64         `json:"output_price,omitzero"`
+	CacheReadPrice  float64         `json:"cache_read_price,omitzero"`
+	CacheWritePrice float64         `json:"cache_write_price,omitzero"`
 }
 
 // Settings are all the providers and models, usable or not.
@@ -73,10 +74,12 @@ type ModelSetting struct {
 	ModelSpec
 	InFile    bool `json:"in_file"`
 	IsDefault bool `json:"is_default"`
+	// Warning says what may keep the model's harness from starting.
+	Warning string `json:"warning,omitempty"`
 	Obstacle
 }
 
-// Settings lists the providers and models. A member sees no addresses.
+// Settings lists the providers and models. A member sees no addresses, and no harness's arguments or variables.
 func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, error) {
 	s := Settings{Providers: []ProviderSetting{}, Models: []ModelSetting{}}
 	r, err := m.load(ctx)
@@ -106,9 +109,12 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 	for _, id := range slices.Sorted(maps.Keys(r.models)) {
 		entry := r.models[id]
 		isDefault := slices.ContainsFunc(usable, func(c ModelConfig) bool { return c.ID == id && c.IsDefault })
-		reason := r.unusable(entry)
+		reason, warning := r.unusable(entry), m.missing(entry.Harness)
+		if h := entry.Harness; h != nil && !access.Can(who, access.Audit, access.Installation{}) {
+			entry.Harness = &config.Harness{Name: h.Name, HarnessCommand: config.HarnessCommand{Command: h.Command}}
+		}
 		s.Models = append(s.Models, ModelSetting{
-			ID: id, ModelSpec: ModelSpec(entry.Model), InFile: entry.inFile, IsDefault: isDefault,
+			ID: id, ModelSpec: ModelSpec(entry.Model), InFile: entry.inFile, IsDefault: isDefault, Warning: warning,
 			Obstacle: cmp.Or(Obstacle{Problem: reason, Cause: reason}, obstacles[entry.Provider]),
 		})
 	}
@@ -179,6 +185,11 @@ func (m *Models) PutModel(ctx context.Context, id string, spec ModelSpec) error 
 	}
 	if _, ok := r.providers[spec.Provider]; !ok {
 		return fault.Invalid.Errorf("the provider %q is not one of %v", spec.Provider, slices.Sorted(maps.Keys(r.providers)))
+	}
+	if spec.Harness != nil {
+		if err := spec.Harness.CheckProvider(r.providers[spec.Provider].Provider); err != nil {
+			return fault.Invalid.Errorf("%w", err)
+		}
 	}
 	changed := map[string]config.Model{id: config.Model(spec)}
 	for other, entry := range r.models {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/textfile"
+	"github.com/patchbay/patchbay/internal/chat/acp"
 	"github.com/patchbay/patchbay/internal/chat/llm"
 	"github.com/patchbay/patchbay/internal/store"
 )
@@ -42,7 +43,14 @@ type Message struct {
 	ToolCallID string     `json:"tool_call_id,omitempty"`
 	ToolName   string     `json:"tool_name,omitempty"`
 	IsError    bool       `json:"is_error,omitzero"`
+	// Plan is a coding agent's whole plan, as it then stood.
+	Plan []PlanStep `json:"plan,omitempty"`
+	// Action describes a coding agent's call, as far as that was known when it began or ended.
+	Action *Action `json:"action,omitempty"`
 }
+
+// A PlanStep is one item of a plan.
+type PlanStep = acp.Step
 
 // detail is what a stored message holds beside its text.
 type detail struct {
@@ -57,6 +65,9 @@ type detail struct {
 	Tool    string      `json:"tool,omitempty"`
 	IsError bool        `json:"is_error,omitzero"`
 	Images  []llm.Image `json:"images,omitempty"`
+
+	Plan   []PlanStep `json:"plan,omitempty"`
+	Action *Action    `json:"action,omitempty"`
 
 	// A system message pins this workspace's context at this hash.
 	Workspace string `json:"workspace,omitempty"`
@@ -83,7 +94,7 @@ func decodeEntry(m store.ChatMessage) entry {
 func (e entry) view(tools bool) Message {
 	m := Message{ID: e.ID, Role: e.Role, CreatedAt: e.CreatedAt, Text: e.Text, StopDetails: e.StopDetails}
 	if tools {
-		m.Thinking = e.Thinking
+		m.Thinking, m.Plan, m.Action = e.Thinking, e.Plan, e.Action
 		m.ToolCalls, m.ToolCallID, m.ToolName, m.IsError = e.Calls, e.CallID, e.Tool, e.IsError
 	}
 	return m
@@ -109,18 +120,32 @@ func (h history) endsWithFinalReply() bool {
 	return reply.Calls == nil && reply.ID > h.last(RoleUser).ID
 }
 
-// unanswered returns the calls that have no result yet. Calls run in order.
-func (h history) unanswered() []llm.Call {
-	results := 0
-	for _, e := range slices.Backward(h) {
-		switch e.Role {
-		case RoleTool:
-			results++
-		case RoleAssistant:
-			return e.Calls[results:]
+// unanswered returns the calls of this turn that have no result yet, oldest first.
+func (h history) unanswered() (calls []llm.Call) {
+	asked := h.last(RoleUser).ID
+	for _, e := range h {
+		if e.ID < asked {
+			continue
+		}
+		calls = append(calls, e.Calls...)
+		if i := slices.IndexFunc(calls, func(call llm.Call) bool { return call.ID == e.CallID }); i >= 0 && e.Role == RoleTool {
+			calls = slices.Delete(calls, i, i+1)
 		}
 	}
-	return nil
+	return calls
+}
+
+// splitUnsent separates the user's messages at the end that come after the id sent from what precedes them.
+func (h history) splitUnsent(sent int64) (earlier, unsent history) {
+	sent = max(sent, h.last(RoleAssistant).ID)
+	for _, e := range h {
+		if e.Role == RoleUser && e.ID > sent {
+			unsent = append(unsent, e)
+		} else {
+			earlier = append(earlier, e)
+		}
+	}
+	return earlier, unsent
 }
 
 // messages is the conversation for the model, with the images from one id on, and the reasoning from another.
@@ -185,7 +210,7 @@ func (e entry) size() int {
 // plainText writes the conversation as text of about limit bytes at most.
 func (h history) plainText(limit int) string {
 	var b strings.Builder
-	each := max(limit/len(h), 400)
+	each := max(limit/max(len(h), 1), 400)
 	for _, m := range h.messages(0, 0) {
 		if m.Role == llm.User {
 			fmt.Fprintf(&b, "[user] %s\n", clip(m.Text, limit/4))

@@ -18,6 +18,20 @@ import (
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
+// adoptWorkspace makes a workspace that a chat has created its own, unless it has one or id is empty.
+func adoptWorkspace(e *store.ChatEdit, id string) {
+	if e.WorkspaceID == "" && id != "" {
+		e.WorkspaceID, e.CreatedWorkspace = id, id
+	}
+}
+
+// forgetWorkspace records that a chat's workspace was deleted.
+func forgetWorkspace(e *store.ChatEdit) {
+	e.WorkspaceID = ""
+	e.DiffIsOnlyCopy = hasFile(e.Chat, diffFile)
+	e.Append(RoleNotice, "The chat's workspace was deleted. The agent will create another if it needs one.", nil)
+}
+
 // GatewayWorkspaces gives chats the daemon's workspaces. Files are read with
 // the workspace tools, so that an attachment is no way around a rule.
 type GatewayWorkspaces struct {

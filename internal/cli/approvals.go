@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,7 +40,11 @@ func (a *app) printApprovals(approvals []api.Approval) {
 		a.printf("No call waits for approval.\n")
 	}
 	for _, p := range approvals {
-		a.printf("%s  %s calls %s/%s (rule %d, %s left)\n", p.ID, p.User, p.Server, review.Visible(p.Tool), p.Rule,
+		cause := fmt.Sprint("rule ", p.Rule)
+		if p.Rule == 0 {
+			cause = "a chat's agent asks"
+		}
+		a.printf("%s  %s calls %s/%s (%s, %s left)\n", p.ID, p.User, p.Server, review.Visible(p.Tool), cause,
 			time.Until(p.ExpiresAt).Round(time.Second))
 		a.printUntrusted(p.Arguments)
 	}

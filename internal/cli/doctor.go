@@ -99,6 +99,7 @@ func (a *app) runChecks(ctx context.Context) ([]finding, error) {
 		}
 		findings = append(findings, finding{Subject: server.Name, Health: server.Health})
 	}
+	findings = append(findings, c.harnessFindings(ctx)...)
 	return append(findings, c.scanFindings(ctx)...), nil
 }
 

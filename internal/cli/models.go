@@ -3,13 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/patchbay/patchbay/internal/chat"
+	"github.com/patchbay/patchbay/internal/chat/acp"
+	"github.com/patchbay/patchbay/internal/config"
+	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
@@ -48,12 +53,16 @@ func (a *app) listModels(ctx context.Context, c *client, _ []string) error {
 			if m.IsDefault {
 				m.ID += " (default)"
 			}
-			models = append(models, []any{m.ID, m.Provider, m.Model, state(m.Problem)})
+			harness := "-"
+			if m.Harness != nil {
+				harness = m.Harness.String()
+			}
+			models = append(models, []any{m.ID, m.Provider, m.Model, harness, state(cmp.Or(m.Problem, m.Warning))})
 		}
 		for _, p := range s.Providers {
 			providers = append(providers, []any{p.Name, p.Type, cmp.Or(p.BaseURL, "-"), state(p.Problem)})
 		}
-		a.table([]string{"NAME", "PROVIDER", "MODEL", "STATE"}, models)
+		a.table([]string{"NAME", "PROVIDER", "MODEL", "HARNESS", "STATE"}, models)
 		a.printf("\n")
 		a.table([]string{"PROVIDER", "TYPE", "BASE URL", "STATE"}, providers)
 	})
@@ -61,8 +70,9 @@ func (a *app) listModels(ctx context.Context, c *client, _ []string) error {
 
 func (a *app) modelsAddCommand() *cobra.Command {
 	var (
-		m chat.ModelSpec
-		p chat.ProviderSpec
+		m       chat.ModelSpec
+		p       chat.ProviderSpec
+		harness string
 	)
 	cmd := a.command("add NAME", "Add or replace a model, and with --type its provider", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
@@ -70,6 +80,22 @@ func (a *app) modelsAddCommand() *cobra.Command {
 				return usagef("give --type anthropic or --type openai for a new provider, or --provider alone for one that exists")
 			}
 			m.Provider, m.Model = cmp.Or(m.Provider, args[0]), cmp.Or(m.Model, args[0])
+			if strings.HasPrefix(strings.TrimSpace(harness), "{") {
+				if err := json.Unmarshal([]byte(harness), &m.Harness); err != nil {
+					return usagef("--harness: %v", err)
+				}
+			} else if harness != "" {
+				m.Harness = &config.Harness{Name: harness}
+			}
+			// A model that would be refused must not leave its provider replaced.
+			if err := config.Model(m).Check(); err != nil {
+				return err
+			}
+			if p.Type != "" && m.Harness != nil {
+				if err := m.Harness.CheckProvider(config.Provider(p)); err != nil {
+					return err
+				}
+			}
 			if p.Type != "" {
 				if err := c.do(ctx, http.MethodPut, path("/providers/%s", m.Provider), p, nil); err != nil {
 					return err
@@ -92,6 +118,8 @@ func (a *app) modelsAddCommand() *cobra.Command {
 	f.StringSliceVar(&m.Organizations, "org", nil, "offer it only to the members of an `ORGANIZATION`")
 	f.IntVar(&m.ContextWindow, "context-window", 0, "its window in `TOKENS` (default 128000)")
 	f.IntVar(&m.MaxOutputTokens, "max-output-tokens", 0, "the most `TOKENS` in one reply")
+	f.StringVar(&harness, "harness", "",
+		"the coding `AGENT` that takes the turns: claude-code, codex, opencode, or JSON with the command, args and env of any ACP agent")
 	f.StringVar(&m.Effort, "effort", "", "how much it reasons, as a `LEVEL` such as low, medium or high (default: the model's own)")
 	f.Float64Var(&m.InputPrice, "input-price", 0, "the `PRICE` of a million input tokens")
 	f.Float64Var(&m.OutputPrice, "output-price", 0, "the `PRICE` of a million output tokens")
@@ -111,12 +139,29 @@ func (a *app) reportModel(ctx context.Context, c *client, id string) error {
 		return fmt.Errorf("the model %q was removed meanwhile", id)
 	}
 	return a.show(s.Models[i], func() {
-		if problem := s.Models[i].Problem; problem != "" {
+		if problem := cmp.Or(s.Models[i].Problem, s.Models[i].Warning); problem != "" {
 			a.notef("Added %s, but %s.", id, problem)
 		} else {
 			a.notef(`Added %s. Try it with "patchbay chats new --model %[1]s PROMPT".`, id)
 		}
 	})
+}
+
+// harnessFindings says, for doctor, whether the coding agent of each model that has one is installed.
+func (c *client) harnessFindings(ctx context.Context) (findings []finding) {
+	var s chat.Settings
+	_ = c.get(ctx, "/models", &s) // A token that may not list the models gets no findings about them.
+	for _, m := range s.Models {
+		if m.Harness == nil || m.Disabled {
+			continue
+		}
+		found := newFinding("model "+m.ID, catalog.Healthy, "Runs "+acp.Title(*m.Harness), "")
+		if problem := cmp.Or(m.Warning, m.Problem); problem != "" {
+			found = newFinding(found.Subject, catalog.Degraded, problem, "")
+		}
+		findings = append(findings, found)
+	}
+	return findings
 }
 
 // modelVerb returns the command that enables, disables or removes a model or a

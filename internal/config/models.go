@@ -53,6 +53,8 @@ type Model struct {
 	Disabled        bool   `json:"disabled,omitempty"`
 	ContextWindow   int    `json:"contextWindow,omitempty"`
 	MaxOutputTokens int    `json:"maxOutputTokens,omitempty"`
+	// Harness is the coding agent that takes the turns, or nil for Patchbay's own loop.
+	Harness *Harness `json:"harness,omitempty"`
 	// Effort is one of Efforts, or empty for the model's own default.
 	Effort string `json:"effort,omitempty"`
 	// Organizations limits the model to their members. One that is empty but not nil leaves nobody.
@@ -63,6 +65,9 @@ type Model struct {
 	CacheReadPrice  float64 `json:"cacheReadPrice,omitempty"`
 	CacheWritePrice float64 `json:"cacheWritePrice,omitempty"`
 }
+
+// Window returns the size of the model's context, in tokens.
+func (m Model) Window() int { return cmp.Or(m.ContextWindow, 128_000) }
 
 // Efforts say how much a model may reason, from the least. Each model takes only some of them.
 var Efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh", "max"}
@@ -76,6 +81,8 @@ func (m Model) Check() error {
 		return errors.New("sizes and prices cannot be negative")
 	case m.Effort != "" && !slices.Contains(Efforts, m.Effort):
 		return fmt.Errorf("the effort %q must be one of %s", m.Effort, strings.Join(Efforts, ", "))
+	case m.Harness != nil:
+		return m.Harness.check()
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"go.uber.org/goleak"
 
+	"github.com/patchbay/patchbay/internal/chat/acp/acptest"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/sandbox"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
@@ -17,6 +18,7 @@ import (
 
 func TestMain(m *testing.M) {
 	fake.Main()
+	acptest.Main()
 	workspacetest.Agent()
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	goleak.VerifyTestMain(m)

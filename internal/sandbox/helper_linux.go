@@ -112,6 +112,16 @@ func (p *plan) startOnThisThread(proxy *proxy) (pid int, err error) {
 		go proxy.serve(proxyListener)
 		supervisor.proxy, supervisor.reachable = proxy, proxy.directAddresses(proxyListener)
 	}
+	provided, err := p.openListeners()
+	if err != nil {
+		return 0, err
+	}
+	supervisor.reachable = append(supervisor.reachable, provided.addresses...)
+	supervisor.provided = provided.files
+	files := []uintptr{0, 1, 2}
+	for _, f := range provided.files {
+		files = append(files, f.Fd())
+	}
 	if p.Layer != None {
 		if err := dropPrivileges(); err != nil {
 			return 0, err
@@ -127,7 +137,7 @@ func (p *plan) startOnThisThread(proxy *proxy) (pid int, err error) {
 			go supervisor.serve()
 		}
 	}
-	pid, err = syscall.ForkExec(p.Path, p.Args, &syscall.ProcAttr{Dir: p.Dir, Env: p.environment(proxyListener), Files: []uintptr{0, 1, 2}})
+	pid, err = syscall.ForkExec(p.Path, p.Args, &syscall.ProcAttr{Dir: p.Dir, Env: provided.announce(p.environment(proxyListener)), Files: files})
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES) {
 		return 0, fmt.Errorf("run %s in %s: %w; the sandbox must be able to read both, and the program's interpreter", p.Path, p.Dir, err)
 	} else if err != nil {

@@ -55,6 +55,9 @@ type Egress struct {
 	Setting string
 	// LogFile is appended a line for each refusal. Without it they go to the command's stderr.
 	LogFile string
+	// Listeners is how many listening sockets on 127.0.0.1 the command inherits in a layer
+	// where the sandbox cannot open its own. It gets them with [TakeListeners].
+	Listeners int
 }
 
 // Limits bound what a sandbox's processes use together. Zero means no limit.

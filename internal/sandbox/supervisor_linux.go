@@ -26,6 +26,8 @@ type supervisor struct {
 	// proxy is the egress proxy, and reachable are the addresses that need not go through it. Both are nil without Egress.
 	proxy     *proxy
 	reachable []netip.AddrPort
+	// provided are the listeners among those. They stay open here, so that nothing outside can take their ports.
+	provided []*os.File
 }
 
 // A notification is the kernel's struct seccomp_notif.

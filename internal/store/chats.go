@@ -77,6 +77,24 @@ type ChatProgress struct {
 	ReasoningFrom int64 `json:"reasoning_from,omitzero"`
 	// RefusedTools counts, by a tool's name, how often the provider has refused its definition.
 	RefusedTools map[string]int `json:"refused_tools,omitempty"`
+
+	// Agent is set once a coding agent has taken a turn.
+	Agent *ChatAgent `json:"agent,omitempty"`
+	// CreatedWorkspace is the id of the workspace that the chat made for itself, if it did.
+	CreatedWorkspace string `json:"created_workspace,omitempty"`
+	// DiffIsOnlyCopy says that the attached diff is of a workspace that has been deleted.
+	DiffIsOnlyCopy bool `json:"diff_is_only_copy,omitzero"`
+}
+
+// A ChatAgent is the session of a chat's coding agent, which keeps the conversation itself.
+type ChatAgent struct {
+	// Session can be loaded only by this Harness, in this Workspace.
+	Session   string `json:"session"`
+	Harness   string `json:"harness"`
+	Workspace string `json:"workspace"`
+	// Sent is the id of the last message that the agent was given, and Answered says that it then ended its turn.
+	Sent     int64 `json:"sent"`
+	Answered bool  `json:"answered,omitzero"`
 }
 
 // A QueuedMessage waits for the current turn to end.

@@ -87,6 +87,17 @@ func (x *exchange) begin(ctx context.Context) (_ context.Context, end func()) {
 	}
 }
 
+// stopAt returns the limit that ended an exchange's context, or Finished if none did.
+func stopAt(ctx context.Context) Stop {
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, errReplyTooLarge):
+		return TooLarge
+	case errors.Is(cause, errReplyTooSlow):
+		return TooSlow
+	}
+	return Finished
+}
+
 // send adds the key to a request and sends it. The answer's body is read through the exchange.
 func (x *exchange) send(req *http.Request) (*http.Response, error) {
 	x.provider.authorize(req.Header)

@@ -1,6 +1,7 @@
 // Package llm streams one reply from a language model, through Anthropic's
 // Messages API or OpenAI's Responses or Chat Completions. It says which failures
-// are worth another try; retrying is up to the caller.
+// are worth another try; retrying is up to the caller. It also has the proxy
+// through which a coding agent uses a model.
 package llm
 
 import (

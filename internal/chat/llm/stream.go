@@ -3,7 +3,6 @@ package llm
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 )
 
@@ -46,13 +45,11 @@ func (x *exchange) stream(ctx context.Context, req Request) (reply Reply, _ *Err
 	default:
 		err = &Error{Message: fmt.Sprintf("unknown provider type %q; use %q or %q", p.Type, Anthropic, OpenAI)}
 	}
-	switch cause := context.Cause(ctx); {
+	switch stop := stopAt(ctx); {
 	case err == nil:
 		x.drain()
-	case errors.Is(cause, errReplyTooLarge):
-		reply.cut(TooLarge, x.written)
-	case errors.Is(cause, errReplyTooSlow):
-		reply.cut(TooSlow, x.written)
+	case stop != Finished:
+		reply.cut(stop, x.written)
 	default:
 		return reply, x.failure(ctx, err)
 	}

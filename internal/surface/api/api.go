@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"reflect"
 	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -15,6 +16,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/version"
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store/replica"
 	"github.com/patchbay/patchbay/internal/upstream/oauth"
@@ -63,6 +65,7 @@ func (a *API) buildRoutes() http.Handler {
 	cfg.CreateHooks = nil
 	cfg.Servers = []*huma.Server{{URL: Prefix}}
 	cfg.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	cfg.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[config.Harness](), reflect.TypeFor[harnessSchema]())
 	cfg.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	cfg.Security = []map[string][]string{{"token": {}}}
 

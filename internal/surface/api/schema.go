@@ -8,6 +8,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
 )
@@ -37,4 +38,15 @@ func schemaName(t reflect.Type, hint string) string {
 		return name
 	}
 	return strings.ToUpper(pkg[:1]) + pkg[1:] + name
+}
+
+// harnessSchema stands for a [config.Harness] in the OpenAPI document.
+type harnessSchema struct{}
+
+// Schema implements huma.SchemaProvider.
+func (harnessSchema) Schema(r huma.Registry) *huma.Schema {
+	return &huma.Schema{
+		Description: "The coding agent that takes the turns: " + strings.Join(config.Harnesses, ", ") + ", or the command of any other ACP agent.",
+		OneOf:       []*huma.Schema{{Type: huma.TypeString}, r.Schema(reflect.TypeFor[config.HarnessCommand](), true, "")},
+	}
 }

@@ -90,8 +90,7 @@ func (e *Endpoint) Close(ctx context.Context) {
 	e.wg.Wait()
 }
 
-// serveHTTP identifies the caller, and hands the request to the transport that
-// its method and headers ask for.
+// serveHTTP identifies the caller of a request that is for this replica, and serves it.
 func (e *Endpoint) serveHTTP(w http.ResponseWriter, r *http.Request, route gateway.Route) {
 	if e.Peers != nil {
 		forwarded := e.Peers.Forward(w, r, nil, sessionHandle(r))
@@ -100,9 +99,16 @@ func (e *Endpoint) serveHTTP(w http.ResponseWriter, r *http.Request, route gatew
 		}
 	}
 	caller, err := e.identify(r, route)
-	switch {
-	case err != nil:
+	if err != nil {
 		refuse(w, nil, err)
+		return
+	}
+	e.serveCaller(w, r, caller)
+}
+
+// serveCaller hands a request to the transport that its method and headers ask for.
+func (e *Endpoint) serveCaller(w http.ResponseWriter, r *http.Request, caller gateway.Caller) {
+	switch {
 	case r.Method == http.MethodPost:
 		e.post(w, r, caller)
 	case r.Method == http.MethodGet && strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):

@@ -44,6 +44,7 @@ type Server struct {
 	root       *os.Root
 	secretHash string
 	tracker    *sources.Tracker
+	loopback   *loopback
 
 	// writing keeps two edits of a file from losing one of them.
 	writing sync.Mutex
@@ -70,7 +71,7 @@ func New(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the directory to serve: %w", err)
 	}
-	return &Server{dir: dir, root: root, secretHash: opts.SecretHash, tracker: opts.Context, lastUsed: time.Now()}, nil
+	return &Server{dir: dir, root: root, secretHash: opts.SecretHash, tracker: opts.Context, loopback: newLoopback(), lastUsed: time.Now()}, nil
 }
 
 // HashSecret gives the value of Options.SecretHash that admits secret.

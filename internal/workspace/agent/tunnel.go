@@ -23,7 +23,7 @@ func (s *Server) Tunnel(ctx context.Context, stream *tunnelStream) error {
 	if err != nil {
 		return err
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", first.Address)
+	conn, err := s.loopback.dial(ctx, first.Address)
 	if e, ok := errors.AsType[*net.OpError](err); ok {
 		return errorf(connect.CodeFailedPrecondition, "%s, from inside the workspace: %w", first.Address, e.Err)
 	} else if err != nil {
@@ -85,11 +85,13 @@ func openTunnel(ctx context.Context, call func(context.Context) (*tunnelClientSt
 	// Closing either end of the connection ends both goroutines.
 	near, far := net.Pipe()
 	go panics.Log("a tunnel into a workspace", func() {
-		defer end()
 		sendFrom(far, func(p []byte) error { return rpc.Send(&agentv1.TunnelRequest{Data: p}) })
 		_, _ = io.Copy(io.Discard, far) // A server that stopped reading may still have answered.
+		// Cancelling the stream at once could drop what was sent last.
+		_ = rpc.CloseRequest()
 	})
 	go panics.Log("a tunnel into a workspace", func() {
+		defer end()
 		defer far.Close()
 		receiveInto(far, rpc.Receive)
 	})

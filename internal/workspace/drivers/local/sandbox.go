@@ -21,6 +21,9 @@ var inherited = []string{
 	"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY",
 }
 
+// harnessPorts is how many coding agents can run at once in a sandbox that cannot listen by itself.
+const harnessPorts = 4
+
 // refusalsFile is where the egress proxy notes what it refused, in the workspace's directory.
 const refusalsFile = "refusals.log"
 
@@ -76,6 +79,7 @@ func (d *Driver) sandboxSpec(spec workspace.Spec) sandbox.Spec {
 	}
 	if t.Egress != nil {
 		box.Egress = &sandbox.Egress{Allow: t.Egress, Setting: `"egress" in the workspace's template`, LogFile: dir.Join(refusalsFile)}
+		box.Egress.Listeners = harnessPorts
 	}
 	return box
 }

@@ -5,12 +5,11 @@
 package agentv1
 
 import (
+	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
 	http "net/http"
 	strings "strings"
-
-	connect "connectrpc.com/connect"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -110,6 +109,8 @@ const (
 	// AgentServicePrepareHomeProcedure is the fully-qualified name of the AgentService's PrepareHome
 	// RPC.
 	AgentServicePrepareHomeProcedure = "/patchbay.agent.v1.AgentService/PrepareHome"
+	// AgentServiceListenTCPProcedure is the fully-qualified name of the AgentService's ListenTCP RPC.
+	AgentServiceListenTCPProcedure = "/patchbay.agent.v1.AgentService/ListenTCP"
 )
 
 // AgentServiceClient is a client for the patchbay.agent.v1.AgentService service.
@@ -178,6 +179,9 @@ type AgentServiceClient interface {
 	ListPorts(context.Context, *ListPortsRequest) (*ListPortsResponse, error)
 	// PrepareHome configures git in a workspace's home, and attaches its caches.
 	PrepareHome(context.Context, *PrepareHomeRequest) (*PrepareHomeResponse, error)
+	// ListenTCP listens on a port of 127.0.0.1 where the agent runs, for as long as
+	// the stream lasts. The caller takes each connection with Tunnel.
+	ListenTCP(context.Context, *ListenTCPRequest) (*connect.ServerStreamForClient[ListenTCPResponse], error)
 }
 
 // NewAgentServiceClient constructs a client for the patchbay.agent.v1.AgentService service. By
@@ -365,6 +369,12 @@ func NewAgentServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(agentServiceMethods.ByName("PrepareHome")),
 			connect.WithClientOptions(opts...),
 		),
+		listenTCP: connect.NewClient[ListenTCPRequest, ListenTCPResponse](
+			httpClient,
+			baseURL+AgentServiceListenTCPProcedure,
+			connect.WithSchema(agentServiceMethods.ByName("ListenTCP")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -399,6 +409,7 @@ type agentServiceClient struct {
 	serveSSH             *connect.Client[TunnelRequest, TunnelResponse]
 	listPorts            *connect.Client[ListPortsRequest, ListPortsResponse]
 	prepareHome          *connect.Client[PrepareHomeRequest, PrepareHomeResponse]
+	listenTCP            *connect.Client[ListenTCPRequest, ListenTCPResponse]
 }
 
 // GetInfo calls patchbay.agent.v1.AgentService.GetInfo.
@@ -634,6 +645,11 @@ func (c *agentServiceClient) PrepareHome(ctx context.Context, req *PrepareHomeRe
 	return nil, err
 }
 
+// ListenTCP calls patchbay.agent.v1.AgentService.ListenTCP.
+func (c *agentServiceClient) ListenTCP(ctx context.Context, req *ListenTCPRequest) (*connect.ServerStreamForClient[ListenTCPResponse], error) {
+	return c.listenTCP.CallServerStream(ctx, connect.NewRequest(req))
+}
+
 // AgentServiceHandler is an implementation of the patchbay.agent.v1.AgentService service.
 type AgentServiceHandler interface {
 	// GetInfo describes the agent, and serves as its health check.
@@ -700,6 +716,9 @@ type AgentServiceHandler interface {
 	ListPorts(context.Context, *ListPortsRequest) (*ListPortsResponse, error)
 	// PrepareHome configures git in a workspace's home, and attaches its caches.
 	PrepareHome(context.Context, *PrepareHomeRequest) (*PrepareHomeResponse, error)
+	// ListenTCP listens on a port of 127.0.0.1 where the agent runs, for as long as
+	// the stream lasts. The caller takes each connection with Tunnel.
+	ListenTCP(context.Context, *ListenTCPRequest, *connect.ServerStream[ListenTCPResponse]) error
 }
 
 // NewAgentServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -883,6 +902,12 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(agentServiceMethods.ByName("PrepareHome")),
 		connect.WithHandlerOptions(opts...),
 	)
+	agentServiceListenTCPHandler := connect.NewServerStreamHandlerSimple(
+		AgentServiceListenTCPProcedure,
+		svc.ListenTCP,
+		connect.WithSchema(agentServiceMethods.ByName("ListenTCP")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/patchbay.agent.v1.AgentService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case AgentServiceGetInfoProcedure:
@@ -943,6 +968,8 @@ func NewAgentServiceHandler(svc AgentServiceHandler, opts ...connect.HandlerOpti
 			agentServiceListPortsHandler.ServeHTTP(w, r)
 		case AgentServicePrepareHomeProcedure:
 			agentServicePrepareHomeHandler.ServeHTTP(w, r)
+		case AgentServiceListenTCPProcedure:
+			agentServiceListenTCPHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -1066,4 +1093,8 @@ func (UnimplementedAgentServiceHandler) ListPorts(context.Context, *ListPortsReq
 
 func (UnimplementedAgentServiceHandler) PrepareHome(context.Context, *PrepareHomeRequest) (*PrepareHomeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.PrepareHome is not implemented"))
+}
+
+func (UnimplementedAgentServiceHandler) ListenTCP(context.Context, *ListenTCPRequest, *connect.ServerStream[ListenTCPResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("patchbay.agent.v1.AgentService.ListenTCP is not implemented"))
 }

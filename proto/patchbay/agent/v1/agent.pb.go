@@ -7,12 +7,11 @@
 package agentv1
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -1814,6 +1813,88 @@ func (*ImportArchiveResponse) Descriptor() ([]byte, []int) {
 	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{29}
 }
 
+type ListenTCPRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenTCPRequest) Reset() {
+	*x = ListenTCPRequest{}
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenTCPRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenTCPRequest) ProtoMessage() {}
+
+func (x *ListenTCPRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenTCPRequest.ProtoReflect.Descriptor instead.
+func (*ListenTCPRequest) Descriptor() ([]byte, []int) {
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{30}
+}
+
+type ListenTCPResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first message, the HOST:PORT that is listened on. In each later one,
+	// the address to give Tunnel for a connection that has arrived.
+	Address       string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenTCPResponse) Reset() {
+	*x = ListenTCPResponse{}
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenTCPResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenTCPResponse) ProtoMessage() {}
+
+func (x *ListenTCPResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenTCPResponse.ProtoReflect.Descriptor instead.
+func (*ListenTCPResponse) Descriptor() ([]byte, []int) {
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ListenTCPResponse) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 type TunnelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// HOST:PORT, in the first message and no other.
@@ -1829,7 +1910,7 @@ type TunnelRequest struct {
 
 func (x *TunnelRequest) Reset() {
 	*x = TunnelRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +1922,7 @@ func (x *TunnelRequest) String() string {
 func (*TunnelRequest) ProtoMessage() {}
 
 func (x *TunnelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +1935,7 @@ func (x *TunnelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelRequest.ProtoReflect.Descriptor instead.
 func (*TunnelRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{30}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *TunnelRequest) GetAddress() string {
@@ -1895,7 +1976,7 @@ type TunnelResponse struct {
 
 func (x *TunnelResponse) Reset() {
 	*x = TunnelResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +1988,7 @@ func (x *TunnelResponse) String() string {
 func (*TunnelResponse) ProtoMessage() {}
 
 func (x *TunnelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2001,7 @@ func (x *TunnelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelResponse.ProtoReflect.Descriptor instead.
 func (*TunnelResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{31}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TunnelResponse) GetData() []byte {
@@ -2053,7 +2134,10 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\freplacements\x18\x01 \x01(\x05R\freplacements\",\n" +
 	"\x14ImportArchiveRequest\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x17\n" +
-	"\x15ImportArchiveResponse\"\xd1\x01\n" +
+	"\x15ImportArchiveResponse\"\x12\n" +
+	"\x10ListenTCPRequest\"-\n" +
+	"\x11ListenTCPResponse\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\"\xd1\x01\n" +
 	"\rTunnelRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x1d\n" +
@@ -2064,7 +2148,7 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"$\n" +
 	"\x0eTunnelResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\x8f\x16\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xe9\x16\n" +
 	"\fAgentService\x12P\n" +
 	"\aGetInfo\x12!.patchbay.agent.v1.GetInfoRequest\x1a\".patchbay.agent.v1.GetInfoResponse\x12e\n" +
 	"\x0eSetEnvironment\x12(.patchbay.agent.v1.SetEnvironmentRequest\x1a).patchbay.agent.v1.SetEnvironmentResponse\x12_\n" +
@@ -2095,7 +2179,8 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\x06Tunnel\x12 .patchbay.agent.v1.TunnelRequest\x1a!.patchbay.agent.v1.TunnelResponse(\x010\x01\x12S\n" +
 	"\bServeSSH\x12 .patchbay.agent.v1.TunnelRequest\x1a!.patchbay.agent.v1.TunnelResponse(\x010\x01\x12V\n" +
 	"\tListPorts\x12#.patchbay.agent.v1.ListPortsRequest\x1a$.patchbay.agent.v1.ListPortsResponse\x12\\\n" +
-	"\vPrepareHome\x12%.patchbay.agent.v1.PrepareHomeRequest\x1a&.patchbay.agent.v1.PrepareHomeResponseBCZAgithub.com/patchbay/patchbay/proto/patchbay/agent/v1;agentv1b\x06proto3"
+	"\vPrepareHome\x12%.patchbay.agent.v1.PrepareHomeRequest\x1a&.patchbay.agent.v1.PrepareHomeResponse\x12X\n" +
+	"\tListenTCP\x12#.patchbay.agent.v1.ListenTCPRequest\x1a$.patchbay.agent.v1.ListenTCPResponse0\x01BCZAgithub.com/patchbay/patchbay/proto/patchbay/agent/v1;agentv1b\x06proto3"
 
 var (
 	file_patchbay_agent_v1_agent_proto_rawDescOnce sync.Once
@@ -2109,7 +2194,7 @@ func file_patchbay_agent_v1_agent_proto_rawDescGZIP() []byte {
 	return file_patchbay_agent_v1_agent_proto_rawDescData
 }
 
-var file_patchbay_agent_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_patchbay_agent_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_patchbay_agent_v1_agent_proto_goTypes = []any{
 	(*GetInfoRequest)(nil),               // 0: patchbay.agent.v1.GetInfoRequest
 	(*GetInfoResponse)(nil),              // 1: patchbay.agent.v1.GetInfoResponse
@@ -2141,45 +2226,47 @@ var file_patchbay_agent_v1_agent_proto_goTypes = []any{
 	(*EditFileResponse)(nil),             // 27: patchbay.agent.v1.EditFileResponse
 	(*ImportArchiveRequest)(nil),         // 28: patchbay.agent.v1.ImportArchiveRequest
 	(*ImportArchiveResponse)(nil),        // 29: patchbay.agent.v1.ImportArchiveResponse
-	(*TunnelRequest)(nil),                // 30: patchbay.agent.v1.TunnelRequest
-	(*TunnelResponse)(nil),               // 31: patchbay.agent.v1.TunnelResponse
-	nil,                                  // 32: patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
-	nil,                                  // 33: patchbay.agent.v1.Command.EnvEntry
-	nil,                                  // 34: patchbay.agent.v1.TunnelRequest.EnvEntry
-	(*DeclaredServer)(nil),               // 35: patchbay.agent.v1.DeclaredServer
-	(*GrepRequest)(nil),                  // 36: patchbay.agent.v1.GrepRequest
-	(*GlobRequest)(nil),                  // 37: patchbay.agent.v1.GlobRequest
-	(*ContextSourcesRequest)(nil),        // 38: patchbay.agent.v1.ContextSourcesRequest
-	(*GetContextSourceRequest)(nil),      // 39: patchbay.agent.v1.GetContextSourceRequest
-	(*AddContextSourceRequest)(nil),      // 40: patchbay.agent.v1.AddContextSourceRequest
-	(*RemoveContextSourceRequest)(nil),   // 41: patchbay.agent.v1.RemoveContextSourceRequest
-	(*GetContextSnapshotRequest)(nil),    // 42: patchbay.agent.v1.GetContextSnapshotRequest
-	(*ResyncContextRequest)(nil),         // 43: patchbay.agent.v1.ResyncContextRequest
-	(*WatchContextRequest)(nil),          // 44: patchbay.agent.v1.WatchContextRequest
-	(*ReadContextRequest)(nil),           // 45: patchbay.agent.v1.ReadContextRequest
-	(*WatchDeclaredServersRequest)(nil),  // 46: patchbay.agent.v1.WatchDeclaredServersRequest
-	(*ReportServersRequest)(nil),         // 47: patchbay.agent.v1.ReportServersRequest
-	(*ListPortsRequest)(nil),             // 48: patchbay.agent.v1.ListPortsRequest
-	(*PrepareHomeRequest)(nil),           // 49: patchbay.agent.v1.PrepareHomeRequest
-	(*GrepResponse)(nil),                 // 50: patchbay.agent.v1.GrepResponse
-	(*GlobResponse)(nil),                 // 51: patchbay.agent.v1.GlobResponse
-	(*ContextSourcesResponse)(nil),       // 52: patchbay.agent.v1.ContextSourcesResponse
-	(*GetContextSourceResponse)(nil),     // 53: patchbay.agent.v1.GetContextSourceResponse
-	(*AddContextSourceResponse)(nil),     // 54: patchbay.agent.v1.AddContextSourceResponse
-	(*RemoveContextSourceResponse)(nil),  // 55: patchbay.agent.v1.RemoveContextSourceResponse
-	(*GetContextSnapshotResponse)(nil),   // 56: patchbay.agent.v1.GetContextSnapshotResponse
-	(*ResyncContextResponse)(nil),        // 57: patchbay.agent.v1.ResyncContextResponse
-	(*WatchContextResponse)(nil),         // 58: patchbay.agent.v1.WatchContextResponse
-	(*ReadContextResponse)(nil),          // 59: patchbay.agent.v1.ReadContextResponse
-	(*WatchDeclaredServersResponse)(nil), // 60: patchbay.agent.v1.WatchDeclaredServersResponse
-	(*ReportServersResponse)(nil),        // 61: patchbay.agent.v1.ReportServersResponse
-	(*ListPortsResponse)(nil),            // 62: patchbay.agent.v1.ListPortsResponse
-	(*PrepareHomeResponse)(nil),          // 63: patchbay.agent.v1.PrepareHomeResponse
+	(*ListenTCPRequest)(nil),             // 30: patchbay.agent.v1.ListenTCPRequest
+	(*ListenTCPResponse)(nil),            // 31: patchbay.agent.v1.ListenTCPResponse
+	(*TunnelRequest)(nil),                // 32: patchbay.agent.v1.TunnelRequest
+	(*TunnelResponse)(nil),               // 33: patchbay.agent.v1.TunnelResponse
+	nil,                                  // 34: patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
+	nil,                                  // 35: patchbay.agent.v1.Command.EnvEntry
+	nil,                                  // 36: patchbay.agent.v1.TunnelRequest.EnvEntry
+	(*DeclaredServer)(nil),               // 37: patchbay.agent.v1.DeclaredServer
+	(*GrepRequest)(nil),                  // 38: patchbay.agent.v1.GrepRequest
+	(*GlobRequest)(nil),                  // 39: patchbay.agent.v1.GlobRequest
+	(*ContextSourcesRequest)(nil),        // 40: patchbay.agent.v1.ContextSourcesRequest
+	(*GetContextSourceRequest)(nil),      // 41: patchbay.agent.v1.GetContextSourceRequest
+	(*AddContextSourceRequest)(nil),      // 42: patchbay.agent.v1.AddContextSourceRequest
+	(*RemoveContextSourceRequest)(nil),   // 43: patchbay.agent.v1.RemoveContextSourceRequest
+	(*GetContextSnapshotRequest)(nil),    // 44: patchbay.agent.v1.GetContextSnapshotRequest
+	(*ResyncContextRequest)(nil),         // 45: patchbay.agent.v1.ResyncContextRequest
+	(*WatchContextRequest)(nil),          // 46: patchbay.agent.v1.WatchContextRequest
+	(*ReadContextRequest)(nil),           // 47: patchbay.agent.v1.ReadContextRequest
+	(*WatchDeclaredServersRequest)(nil),  // 48: patchbay.agent.v1.WatchDeclaredServersRequest
+	(*ReportServersRequest)(nil),         // 49: patchbay.agent.v1.ReportServersRequest
+	(*ListPortsRequest)(nil),             // 50: patchbay.agent.v1.ListPortsRequest
+	(*PrepareHomeRequest)(nil),           // 51: patchbay.agent.v1.PrepareHomeRequest
+	(*GrepResponse)(nil),                 // 52: patchbay.agent.v1.GrepResponse
+	(*GlobResponse)(nil),                 // 53: patchbay.agent.v1.GlobResponse
+	(*ContextSourcesResponse)(nil),       // 54: patchbay.agent.v1.ContextSourcesResponse
+	(*GetContextSourceResponse)(nil),     // 55: patchbay.agent.v1.GetContextSourceResponse
+	(*AddContextSourceResponse)(nil),     // 56: patchbay.agent.v1.AddContextSourceResponse
+	(*RemoveContextSourceResponse)(nil),  // 57: patchbay.agent.v1.RemoveContextSourceResponse
+	(*GetContextSnapshotResponse)(nil),   // 58: patchbay.agent.v1.GetContextSnapshotResponse
+	(*ResyncContextResponse)(nil),        // 59: patchbay.agent.v1.ResyncContextResponse
+	(*WatchContextResponse)(nil),         // 60: patchbay.agent.v1.WatchContextResponse
+	(*ReadContextResponse)(nil),          // 61: patchbay.agent.v1.ReadContextResponse
+	(*WatchDeclaredServersResponse)(nil), // 62: patchbay.agent.v1.WatchDeclaredServersResponse
+	(*ReportServersResponse)(nil),        // 63: patchbay.agent.v1.ReportServersResponse
+	(*ListPortsResponse)(nil),            // 64: patchbay.agent.v1.ListPortsResponse
+	(*PrepareHomeResponse)(nil),          // 65: patchbay.agent.v1.PrepareHomeResponse
 }
 var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
-	32, // 0: patchbay.agent.v1.SetEnvironmentRequest.env:type_name -> patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
-	33, // 1: patchbay.agent.v1.Command.env:type_name -> patchbay.agent.v1.Command.EnvEntry
-	35, // 2: patchbay.agent.v1.Command.server:type_name -> patchbay.agent.v1.DeclaredServer
+	34, // 0: patchbay.agent.v1.SetEnvironmentRequest.env:type_name -> patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
+	35, // 1: patchbay.agent.v1.Command.env:type_name -> patchbay.agent.v1.Command.EnvEntry
+	37, // 2: patchbay.agent.v1.Command.server:type_name -> patchbay.agent.v1.DeclaredServer
 	4,  // 3: patchbay.agent.v1.StartProcessRequest.command:type_name -> patchbay.agent.v1.Command
 	5,  // 4: patchbay.agent.v1.StartProcessResponse.process:type_name -> patchbay.agent.v1.Process
 	5,  // 5: patchbay.agent.v1.ListProcessesResponse.processes:type_name -> patchbay.agent.v1.Process
@@ -2189,7 +2276,7 @@ var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
 	4,  // 9: patchbay.agent.v1.RunProcessRequest.command:type_name -> patchbay.agent.v1.Command
 	16, // 10: patchbay.agent.v1.RunProcessRequest.terminal:type_name -> patchbay.agent.v1.TerminalSize
 	20, // 11: patchbay.agent.v1.ListDirectoryResponse.entries:type_name -> patchbay.agent.v1.DirectoryEntry
-	34, // 12: patchbay.agent.v1.TunnelRequest.env:type_name -> patchbay.agent.v1.TunnelRequest.EnvEntry
+	36, // 12: patchbay.agent.v1.TunnelRequest.env:type_name -> patchbay.agent.v1.TunnelRequest.EnvEntry
 	0,  // 13: patchbay.agent.v1.AgentService.GetInfo:input_type -> patchbay.agent.v1.GetInfoRequest
 	2,  // 14: patchbay.agent.v1.AgentService.SetEnvironment:input_type -> patchbay.agent.v1.SetEnvironmentRequest
 	6,  // 15: patchbay.agent.v1.AgentService.StartProcess:input_type -> patchbay.agent.v1.StartProcessRequest
@@ -2202,54 +2289,56 @@ var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
 	22, // 22: patchbay.agent.v1.AgentService.ReadFile:input_type -> patchbay.agent.v1.ReadFileRequest
 	24, // 23: patchbay.agent.v1.AgentService.WriteFile:input_type -> patchbay.agent.v1.WriteFileRequest
 	26, // 24: patchbay.agent.v1.AgentService.EditFile:input_type -> patchbay.agent.v1.EditFileRequest
-	36, // 25: patchbay.agent.v1.AgentService.Grep:input_type -> patchbay.agent.v1.GrepRequest
-	37, // 26: patchbay.agent.v1.AgentService.Glob:input_type -> patchbay.agent.v1.GlobRequest
+	38, // 25: patchbay.agent.v1.AgentService.Grep:input_type -> patchbay.agent.v1.GrepRequest
+	39, // 26: patchbay.agent.v1.AgentService.Glob:input_type -> patchbay.agent.v1.GlobRequest
 	28, // 27: patchbay.agent.v1.AgentService.ImportArchive:input_type -> patchbay.agent.v1.ImportArchiveRequest
-	38, // 28: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
-	39, // 29: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
-	40, // 30: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
-	41, // 31: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
-	42, // 32: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
-	43, // 33: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
-	44, // 34: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
-	45, // 35: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
-	46, // 36: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
-	47, // 37: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
-	30, // 38: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
-	30, // 39: patchbay.agent.v1.AgentService.ServeSSH:input_type -> patchbay.agent.v1.TunnelRequest
-	48, // 40: patchbay.agent.v1.AgentService.ListPorts:input_type -> patchbay.agent.v1.ListPortsRequest
-	49, // 41: patchbay.agent.v1.AgentService.PrepareHome:input_type -> patchbay.agent.v1.PrepareHomeRequest
-	1,  // 42: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
-	3,  // 43: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
-	7,  // 44: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
-	9,  // 45: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
-	11, // 46: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
-	13, // 47: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
-	15, // 48: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
-	18, // 49: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
-	21, // 50: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
-	23, // 51: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
-	25, // 52: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
-	27, // 53: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
-	50, // 54: patchbay.agent.v1.AgentService.Grep:output_type -> patchbay.agent.v1.GrepResponse
-	51, // 55: patchbay.agent.v1.AgentService.Glob:output_type -> patchbay.agent.v1.GlobResponse
-	29, // 56: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
-	52, // 57: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
-	53, // 58: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
-	54, // 59: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
-	55, // 60: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
-	56, // 61: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
-	57, // 62: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
-	58, // 63: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
-	59, // 64: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
-	60, // 65: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
-	61, // 66: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
-	31, // 67: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
-	31, // 68: patchbay.agent.v1.AgentService.ServeSSH:output_type -> patchbay.agent.v1.TunnelResponse
-	62, // 69: patchbay.agent.v1.AgentService.ListPorts:output_type -> patchbay.agent.v1.ListPortsResponse
-	63, // 70: patchbay.agent.v1.AgentService.PrepareHome:output_type -> patchbay.agent.v1.PrepareHomeResponse
-	42, // [42:71] is the sub-list for method output_type
-	13, // [13:42] is the sub-list for method input_type
+	40, // 28: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
+	41, // 29: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
+	42, // 30: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
+	43, // 31: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
+	44, // 32: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
+	45, // 33: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
+	46, // 34: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
+	47, // 35: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
+	48, // 36: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
+	49, // 37: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
+	32, // 38: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
+	32, // 39: patchbay.agent.v1.AgentService.ServeSSH:input_type -> patchbay.agent.v1.TunnelRequest
+	50, // 40: patchbay.agent.v1.AgentService.ListPorts:input_type -> patchbay.agent.v1.ListPortsRequest
+	51, // 41: patchbay.agent.v1.AgentService.PrepareHome:input_type -> patchbay.agent.v1.PrepareHomeRequest
+	30, // 42: patchbay.agent.v1.AgentService.ListenTCP:input_type -> patchbay.agent.v1.ListenTCPRequest
+	1,  // 43: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
+	3,  // 44: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
+	7,  // 45: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
+	9,  // 46: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
+	11, // 47: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
+	13, // 48: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
+	15, // 49: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
+	18, // 50: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
+	21, // 51: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
+	23, // 52: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
+	25, // 53: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
+	27, // 54: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
+	52, // 55: patchbay.agent.v1.AgentService.Grep:output_type -> patchbay.agent.v1.GrepResponse
+	53, // 56: patchbay.agent.v1.AgentService.Glob:output_type -> patchbay.agent.v1.GlobResponse
+	29, // 57: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
+	54, // 58: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
+	55, // 59: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
+	56, // 60: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
+	57, // 61: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
+	58, // 62: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
+	59, // 63: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
+	60, // 64: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
+	61, // 65: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
+	62, // 66: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
+	63, // 67: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
+	33, // 68: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
+	33, // 69: patchbay.agent.v1.AgentService.ServeSSH:output_type -> patchbay.agent.v1.TunnelResponse
+	64, // 70: patchbay.agent.v1.AgentService.ListPorts:output_type -> patchbay.agent.v1.ListPortsResponse
+	65, // 71: patchbay.agent.v1.AgentService.PrepareHome:output_type -> patchbay.agent.v1.PrepareHomeResponse
+	31, // 72: patchbay.agent.v1.AgentService.ListenTCP:output_type -> patchbay.agent.v1.ListenTCPResponse
+	43, // [43:73] is the sub-list for method output_type
+	13, // [13:43] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -2282,7 +2371,7 @@ func file_patchbay_agent_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_patchbay_agent_v1_agent_proto_rawDesc), len(file_patchbay_agent_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,0 +1,164 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"connectrpc.com/connect"
+
+	"github.com/patchbay/patchbay/internal/sandbox"
+	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
+)
+
+// acceptedPrefix begins an address that makes Tunnel take a connection which ListenTCP has accepted.
+const acceptedPrefix = "accepted/"
+
+// A loopback has the ports on which the agent listens for its caller.
+type loopback struct {
+	// provided holds the idle ones of the sockets that the sandbox gave the agent, if
+	// it did. It does so where its processes may not listen by themselves.
+	provided chan *os.File
+
+	mu       sync.Mutex
+	next     int
+	accepted map[string]net.Conn
+}
+
+func newLoopback() *loopback {
+	l := &loopback{accepted: map[string]net.Conn{}}
+	if files := sandbox.TakeListeners(); len(files) > 0 {
+		l.provided = make(chan *os.File, len(files))
+		for _, f := range files {
+			l.provided <- f
+		}
+	}
+	return l
+}
+
+// listen returns a listener on the loopback address, and what to call once that is closed.
+func (l *loopback) listen() (_ net.Listener, release func(), err error) {
+	if l.provided == nil {
+		ln, err := net.Listen("tcp4", "127.0.0.1:0")
+		return ln, func() {}, err
+	}
+	select {
+	case f := <-l.provided:
+		ln, err := net.FileListener(f)
+		if err != nil {
+			l.provided <- f
+		}
+		return ln, func() { l.provided <- f }, err
+	default:
+		return nil, nil, errorf(connect.CodeResourceExhausted, "all %d ports that this sandbox has for coding agents are in use", cap(l.provided))
+	}
+}
+
+// hold keeps a connection for Tunnel, and returns its address there.
+func (l *loopback) hold(conn net.Conn) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.next++
+	address := acceptedPrefix + strconv.Itoa(l.next)
+	l.accepted[address] = conn
+	return address
+}
+
+// take returns a connection that is held, or nil.
+func (l *loopback) take(address string) net.Conn {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	conn := l.accepted[address]
+	delete(l.accepted, address)
+	return conn
+}
+
+// dial connects to a TCP address, or returns a connection that is held.
+func (l *loopback) dial(ctx context.Context, address string) (net.Conn, error) {
+	if !strings.HasPrefix(address, acceptedPrefix) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
+	if conn := l.take(address); conn != nil {
+		return conn, nil
+	}
+	return nil, errorf(connect.CodeNotFound, "no connection waits at %s", address)
+}
+
+// ListenTCP implements AgentService.
+func (s *Server) ListenTCP(ctx context.Context, _ *agentv1.ListenTCPRequest, stream *connect.ServerStream[agentv1.ListenTCPResponse]) error {
+	ln, release, err := s.loopback.listen()
+	if err != nil {
+		return err
+	}
+	defer release()
+	defer ln.Close()
+	defer context.AfterFunc(ctx, func() { ln.Close() })()
+	var held []string
+	defer func() {
+		for _, address := range held {
+			if conn := s.loopback.take(address); conn != nil {
+				conn.Close()
+			}
+		}
+	}()
+	for address := ln.Addr().String(); stream.Send(&agentv1.ListenTCPResponse{Address: address}) == nil; {
+		conn, err := ln.Accept()
+		if err != nil {
+			return err
+		}
+		address = s.loopback.hold(conn)
+		held = append(held, address)
+	}
+	return nil
+}
+
+// Listen opens a port on the loopback address as the agent sees it, until ctx ends
+// or the listener is closed. Programs beside the agent reach the caller through it.
+func (c *Client) Listen(ctx context.Context) (net.Listener, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	stream, err := c.ListenTCP(ctx, &agentv1.ListenTCPRequest{})
+	if err == nil && !stream.Receive() {
+		err = cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
+	}
+	var address netip.AddrPort
+	if err == nil {
+		address, err = netip.ParseAddrPort(stream.Msg().GetAddress())
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return &remoteListener{client: c, ctx: ctx, cancel: cancel, stream: stream, address: address}, nil
+}
+
+// A remoteListener is a port in the agent's network. One goroutine accepts on it.
+type remoteListener struct {
+	client  *Client
+	ctx     context.Context
+	cancel  context.CancelFunc
+	stream  *connect.ServerStreamForClient[agentv1.ListenTCPResponse]
+	address netip.AddrPort
+}
+
+func (l *remoteListener) Accept() (net.Conn, error) {
+	for l.stream.Receive() {
+		if conn, err := l.client.DialTCP(l.ctx, l.stream.Msg().GetAddress()); err == nil {
+			return conn, nil
+		}
+	}
+	_ = l.stream.Close() // It has ended already.
+	return nil, net.ErrClosed
+}
+
+func (l *remoteListener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.address) }
+
+func (l *remoteListener) Close() error {
+	l.cancel()
+	return nil
+}
