@@ -128,8 +128,15 @@ func delegateFix(t *testing.T, kind string) {
 	}
 	contains(t, s.run("chats", "follow", c.ID), "Fixed add.sh; the test passes.\nYou are welcome.\n")
 
-	apply := exec.Command("sh", "-c", "git apply && sh test.sh")
-	apply.Dir, apply.Env, apply.Stdin = repo, s.env, strings.NewReader(s.run("chats", "file", c.ID, "changes.diff"))
+	contains(t, s.run("chats", "list"), "waiting, done", "fix", "2 files, +2 -1")
+	if diff := s.run("chats", "diff", c.ID); diff != s.run("chats", "file", c.ID, "changes.diff") {
+		t.Errorf("the diff is not the attached one:\n%s", diff)
+	}
+	contains(t, s.run("chats", "push", c.ID, "--branch", "fixed"), "to fixed in")
+	contains(t, workspacetest.Git(t, repo, "show", "fixed"), "Fix add", "$1 + $2")
+
+	apply := exec.Command("sh", "-c", `"$0" chats apply "$1" && sh test.sh`, s.program, c.ID)
+	apply.Dir, apply.Env = repo, s.env
 	if output, err := apply.CombinedOutput(); err != nil {
 		t.Fatalf("the diff does not fix the repository: %v: %s", err, output)
 	}

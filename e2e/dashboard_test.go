@@ -331,7 +331,8 @@ func TestDashboardWork(t *testing.T) {
 	b.click("#latest", "Approve")
 	b.see("#messages", "I made the change.", markup)
 	b.see("#messages strong", "change")
-	b.gone("#messages img, .use[open]")
+	b.gone("#messages img")
+	b.see("#messages .use[open] .added", "two")
 	b.see("#aside", "Output tokens", "easel", "changes.diff")
 
 	// What is typed while a message is on its way stays in the box.
@@ -346,14 +347,14 @@ func TestDashboardWork(t *testing.T) {
 	b.see(".queued", "And then this")
 	b.until(box + `.value == ""`)
 	b.click("#controls", "Interrupt")
-	b.see("#controls", "Your turn")
+	b.see("#controls", "Stopped")
 	b.click("#title", "Archive")
 	b.see("#controls", "Archived")
 	b.click("#title", "Unarchive")
-	b.see("#controls", "Your turn")
+	b.see("#controls", "Stopped")
 
 	b.visit("/workspaces/fix?tab=changes")
-	b.see("#tab .added", "+two")
+	b.see("#tab .added", "two")
 	b.click(".heading", "Stop")
 	b.see(".heading", "Stopped")
 	b.click(".heading form", "Start")

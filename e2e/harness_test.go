@@ -102,9 +102,17 @@ type harnessRun struct {
 	id string
 }
 
-func (r harnessRun) await() (c chat.Chat, transcript string) {
+// awaitPause waits until the chat stops running.
+func (r harnessRun) awaitPause() (c chat.Chat) {
 	r.T.Helper()
 	r.Modern("/mcp/all").CallInto("await_chat", fmt.Sprintf(`{"chat_id": %q, "wait_secs": 120}`, r.id), &c)
+	return c
+}
+
+// await waits until the chat has finished its turn.
+func (r harnessRun) await() (c chat.Chat, transcript string) {
+	r.T.Helper()
+	c = r.awaitPause()
 	r.T.Logf("the turn ended %v after the chat began", time.Since(c.CreatedAt).Round(time.Second))
 	transcript = r.run("chats", "show", r.id, "--tools")
 	if c.Status != store.ChatWaiting {
@@ -124,15 +132,39 @@ func (r harnessRun) begin(message, file string) {
 }
 
 func TestRealHarnesses(t *testing.T) {
-	if reason := sandbox.Detect().Unconfined; reason != "" && os.Getenv("CI") == "" {
-		t.Skip(reason)
-	}
 	for _, h := range realHarnesses {
 		t.Run(h.name, func(t *testing.T) {
 			t.Parallel()
 			driveHarness(t, h)
 		})
 	}
+}
+
+// harnessSite starts a daemon with some rules, whose only model has an agent, and whose workspace "w" has no network.
+func harnessSite(t *testing.T, h realHarness, model *harnessModel, rules string) *site {
+	if reason := sandbox.Detect().Unconfined; reason != "" && os.Getenv("CI") == "" {
+		t.Skip(reason)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/messages", model.handler(answerMessages))
+	mux.HandleFunc("POST /v1/responses", model.handler(answerResponses))
+	mux.HandleFunc("POST /v1/chat/completions", model.handler(answerChat))
+	provider := httptest.NewServer(mux)
+	t.Cleanup(provider.Close)
+
+	repo := workspacetest.Repository(t, map[string]string{"add.sh": "echo $(($1 - $2))\n", "test.sh": `test "$(sh add.sh 2 3)" = 5` + "\n"})
+	path, folders := harnessPath(t)
+	s := newSite(t, fmt.Sprintf(`{"mcpServers": {"tracker": %s}, "rules": %s, 
+		"templates": {"closed": {"repo": %q, "egress": [], "read": %s, "env": {"npm_config_offline": "true"}}}}`,
+		fake.Script{}.Entry(), rules, repo, wire.Marshal(folders)))
+	s.env = append(s.env, "PATH="+path, "ANTHROPIC_API_KEY="+plantedKey, "OPENAI_API_KEY="+plantedKey)
+	s.serve()
+	workspacetest.Cleanup(t, s.home.Path("workspaces"))
+	s.run("models", "add", "coder", "--type", h.providerType, "--base-url", provider.URL+"/v1", "--model", "scripted", "--harness", h.name,
+		"--effort", "low", "--input-price", "1000")
+	s.API("PUT /providers/coder/key", fmt.Sprintf(`{"key": %q}`, plantedKey), nil)
+	s.run("workspaces", "create", "w", "--template", "closed")
+	return s
 }
 
 // noteAgent writes down the id of the agent's process, which is the shell's oldest ancestor that knows of the model proxy.
@@ -150,24 +182,7 @@ func driveHarness(t *testing.T, h realHarness) {
 		{"Task-daemon", shell("echo once >>daemon-killed; sleep 300")},
 		{"Task-agent", shell(noteAgent + "; echo once >>agent-killed; sleep 300")},
 	}}
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/messages", model.handler(answerMessages))
-	mux.HandleFunc("POST /v1/responses", model.handler(answerResponses))
-	mux.HandleFunc("POST /v1/chat/completions", model.handler(answerChat))
-	provider := httptest.NewServer(mux)
-	t.Cleanup(provider.Close)
-
-	repo := workspacetest.Repository(t, map[string]string{"add.sh": "echo $(($1 - $2))\n", "test.sh": `test "$(sh add.sh 2 3)" = 5` + "\n"})
-	path, folders := harnessPath(t)
-	s := newSite(t, fmt.Sprintf(`{"mcpServers": {"tracker": %s}, "templates": {"closed": {"repo": %q, "egress": [], "read": %s}}}`,
-		fake.Script{}.Entry(), repo, wire.Marshal(folders)))
-	s.env = append(s.env, "PATH="+path, "ANTHROPIC_API_KEY="+plantedKey, "OPENAI_API_KEY="+plantedKey)
-	s.serve()
-	workspacetest.Cleanup(t, s.home.Path("workspaces"))
-	s.run("models", "add", "coder", "--type", h.providerType, "--base-url", provider.URL+"/v1", "--model", "scripted", "--harness", h.name,
-		"--effort", "low", "--input-price", "1000")
-	s.API("PUT /providers/coder/key", fmt.Sprintf(`{"key": %q}`, plantedKey), nil)
-	s.run("workspaces", "create", "w", "--template", "closed")
+	s := harnessSite(t, h, model, "[]")
 
 	r := harnessRun{site: s, id: strings.TrimSpace(s.run("chats", "new", "--workspace", "w", "--detach", "Task-fix"))}
 	c, transcript := r.await()
@@ -210,12 +225,38 @@ func driveHarness(t *testing.T, h realHarness) {
 			t.Errorf("the agent's conversation has %s %d times", task, n)
 		}
 	}
-	t.Log(s.run("workspaces", "logs", "w"), transcript) //DEBUG
 	if runs := r.inside("cat interrupted daemon-killed agent-killed"); runs != "once\nonce\nonce\n" {
 		t.Errorf("the commands ran like this: %q", runs)
 	}
 	if found, _ := exec.Command("grep", "-rlF", "-D", "skip", plantedKey, s.home.Path("workspaces")).Output(); len(found) > 0 {
 		t.Errorf("the key is in:\n%s", found)
+	}
+}
+
+// TestRealHarnessesAsk has each agent write a file where it must ask first.
+func TestRealHarnessesAsk(t *testing.T) {
+	for h, call := range map[realHarness]modelCall{
+		{name: "claude-code", providerType: "anthropic"}: {tool: "Bash", arguments: `{"command": "echo approved >asked"}`},
+		{name: "opencode", providerType: "anthropic"}:    {tool: "write", arguments: `{"filePath": "asked", "content": "approved\n"}`},
+		{name: "codex", providerType: "openai"}: {
+			tool:      "exec_command",
+			arguments: `{"cmd": "echo approved >asked", "sandbox_permissions": "require_escalated", "justification": "To write it."}`,
+		},
+	} {
+		t.Run(h.name, func(t *testing.T) {
+			t.Parallel()
+			model := &harnessModel{t: t, cues: []cue{{"Task-ask", call}}}
+			s := harnessSite(t, h, model, `[{"tool": "patchbay/workspace_exec", "when": "user.agent", "action": "ask"}]`)
+			r := harnessRun{site: s, id: strings.TrimSpace(s.run("chats", "new", "--workspace", "w", "--detach", "Task-ask"))}
+			c := r.awaitPause()
+			if c.Status != store.ChatRequiresAction || r.inside("ls") != "add.sh\ntest.sh\n" {
+				t.Fatalf("the agent did not wait for permission:\n%s", s.run("chats", "show", r.id, "--tools"))
+			}
+			contains(t, s.run("approvals", "list"), "approved", "a chat's agent asks")
+			s.run("approvals", "approve", c.ApprovalID)
+			s.run("chats", "follow", r.id)
+			contains(t, s.run("chats", "diff", r.id), "+approved")
+		})
 	}
 }
 

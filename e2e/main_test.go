@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/chat/acp/acptest"
 	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/upstream/fake"
@@ -28,6 +29,7 @@ var binDir string
 
 func TestMain(m *testing.M) {
 	fake.Main()
+	acptest.Main()
 	if serveSDK() {
 		return
 	}

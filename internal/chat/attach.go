@@ -13,7 +13,6 @@ import (
 const (
 	maxFileBytes = 8 << 20
 	maxFiles     = 20
-	diffFile     = "changes.diff"
 )
 
 // attachTool is the one tool that acts on the chat itself.

@@ -18,7 +18,9 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/gateway/budget"
+	"github.com/patchbay/patchbay/internal/base/patch"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
@@ -34,6 +36,10 @@ type Workspaces interface {
 	ReadFile(ctx context.Context, c store.Chat, path string, limit int) ([]byte, error)
 	// Diff returns the changes in a chat's workspace, as a patch.
 	Diff(ctx context.Context, c store.Chat, limit int) ([]byte, error)
+	// Stop stops a chat's workspace.
+	Stop(ctx context.Context, c store.Chat) error
+	// Push pushes from one of the caller's workspaces, which need not be running.
+	Push(ctx context.Context, who *auth.Identity, id string, push workspace.Push) (workspace.Pushed, error)
 }
 
 // A Service serves every user's chats. They advance while [Service.Run] runs,
@@ -74,6 +80,13 @@ type Chat struct {
 	Queued          int               `json:"queued"`
 	CreatedAt       time.Time         `json:"created_at"`
 	UpdatedAt       time.Time         `json:"updated_at"`
+
+	// Outcome is set while the chat is waiting: [Done], [Question] or [Stopped].
+	Outcome string `json:"outcome,omitempty"`
+	// Changes sum up the diff that was attached when the last turn ended.
+	Changes patch.Stats `json:"changes,omitzero"`
+	// WorkspaceName is given in lists and when one chat is asked for, unless the workspace is gone.
+	WorkspaceName string `json:"workspace_name,omitempty"`
 }
 
 // Working reports whether the chat will move on without anybody's help.
@@ -99,6 +112,7 @@ func (s *Service) view(c store.Chat) Chat {
 		WorkspaceID: c.WorkspaceID, URL: base + "/chats/" + c.ID, Files: files, Usage: c.Usage, Limits: s.limits(c),
 		ModelConfigID: c.Model, OrganizationID: c.OrganizationID, ParentID: c.ParentID, ApprovalID: c.Approval,
 		Labels: c.Labels, Queued: len(c.Queue), CreatedAt: c.CreatedAt, UpdatedAt: c.UpdatedAt,
+		Outcome: outcomeOf(c), Changes: c.Changes,
 	}
 }
 

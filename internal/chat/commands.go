@@ -142,10 +142,14 @@ const (
 	BusyInterrupt = "interrupt"
 )
 
+var errWiderChat = fault.Forbidden.Errorf("this chat may use tools that you may not, so you cannot direct it; create a chat of your own")
+
 // A Receipt says what became of a message.
 type Receipt struct {
 	Queued   bool     `json:"queued"`
 	Warnings []string `json:"warnings"`
+	// QueuedID is what withdraws a message that was queued.
+	QueuedID string `json:"queued_id,omitempty"`
 }
 
 // Send gives a chat a message. If the chat is busy, the message waits for the
@@ -161,14 +165,17 @@ func (s *Service) Send(ctx context.Context, who *auth.Identity, id, text, busy s
 	_, err := s.edit(ctx, who, id, func(e *store.ChatEdit) error {
 		switch {
 		case !access.Can(who, access.Use, access.Delegate{Scope: e.Scope}):
-			return fault.Forbidden.Errorf("this chat may use tools that you may not, so you cannot direct it; create a chat of your own")
+			return errWiderChat
 		case e.Archived:
 			return fault.Conflict.Errorf("the chat is archived; bring it back with `patchbay chats unarchive %s`", id)
 		case e.Status.Busy() && len(e.Queue) >= maxQueue && (busy != BusyInterrupt || e.Resume):
 			return fault.Exhausted.Errorf("%d messages are queued already; wait for the chat, or send with busy_behavior %q", len(e.Queue), BusyInterrupt)
 		}
-		e.Queue = append(e.Queue, store.QueuedMessage{Text: text, CreatedAt: e.UpdatedAt})
-		receipt.Queued = e.Status.Busy()
+		message := store.QueuedMessage{ID: store.NewID("msg"), Text: text, CreatedAt: e.UpdatedAt}
+		e.Queue = append(e.Queue, message)
+		if e.Status.Busy() {
+			receipt.Queued, receipt.QueuedID = true, message.ID
+		}
 		if earlier := len(e.Queue) - 1; earlier > 0 && (!receipt.Queued || busy == BusyInterrupt) {
 			receipt.Warnings = append(receipt.Warnings, fmt.Sprintf("The messages that were queued (%d) are delivered just ahead of this one.", earlier))
 		}
@@ -188,6 +195,43 @@ func (s *Service) Send(ctx context.Context, who *auth.Identity, id, text, busy s
 	return receipt, err
 }
 
+// Withdraw takes a message out of a chat's queue.
+func (s *Service) Withdraw(ctx context.Context, who *auth.Identity, id, messageID string) (Chat, error) {
+	return s.edit(ctx, who, id, func(e *store.ChatEdit) error {
+		i := slices.IndexFunc(e.Queue, func(m store.QueuedMessage) bool { return queuedID(m) == messageID })
+		switch {
+		case !access.Can(who, access.Use, access.Delegate{Scope: e.Scope}):
+			return errWiderChat
+		case i < 0:
+			return fault.NotFound.Errorf("the message %q is not in the queue; it may have been delivered already", messageID)
+		}
+		e.Queue = slices.Delete(e.Queue, i, i+1)
+		return nil
+	})
+}
+
+// SetModel gives a chat another model, from its next turn on.
+func (s *Service) SetModel(ctx context.Context, who *auth.Identity, id, modelID string) (Chat, error) {
+	if _, err := s.load(ctx, who, id); err != nil {
+		return Chat{}, err
+	}
+	model, err := s.Models.resolve(ctx, who.UserID, modelID)
+	if err != nil {
+		return Chat{}, err
+	}
+	return s.edit(ctx, who, id, func(e *store.ChatEdit) error {
+		if e.Status.Busy() {
+			return fault.Conflict.Errorf("the model cannot change during a turn; wait for it to end, or interrupt it")
+		}
+		if e.Model != model.id {
+			e.Append(RoleNotice, fmt.Sprintf("The chat now uses the model %q.", model.id), nil)
+			// What the last provider refused, this one may take.
+			e.Model, e.RefusedTools = model.id, nil
+		}
+		return nil
+	})
+}
+
 // Interrupt ends a chat's turn. What was written so far stays, and queued
 // messages wait for the next message.
 func (s *Service) Interrupt(ctx context.Context, who *auth.Identity, id string) (Chat, error) {
@@ -204,15 +248,22 @@ func interrupt(e *store.ChatEdit) {
 }
 
 // SetArchived hides a chat from default lists, or shows it again. Archiving
-// interrupts, so that nothing runs out of sight.
+// interrupts, and stops a workspace that the chat created, so that nothing runs
+// out of sight. For a busy chat its worker does that, once it has the last diff.
 func (s *Service) SetArchived(ctx context.Context, who *auth.Identity, id string, archived bool) (Chat, error) {
-	return s.edit(ctx, who, id, func(e *store.ChatEdit) error {
+	var edited store.Chat
+	status, err := s.edit(ctx, who, id, func(e *store.ChatEdit) error {
 		e.Archived = archived
 		if archived {
 			interrupt(e)
 		}
+		edited = e.Chat
 		return nil
 	})
+	if err == nil {
+		s.stopOwnWorkspace(ctx, edited)
+	}
+	return status, err
 }
 
 func (s *Service) edit(ctx context.Context, who *auth.Identity, id string, edit func(*store.ChatEdit) error) (Chat, error) {

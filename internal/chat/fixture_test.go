@@ -2,6 +2,7 @@ package chat
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/storetest"
 	"github.com/patchbay/patchbay/internal/store/vault/vaulttest"
+	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
@@ -180,6 +182,12 @@ func (f *fixture) Context(context.Context, store.Chat) (*sources.Snapshot, error
 }
 
 func (f *fixture) Checks(context.Context, store.Chat) []string { return nil }
+
+func (f *fixture) Stop(context.Context, store.Chat) error { return nil }
+
+func (f *fixture) Push(context.Context, *auth.Identity, string, workspace.Push) (workspace.Pushed, error) {
+	return workspace.Pushed{}, errors.ErrUnsupported
+}
 
 func (f *fixture) ReadFile(_ context.Context, _ store.Chat, path string, _ int) ([]byte, error) {
 	return []byte("content of " + path), nil

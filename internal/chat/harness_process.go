@@ -105,16 +105,18 @@ func (d *agentDeath) Error() string {
 func (t *harnessTurn) runAgent(ctx context.Context) (Ending, error) {
 	t.prompting, t.stop = context.WithCancel(ctx)
 	defer t.stop()
-	// The agent outlives ctx by the moment that it needs to end its turn in order.
+	// Once it has started, the agent outlives ctx by the moment that it needs to end its turn in order.
 	life, endLife := context.WithCancel(context.WithoutCancel(ctx))
 	defer endLife()
+	outliveCtx := context.AfterFunc(ctx, endLife)
+	defer outliveCtx()
 	client, err := t.Workspaces.Service.Hosts.Agent(ctx, workspace.Host{ID: t.workspace.ID, OwnerID: t.turn.chat.OwnerID})
 	if err != nil {
 		return Ending{}, err
 	}
 	listener, err := client.Listen(life)
 	if err != nil {
-		return Ending{}, t.explainStart(err)
+		return Ending{}, cmp.Or(ctx.Err(), t.explainStart(err))
 	}
 	setup := acp.Setup{Model: t.model.Model, Provider: t.model.provider, URL: "http://" + listener.Addr().String(), Token: rand.Text(), Asks: t.asks}
 	program := acp.Launch(setup)
@@ -122,8 +124,9 @@ func (t *harnessTurn) runAgent(ctx context.Context) (Ending, error) {
 	defer stopServing()
 	process, err := startAgent(life, client, program, t)
 	if err != nil {
-		return Ending{}, t.explainStart(err)
+		return Ending{}, cmp.Or(ctx.Err(), t.explainStart(err))
 	}
+	outliveCtx()
 
 	var stop acp.Stop
 	prompt, err := t.openSession(process, acp.Session{Dir: t.workspace.Directory, URL: setup.URL, Token: setup.Token, Mode: program.Mode})

@@ -44,6 +44,11 @@ func (t *harnessTurn) prepare(ctx context.Context) (err error) {
 	if err := t.startWorkspace(ctx); err != nil {
 		return err
 	}
+	// The chat may have another workspace by now, and a caller is bound to one.
+	caller, err = callerOf(ctx, t.Workspaces.Tools.DB, t.turn.chat)
+	if err != nil {
+		return err
+	}
 	t.workspace, err = t.Workspaces.Service.Records.Get(ctx, caller.Identity, t.turn.chat.WorkspaceID)
 	t.asks = t.workspace.Unconfined != "" || decision.Effect == access.Ask
 	t.Workspaces.Tools.awaitProject(ctx, t.turn.chat)

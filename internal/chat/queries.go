@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,7 +24,12 @@ const (
 // Get returns a chat's status.
 func (s *Service) Get(ctx context.Context, who *auth.Identity, id string) (Chat, error) {
 	c, err := s.load(ctx, who, id)
-	return s.view(c), err
+	status := s.view(c)
+	if c.WorkspaceID != "" {
+		w, _ := s.DB.Workspace(ctx, c.WorkspaceID) // It may have been deleted.
+		status.WorkspaceName = w.Name
+	}
+	return status, err
 }
 
 // Await returns a chat's status once it stops running, or after wait.
@@ -74,8 +80,18 @@ func (s *Service) List(ctx context.Context, who *auth.Identity, f Filter) (List,
 	if len(chats) > limit {
 		chats, list.NextCursor = chats[:limit], chats[limit-1].ID
 	}
+	if err != nil || len(chats) == 0 {
+		return list, err
+	}
+	workspaces, err := s.DB.Workspaces(ctx, who.UserID)
+	names := map[string]string{}
+	for _, w := range workspaces {
+		names[w.ID] = w.Name
+	}
 	for _, c := range chats {
-		list.Chats = append(list.Chats, s.view(c))
+		status := s.view(c)
+		status.WorkspaceName = names[c.WorkspaceID]
+		list.Chats = append(list.Chats, status)
 	}
 	return list, err
 }
@@ -101,6 +117,19 @@ type Page struct {
 	NextBeforeID int64     `json:"next_before_id,omitzero"`
 	// QueuedMessages are the texts that wait for their turn, on the newest page only.
 	QueuedMessages []string `json:"queued_messages"`
+	// Queue has the same messages, with the ids by which they can be withdrawn.
+	Queue []QueuedMessage `json:"queue,omitempty"`
+}
+
+// A QueuedMessage waits for the current turn to end.
+type QueuedMessage struct {
+	ID   string `json:"id"`
+	Text string `json:"text"`
+}
+
+// queuedID returns a queued message's id, or its time if an older version gave it none.
+func queuedID(m store.QueuedMessage) string {
+	return cmp.Or(m.ID, strconv.FormatInt(m.CreatedAt.UnixMicro(), 10))
 }
 
 // Messages returns a page of a chat's transcript.
@@ -131,6 +160,7 @@ func (s *Service) Messages(ctx context.Context, who *auth.Identity, id string, r
 	if req.BeforeID == 0 {
 		for _, m := range c.Queue {
 			page.QueuedMessages = append(page.QueuedMessages, m.Text)
+			page.Queue = append(page.Queue, QueuedMessage{ID: queuedID(m), Text: m.Text})
 		}
 	}
 	return page, nil

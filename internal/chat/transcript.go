@@ -113,6 +113,18 @@ func (h history) last(role string) entry {
 	return entry{}
 }
 
+// lastReply returns the last text that the agent has written since the user's last message.
+func (h history) lastReply() string {
+	for _, e := range slices.Backward(h) {
+		if e.Role == RoleUser {
+			break
+		} else if e.Role == RoleAssistant && e.Text != "" {
+			return e.Text
+		}
+	}
+	return ""
+}
+
 // endsWithFinalReply reports whether the model has answered the last message and
 // called no tool. A worker may have died between that reply and the turn's end.
 func (h history) endsWithFinalReply() bool {

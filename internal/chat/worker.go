@@ -49,10 +49,17 @@ func (t *Turn) work(ctx context.Context) error {
 	if shuttingDown(ctx) {
 		return t.Commit(ctx, releaseLease)
 	}
-	return t.Commit(ctx, func(e *store.ChatEdit) {
+	if err := t.Commit(ctx, func(e *store.ChatEdit) {
 		attachDiff(e)
 		t.end(e, end)
-	})
+	}); err != nil {
+		return err
+	}
+	// ctx ends with the lease, which has just been given up.
+	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	t.service.stopOwnWorkspace(stopping, t.chat)
+	return nil
 }
 
 // failAfterPanic ends the turn as failed. It answers the calls that the runner
@@ -98,41 +105,13 @@ func (t *Turn) end(e *store.ChatEdit, end Ending) {
 		deliver = 0
 		end.Notice += " Queued messages will be delivered along with the next one."
 	}
-	e.Summary = headline(t.history.last(RoleAssistant).Text, 300)
+	reply := t.history.lastReply()
+	e.Summary, e.Outcome = headline(reply, 300), outcomeOfReply(reply)
 	if end.Notice != "" {
-		e.Summary = end.Notice
+		e.Summary, e.Outcome = end.Notice, Stopped
 		e.Append(RoleNotice, end.Notice, nil)
 	}
 	if deliver > 0 {
 		beginTurn(e, deliver)
-	}
-}
-
-// readDiff reads the changes in the chat's workspace, and returns the edit that
-// brings the attached diff up to date.
-func (t *Turn) readDiff(ctx context.Context) func(*store.ChatEdit) {
-	if t.chat.WorkspaceID == "" || shuttingDown(ctx) {
-		return func(*store.ChatEdit) {}
-	}
-	timeout := time.Minute
-	if ctx.Err() != nil {
-		// Somebody is waiting for the interrupt to finish.
-		ctx, timeout = context.WithoutCancel(ctx), shutdownGrace
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	var diff []byte
-	err := panics.Catch("reading a chat's diff", func() (err error) {
-		diff, err = t.service.Workspaces.Diff(ctx, t.chat, maxFileBytes)
-		return err
-	})
-	if len(diff) == 0 {
-		diff = nil // Attaching nil removes the last turn's diff, which would mislead.
-	}
-	return func(e *store.ChatEdit) {
-		e.Attach(diffFile, diff)
-		if err != nil {
-			e.Append(RoleNotice, "The workspace's diff could not be attached: "+strings.TrimSpace(err.Error()), nil)
-		}
 	}
 }

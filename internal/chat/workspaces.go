@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -115,7 +116,7 @@ func (g GatewayWorkspaces) ReadFile(ctx context.Context, c store.Chat, path stri
 func (g GatewayWorkspaces) Diff(ctx context.Context, c store.Chat, limit int) ([]byte, error) {
 	caller, err := callerOf(ctx, g.Tools.DB, c)
 	if err != nil || !g.Tools.Gateway.View(caller).Has("workspace_diff") {
-		return nil, err
+		return nil, cmp.Or(err, errDiffNotAllowed)
 	}
 	var diff workspace.Diff
 	if err := g.call(ctx, c, "workspace_diff", struct{}{}, &diff); err != nil {
@@ -125,6 +126,30 @@ func (g GatewayWorkspaces) Diff(ctx context.Context, c store.Chat, limit int) ([
 		return nil, fmt.Errorf("it is larger than %d MiB; use `patchbay workspaces diff`", limit>>20)
 	}
 	return appendDecoded(nil, diff.Diff, diff.Encoding)
+}
+
+// Stop implements [Workspaces].
+func (g GatewayWorkspaces) Stop(ctx context.Context, c store.Chat) error {
+	caller, err := callerOf(ctx, g.Tools.DB, c)
+	if err == nil {
+		_, err = g.Service.Lifecycle.Stop(ctx, caller.Identity, c.WorkspaceID)
+	}
+	return err
+}
+
+// Push implements [Workspaces]. A workspace that is started for it is stopped again.
+func (g GatewayWorkspaces) Push(ctx context.Context, who *auth.Identity, id string, push workspace.Push) (workspace.Pushed, error) {
+	w, err := g.Service.Records.Get(ctx, who, id)
+	if err != nil {
+		return workspace.Pushed{}, err
+	}
+	if w.State != workspace.Running && w.Repo != "" {
+		if _, err := g.Service.Lifecycle.Start(ctx, who, id, nil); err != nil {
+			return workspace.Pushed{}, err
+		}
+		defer g.Service.Lifecycle.Stop(context.WithoutCancel(ctx), who, id) //nolint:errcheck // The workspace's own state shows a failure.
+	}
+	return g.Service.Git.Push(ctx, who, id, push)
 }
 
 func (g GatewayWorkspaces) call(ctx context.Context, c store.Chat, tool string, in, out any) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -32,8 +33,16 @@ func (a *app) chatsCommand() *cobra.Command {
 			func(ctx context.Context, c *client, args []string) error {
 				return (&follower{app: a, echo: true}).follow(ctx, c, args[0])
 			}),
+		a.command("diff CHAT", "Print a chat's changes as a patch", cobra.ExactArgs(1), a.diffChat),
+		a.command("apply CHAT", "Merge a chat's changes into the checkout in this directory", cobra.ExactArgs(1), a.applyChat),
+		a.chatsPushCommand(),
+		a.command("withdraw CHAT [MESSAGE]", "Take a message out of a chat's queue: the one with an id, or else the newest",
+			cobra.RangeArgs(1, 2), a.withdrawMessage),
+		a.command("model CHAT MODEL", "Give a chat another model", cobra.ExactArgs(2), func(ctx context.Context, c *client, args []string) error {
+			return a.changeChat(ctx, c, http.MethodPut, path("/chats/%s/model", args[0]), api.ChatModel{ModelConfigID: args[1]})
+		}),
 		verb("interrupt", "End a chat's turn, and keep what it wrote"),
-		verb("archive", "Hide a chat from lists"),
+		verb("archive", "Hide a chat from lists, and stop a workspace that it created"),
 		verb("unarchive", "Bring an archived chat back"),
 		a.command("file CHAT NAME", "Write a file that a chat attached to standard output", cobra.ExactArgs(2),
 			func(ctx context.Context, c *client, args []string) error {
@@ -132,7 +141,7 @@ func (a *app) chatsSendCommand() *cobra.Command {
 				return err
 			}
 			if receipt.Queued && !interrupt {
-				a.notef("Queued until the current turn ends.")
+				a.notef(`Queued until the current turn ends. Take it back with "patchbay chats withdraw %s %s".`, args[0], receipt.QueuedID)
 			}
 			for _, warning := range receipt.Warnings {
 				a.notef("%s", warning)
@@ -188,9 +197,17 @@ func (a *app) chatsListCommand() *cobra.Command {
 				}
 				var rows [][]any
 				for _, s := range list.Chats {
-					rows = append(rows, []any{s.ID, chatState(s), s.UpdatedAt.Local().Format(time.DateTime), s.Title})
+					changes, cost := "-", "-"
+					if s.Changes.Files > 0 {
+						changes = describeChanges(s.Changes)
+					}
+					if s.Usage.Spend > 0 {
+						cost = fmt.Sprintf("%.4f", s.Usage.Spend)
+					}
+					updated := s.UpdatedAt.Local().Format(time.DateTime)
+					rows = append(rows, []any{s.ID, chatState(s), cmp.Or(s.WorkspaceName, "-"), changes, cost, updated, s.Title})
 				}
-				a.table([]string{"ID", "STATUS", "UPDATED", "TITLE"}, rows)
+				a.table([]string{"ID", "STATUS", "WORKSPACE", "CHANGES", "COST", "UPDATED", "TITLE"}, rows)
 				if list.NextCursor != "" {
 					a.notef("There are more: raise --limit, or give some text to look for.")
 				}
@@ -207,6 +224,11 @@ func chatState(c chat.Chat) cell {
 		text:  string(c.Status),
 		color: map[store.ChatStatus]color{store.ChatRunning: green, store.ChatRequiresAction: yellow, store.ChatError: red}[c.Status],
 	}
+	if c.Outcome == chat.Question {
+		state = cell{text: state.text + ", has a question", color: yellow}
+	} else if c.Outcome != "" {
+		state.text += ", " + c.Outcome
+	}
 	if c.Archived {
 		state.text += ", archived"
 	}
@@ -218,8 +240,9 @@ func (a *app) chatsShowCommand() *cobra.Command {
 	cmd := a.command("show CHAT", "Print a chat's status and transcript", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 		var whole struct {
 			chat.Chat
-			Messages       []chat.Message `json:"messages"`
-			QueuedMessages []string       `json:"queued_messages"`
+			Messages       []chat.Message       `json:"messages"`
+			QueuedMessages []string             `json:"queued_messages"`
+			Queue          []chat.QueuedMessage `json:"queue,omitempty"`
 		}
 		if err := c.get(ctx, path("/chats/%s", args[0]), &whole.Chat); err != nil {
 			return err
@@ -232,6 +255,7 @@ func (a *app) chatsShowCommand() *cobra.Command {
 			}
 			whole.Messages = slices.Concat(page.Messages, whole.Messages)
 			whole.QueuedMessages = slices.Concat(whole.QueuedMessages, page.QueuedMessages)
+			whole.Queue = slices.Concat(whole.Queue, page.Queue)
 		}
 		return a.show(whole, func() {
 			a.describeChat(whole.Chat)
@@ -239,12 +263,15 @@ func (a *app) chatsShowCommand() *cobra.Command {
 				if m.Text != "" {
 					a.printf("\n%s: %s\n", m.Role, m.Text)
 				}
+				for _, step := range m.Plan {
+					a.printf("\nplan: %s (%s)\n", step.Content, step.Status)
+				}
 				for _, call := range m.ToolCalls {
 					a.printf("\ncall: %s %s\n", call.Name, call.Arguments)
 				}
 			}
-			for _, text := range whole.QueuedMessages {
-				a.printf("\nqueued: %s\n", text)
+			for _, m := range whole.Queue {
+				a.printf("\nqueued: %s (%s)\n", m.Text, m.ID)
 			}
 		})
 	})
@@ -259,7 +286,10 @@ func (a *app) describeChat(c chat.Chat) {
 	}
 	rows := [][]any{{"Title", c.Title}, {"Status", chatState(c)}, {"Model", c.ModelConfigID}, {"Usage", usage}, {"URL", c.URL}}
 	if c.WorkspaceID != "" {
-		rows = append(rows, []any{"Workspace", c.WorkspaceID})
+		rows = append(rows, []any{"Workspace", strings.TrimSpace(c.WorkspaceID + " " + c.WorkspaceName)})
+	}
+	if c.Changes.Files > 0 {
+		rows = append(rows, []any{"Changes", describeChanges(c.Changes)})
 	}
 	for _, f := range c.Files {
 		rows = append(rows, []any{"File", fmt.Sprintf("%s (%d bytes)", f.Name, f.Size)})

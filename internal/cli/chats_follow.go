@@ -64,6 +64,9 @@ func (f *follower) follow(ctx context.Context, c *client, id string) error {
 		for _, file := range f.status.Files {
 			f.notef("Attached: patchbay chats file %s %s", id, file.Name)
 		}
+		if f.status.Changes.Files > 0 {
+			f.notef("Changed %s. To take the work: patchbay chats apply %s", describeChanges(f.status.Changes), id)
+		}
 	}
 	return nil
 }
@@ -138,8 +141,18 @@ func (f *follower) printMessage(m chat.Message) {
 	case m.Role == chat.RoleTool && m.IsError:
 		f.notef("  failed: %s", brief(m.Text))
 	case m.Role == chat.RoleAssistant:
-		for _, call := range m.ToolCalls {
-			f.notef("- %s %s", call.Name, brief(call.Arguments))
+		for _, step := range m.Plan {
+			f.notef("- plan: %s (%s)", brief(step.Content), step.Status)
+		}
+		for _, use := range chat.ToolUses([]chat.Message{m})[m.ID] {
+			switch {
+			case use.Command != "":
+				f.notef("- $ %s", brief(use.Command))
+			case use.Title != "" && use.Kind != "other":
+				f.notef("- %s", brief(use.Title))
+			default:
+				f.notef("- %s %s", use.Name, brief(use.Arguments))
+			}
 		}
 	}
 }

@@ -82,24 +82,29 @@ func (a *app) pushCommand() *cobra.Command {
 	var push workspace.Push
 	cmd := a.command("push WORKSPACE", "Push a workspace's branch to the repository that it came from", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
-			var pushed workspace.Pushed
-			if err := c.post(ctx, path("/workspaces/%s/push", args[0]), push, &pushed); err != nil {
-				return err
-			}
-			if pushed.Unpushed != "" {
-				a.notef("Still only in the workspace: %s. --message commits changes before it pushes.", pushed.Unpushed)
-			}
-			return a.show(pushed, func() {
-				a.printf("Pushed %.12s to %s in %s\n", pushed.Commit, pushed.Branch, pushed.Repo)
-				if pushed.PullRequestURL != "" {
-					a.printf("To open a pull request: %s\n", pushed.PullRequestURL)
-				}
-			})
+			return a.push(ctx, c, path("/workspaces/%s/push", args[0]), push)
 		})
 	cmd.Flags().StringVarP(&push.Message, "message", "m", "", "first commit all changes, with this `MESSAGE`")
 	cmd.Flags().StringVar(&push.Branch, "branch", "", "push to the branch `NAME`, instead of the workspace's own")
 	cmd.Flags().BoolVarP(&push.Force, "force", "f", false, "replace what was pushed before")
 	return cmd
+}
+
+// push pushes through a workspace's or a chat's route, and says where the work went.
+func (a *app) push(ctx context.Context, c *client, route string, push workspace.Push) error {
+	var pushed workspace.Pushed
+	if err := c.post(ctx, route, push, &pushed); err != nil {
+		return err
+	}
+	if pushed.Unpushed != "" {
+		a.notef("Still only in the workspace: %s. --message commits changes before it pushes.", pushed.Unpushed)
+	}
+	return a.show(pushed, func() {
+		a.printf("Pushed %.12s to %s in %s\n", pushed.Commit, pushed.Branch, pushed.Repo)
+		if pushed.PullRequestURL != "" {
+			a.printf("To open a pull request: %s\n", pushed.PullRequestURL)
+		}
+	})
 }
 
 func (a *app) gitCredentialCommand() *cobra.Command {

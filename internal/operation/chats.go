@@ -10,6 +10,7 @@ import (
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace"
 )
 
 const (
@@ -70,6 +71,24 @@ type ChatLimits struct {
 	Limits store.ChatLimits
 }
 
+// A QueuedMessage names a message in a chat's queue.
+type QueuedMessage struct {
+	ChatID
+	MessageID string `json:"-"`
+}
+
+// A ChatModel is the model to give a chat.
+type ChatModel struct {
+	ChatID
+	ModelConfigID string
+}
+
+// A ChatPush says which chat's work to push, and how.
+type ChatPush struct {
+	ChatID
+	workspace.Push
+}
+
 // Chats has the operations on the work that is delegated to server-side agents.
 type Chats struct {
 	// Create heeds a draft's Project only from an admin. A local client's own takes its place.
@@ -85,6 +104,11 @@ type Chats struct {
 	Archive   Op[ChatID, chat.Chat]
 	Unarchive Op[ChatID, chat.Chat]
 	SetLimits Op[ChatLimits, chat.Chat]
+	Withdraw  Op[QueuedMessage, chat.Chat]
+	SetModel  Op[ChatModel, chat.Chat]
+	Diff      Op[ChatID, chat.Work]
+	// Push is for the owner in person, because it uses their credential.
+	Push Op[ChatPush, workspace.Pushed]
 	// Servers gives those that the chat's agent has.
 	Servers Op[ChatID, []gateway.Status]
 }
@@ -144,6 +168,24 @@ func declareChats(s *Set) (ops Chats) {
 	ops.SetLimits = declare(s, Spec{Name: "change a chat's limits", Right: access.Own},
 		func(ctx context.Context, c Caller, in ChatLimits) (chat.Chat, error) {
 			return chats.SetLimits(ctx, c.Identity, in.ID, in.Limits)
+		})
+	ops.Withdraw = declare(s, Spec{Name: "withdraw a queued message", Right: access.Use, Tool: chatTool("send_chat_message")},
+		func(ctx context.Context, c Caller, in QueuedMessage) (chat.Chat, error) {
+			return chats.Withdraw(ctx, c.Identity, in.ID, in.MessageID)
+		})
+	ops.SetModel = declare(s, Spec{Name: "change a chat's model", Right: access.Own},
+		func(ctx context.Context, c Caller, in ChatModel) (chat.Chat, error) {
+			return chats.SetModel(ctx, c.Identity, in.ID, in.ModelConfigID)
+		})
+	ops.Diff = declare(s, Spec{Name: "diff a chat", Right: access.Read, Tool: chatTool("get_chat")},
+		func(ctx context.Context, c Caller, in ChatID) (chat.Work, error) {
+			return chats.Work(ctx, c.Identity, in.ID, func(workspaceID string) (workspace.Diff, error) {
+				return s.Files.Diff.Read(ctx, c, DiffFiles{InWorkspace: InWorkspace{Workspace: workspaceID}})
+			})
+		})
+	ops.Push = declare(s, Spec{Name: "push a chat's work", Right: access.Own},
+		func(ctx context.Context, c Caller, in ChatPush) (workspace.Pushed, error) {
+			return chats.Push(ctx, c.Identity, in.ID, in.Push)
 		})
 	ops.Servers = declare(s, Spec{Name: "list a chat's servers", Right: access.Read, Tool: gatewayTool("list_servers"), Binding: access.BoundByName},
 		func(ctx context.Context, c Caller, in ChatID) ([]gateway.Status, error) {

@@ -68,6 +68,21 @@ var attempts = map[string]func(argument string) error{
 	"get-by-proxy": func(address string) error {
 		return get(&http.Transport{Proxy: func(*http.Request) (*url.URL, error) { return url.Parse(os.Getenv("HTTP_PROXY")) }}, address)
 	},
+	"provided-port": func(string) error {
+		files := TakeListeners()
+		if len(files) == 0 {
+			return listenAndDial("tcp", "127.0.0.1:0")
+		}
+		listener, err := net.FileListener(files[0])
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		if _, err := net.Dial("tcp", listener.Addr().String()); err != nil {
+			return err
+		}
+		return errorOf(listener.Accept())
+	},
 	"echo": func(address string) error {
 		if !isEchoed(address) {
 			return errors.New("no echo")

@@ -290,7 +290,8 @@ func testEgress(b *box) {
 		b.t.Errorf("the refusal was logged as %q, want %q", output, want)
 	}
 
-	b.spec.Egress.Allow = []string{}
+	b.spec.Egress.Allow, b.spec.Egress.Listeners = []string{}, 2
+	b.allows(`try provided-port ""`, "")
 	b.refuses(`try get "$1" || try get-by-proxy "$1"`, listed)
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/patchbay/patchbay/internal/base/patch"
 )
 
 // TopicChats is notified when a chat appears, changes status, is archived, or
@@ -38,12 +40,13 @@ func (s ChatStatus) Busy() bool { return s != ChatWaiting && s != ChatError }
 type Chat struct {
 	// These never change.
 	ID, OwnerID, OrganizationID, ParentID string
-	Title, Model                          string
+	Title                                 string
 	Labels                                map[string]string
 	Scope                                 Scope
 	CreatedAt                             time.Time
 
 	UpdatedAt   time.Time
+	Model       string
 	Status      ChatStatus
 	Archived    bool
 	WorkspaceID string
@@ -82,6 +85,11 @@ type ChatProgress struct {
 	Agent *ChatAgent `json:"agent,omitempty"`
 	// CreatedWorkspace is the id of the workspace that the chat made for itself, if it did.
 	CreatedWorkspace string `json:"created_workspace,omitempty"`
+	// Outcome says how the last turn ended.
+	Outcome string `json:"outcome,omitempty"`
+	// Changes sum up the attached diff. DiffIsStale says that it could not be renewed after the last turn.
+	Changes     patch.Stats `json:"changes,omitzero"`
+	DiffIsStale bool        `json:"diff_is_stale,omitzero"`
 	// DiffIsOnlyCopy says that the attached diff is of a workspace that has been deleted.
 	DiffIsOnlyCopy bool `json:"diff_is_only_copy,omitzero"`
 }
@@ -99,6 +107,8 @@ type ChatAgent struct {
 
 // A QueuedMessage waits for the current turn to end.
 type QueuedMessage struct {
+	// ID is empty in a message that an older version has queued.
+	ID        string    `json:"id,omitempty"`
 	Text      string    `json:"text"`
 	CreatedAt time.Time `json:"created_at"`
 }
@@ -212,9 +222,9 @@ func (db *DB) EditChat(ctx context.Context, id string, edit func(*ChatEdit) erro
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `UPDATE chats SET status = $2, archived = $3, workspace_id = $4, last_message = $5,
-			progress = $6, draft = $7, lease = $8, lease_until = $9 WHERE id = $1`,
+			progress = $6, draft = $7, lease = $8, lease_until = $9, model = $10 WHERE id = $1`,
 			id, e.Status, e.Archived, e.WorkspaceID, e.LastMessage, asJSON{v: e.ChatProgress}, sanitizeText(e.Draft), e.Lease,
-			micros(e.LeaseUntil)); err != nil {
+			micros(e.LeaseUntil), e.Model); err != nil {
 			return err
 		}
 		return e.insert(ctx, tx)

@@ -108,6 +108,26 @@ func unquote(name string) string {
 	return name
 }
 
+// Remark says what happens to a file beside changes of its lines, or is empty.
+func (f File) Remark() string {
+	var remarks []string
+	switch {
+	case f.IsNew:
+		remarks = append(remarks, "new")
+	case f.IsDeleted:
+		remarks = append(remarks, "deleted")
+	case f.OldPath != f.Path:
+		remarks = append(remarks, "renamed from "+f.OldPath)
+	}
+	if f.OldMode != f.NewMode {
+		remarks = append(remarks, "mode "+f.OldMode+" to "+f.NewMode)
+	}
+	if f.IsBinary {
+		remarks = append(remarks, "binary")
+	}
+	return strings.Join(remarks, ", ")
+}
+
 // Lines yields the lines of a file's hunks, with their headers.
 func (f File) Lines() iter.Seq[Line] {
 	return func(yield func(Line) bool) {

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -42,7 +43,8 @@ type Client struct {
 	conn     *sdk.Connection
 	observer Observer
 	// toSDK carries the agent's messages other than updates.
-	toSDK *io.PipeWriter
+	toSDK       *io.PipeWriter
+	inputFailed atomic.Bool
 
 	capabilities sdk.AgentCapabilities
 	session      sdk.SessionId
@@ -64,9 +66,23 @@ func NewClient(stdin io.Writer, observer Observer) *Client {
 	c := &Client{observer: observer, calls: map[string]*openCall{}}
 	var fromAgent *io.PipeReader
 	fromAgent, c.toSDK = io.Pipe()
-	c.conn = sdk.NewConnection(c.answer, stdin, fromAgent)
+	c.conn = sdk.NewConnection(c.answer, input{Writer: stdin, client: c}, fromAgent)
 	c.conn.SetLogger(slog.New(slog.DiscardHandler))
 	return c
+}
+
+// input is an agent's standard input. An agent that exits may be missed there before its output ends.
+type input struct {
+	io.Writer
+	client *Client
+}
+
+func (in input) Write(p []byte) (int, error) {
+	n, err := in.Writer.Write(p)
+	if err != nil {
+		in.client.inputFailed.Store(true)
+	}
+	return n, err
 }
 
 // Read handles an agent's output until it ends, after which the observer is told no
@@ -203,13 +219,13 @@ func (c *Client) Cancel(ctx context.Context) {
 	_ = c.conn.SendNotification(ctx, sdk.AgentMethodSessionCancel, sdk.CancelNotification{SessionId: c.session})
 }
 
-// IsClosed reports whether the agent's output has ended.
+// IsClosed reports whether the agent's input or output has ended.
 func (c *Client) IsClosed() bool {
 	select {
 	case <-c.conn.Done():
 		return true
 	default:
-		return false
+		return c.inputFailed.Load()
 	}
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"mime"
@@ -13,6 +14,7 @@ import (
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace"
 )
 
 // ChatPath names a chat in a route.
@@ -32,6 +34,16 @@ type NewChat struct {
 type NewMessage struct {
 	Text         string `json:"text"`
 	BusyBehavior string `json:"busy_behavior,omitempty" enum:"queue,interrupt"`
+}
+
+// A ChatModel is the model to give a chat.
+type ChatModel struct {
+	ModelConfigID string `json:"model_config_id" minLength:"1"`
+}
+
+type queuedMessagePath struct {
+	ChatPath
+	Message string `path:"message" doc:"The queued_id that sending gave, or an id from the queue of the newest page."`
 }
 
 type chatQuery struct {
@@ -118,6 +130,19 @@ func (a *API) chatRoutes() {
 	route(a, endpoint{pattern: "PATCH /chats/{id}/limits", summary: "Change a chat's limits"}, ops.SetLimits,
 		func(r *inChat[store.ChatLimits]) operation.ChatLimits {
 			return operation.ChatLimits{ChatID: r.chatID(), Limits: r.Body}
+		})
+	route(a, endpoint{pattern: "DELETE /chats/{id}/queue/{message}", summary: "Withdraw a queued message"}, ops.Withdraw,
+		func(p *queuedMessagePath) operation.QueuedMessage {
+			return operation.QueuedMessage{ChatID: p.chatID(), MessageID: p.Message}
+		})
+	route(a, endpoint{pattern: "PUT /chats/{id}/model", summary: "Give a chat another model"}, ops.SetModel,
+		func(r *inChat[ChatModel]) operation.ChatModel {
+			return operation.ChatModel{ChatID: r.chatID(), ModelConfigID: r.Body.ModelConfigID}
+		})
+	route(a, endpoint{pattern: "GET /chats/{id}/diff", summary: "Get a chat's changes as a patch"}, ops.Diff, (*ChatPath).chatID)
+	route(a, endpoint{pattern: "POST /chats/{id}/push", summary: "Commit and push a chat's work"}, ops.Push,
+		func(r *inChat[*workspace.Push]) operation.ChatPush {
+			return operation.ChatPush{ChatID: r.chatID(), Push: *cmp.Or(r.Body, &workspace.Push{})}
 		})
 	register(a, endpoint{pattern: "GET /chats/{id}/files/{name}", summary: "Download a file that a chat attached"},
 		ops.File.Declaration, a.downloadChatFile)

@@ -23,7 +23,8 @@ func chatTools(all *operation.Set) gateway.Builtins {
 		tool(ops.Get, presentation{
 			title: "Get a chat's status",
 			description: "Get a chat's status, last summary, usage and files. It is running or interrupting while busy, " +
-				"waiting when its turn is over, requires_action when a person must approve a call, or error.",
+				"waiting when its turn is over (outcome is then done, question or stopped), " +
+				"requires_action when a person must approve a call, or error.",
 			hints: readOnly,
 		}),
 		tool(ops.Await, presentation{
@@ -57,7 +58,7 @@ func chatTools(all *operation.Set) gateway.Builtins {
 		}),
 		tool(ops.Archive, presentation{
 			title:       "Archive a chat",
-			description: "Hide a chat from default lists, interrupting it if it is busy. Nothing is deleted.",
+			description: "Hide a chat from default lists, interrupting it if it is busy, and stop a workspace that it created. Nothing is deleted.",
 			hints:       annotations{Idempotent: true},
 		}),
 		toolGiving(all.Models.Usable, presentation{

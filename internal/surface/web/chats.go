@@ -2,22 +2,13 @@ package web
 
 import (
 	"cmp"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/chat"
-	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
-)
-
-const (
-	transcriptPage = 100
-	// maxFolded bounds the arguments, and the result, of a call in a transcript.
-	maxFolded = 8 << 10
+	"github.com/patchbay/patchbay/internal/workspace"
 )
 
 type chatList struct {
@@ -25,20 +16,6 @@ type chatList struct {
 	filter chat.Filter
 	// The choices for a new chat.
 	models, workspaces input
-}
-
-// A transcript is a chat with the latest page of its messages, or an earlier one.
-type transcript struct {
-	chat.Chat
-	page     chat.Page
-	isLatest bool
-	// draft is the reply that is arriving.
-	draft string
-	// results are the messages that answer calls, by the call's id.
-	results   map[string]chat.Message
-	approval  *policy.Request
-	workspace string
-	servers   []gateway.Status
 }
 
 func chatInPath(r request) operation.ChatID { return operation.ChatID{ID: r.PathValue("id")} }
@@ -55,6 +32,16 @@ func (d *dashboard) chatRoutes() {
 		receipt, err := do(r, ops.Send, operation.ChatMessage{ChatID: chatInPath(r), Text: r.text("text")})
 		return outcome{Notice: strings.Join(receipt.Warnings, " ")}, err
 	})
+	d.page("/chats/{id}/changes", ops.Diff.Declaration, d.chatChangesPage)
+	d.action("/chats/{id}/comment", ops.Send.Declaration, d.commentOnLine)
+	d.action("/chats/{id}/push", ops.Push.Declaration, d.pushChat)
+	d.action("/chats/{id}/limits", ops.SetLimits.Declaration, d.setChatLimits)
+	form(d, "/chats/{id}/queue/{message}/withdraw", ops.Withdraw, "", func(r request) operation.QueuedMessage {
+		return operation.QueuedMessage{ChatID: chatInPath(r), MessageID: r.PathValue("message")}
+	})
+	form(d, "/chats/{id}/model", ops.SetModel, "", func(r request) operation.ChatModel {
+		return operation.ChatModel{ChatID: chatInPath(r), ModelConfigID: r.field("model")}
+	})
 	form(d, "/chats/{id}/interrupt", ops.Interrupt, "", chatInPath)
 	form(d, "/chats/{id}/archive", ops.Archive, "", chatInPath)
 	form(d, "/chats/{id}/unarchive", ops.Unarchive, "", chatInPath)
@@ -63,21 +50,13 @@ func (d *dashboard) chatRoutes() {
 func (d *dashboard) chatsPage(r request) (_ page, err error) {
 	list := chatList{
 		filter:     chat.Filter{Query: r.field("q"), IncludeArchived: r.isChecked("archived"), Cursor: r.field("cursor")},
-		models:     input{name: "model", label: "Model"},
 		workspaces: input{name: "workspace", label: "Workspace", value: r.field("workspace"), options: []option{{label: "Let the agent create one"}}},
 	}
 	if list.List, err = read(r, d.ops.Chats.List, list.filter); err != nil {
 		return page{}, err
 	}
-	models, err := readIfAllowed(r, d.ops.Models.Usable, none)
-	if err != nil {
+	if list.models, err = d.modelChoice(r); err != nil {
 		return page{}, err
-	}
-	for _, model := range models {
-		list.models.options = append(list.models.options, option{value: model.ID, label: cmp.Or(model.DisplayName, model.ID)})
-		if model.IsDefault {
-			list.models.value = model.ID
-		}
 	}
 	workspaces, err := readIfAllowed(r, d.ops.Workspaces.List, none)
 	for _, w := range workspaces {
@@ -86,58 +65,56 @@ func (d *dashboard) chatsPage(r request) (_ page, err error) {
 	return page{title: "Chats", body: chatsPage(list), watch: []*wake.Signal{d.ops.Changes.Chats, d.ops.Changes.Workspaces}}, err
 }
 
-func (d *dashboard) chatPage(r request) (_ page, err error) {
+// modelChoice returns the list from which a chat's model is chosen, which starts at the default.
+func (d *dashboard) modelChoice(r request) (input, error) {
+	choice := input{name: "model", label: "Model"}
+	models, err := readIfAllowed(r, d.ops.Models.Usable, none)
+	for _, model := range models {
+		label := cmp.Or(model.DisplayName, model.ID) + pick(model.Harness == "", "", " ("+model.Harness+")")
+		choice.options = append(choice.options, option{value: model.ID, label: label})
+		if model.IsDefault {
+			choice.value = model.ID
+		}
+	}
+	return choice, err
+}
+
+func (d *dashboard) chatChangesPage(r request) (page, error) {
 	id := chatInPath(r)
-	before, _ := strconv.ParseInt(r.field("before"), 10, 64) // Nonsense means the latest.
-	t := transcript{isLatest: before == 0, results: map[string]chat.Message{}}
-	t.page, err = read(r, d.ops.Chats.Messages, operation.MessageQuery{ChatID: id, Limit: transcriptPage, BeforeID: before, IncludeTools: true})
+	c, err := read(r, d.ops.Chats.Get, id)
 	if err != nil {
 		return page{}, err
 	}
-	if err := d.catchUp(r, id, &t); err != nil {
-		return page{}, err
+	work, err := read(r, d.ops.Chats.Diff, id)
+	content := changes(newChangeView(work.Patch(), at("chats", c.ID, "changes"), r.FormValue("file"), pick(c.Archived, "", c.ID)))
+	if err != nil {
+		content = unavailable(explain(err))
 	}
-	for _, message := range t.page.Messages {
-		t.results[message.ToolCallID] = message
-	}
-	parked, _ := read(r, d.ops.Reviews.ParkedCalls, none) // A member may not see them, and waits for an admin.
-	if i := slices.IndexFunc(parked, func(call policy.Request) bool { return call.ID == t.ApprovalID }); i >= 0 {
-		t.approval = &parked[i]
-	}
-	if t.WorkspaceID != "" {
-		w, _ := read(r, d.ops.Workspaces.Get, operation.InWorkspace{Workspace: t.WorkspaceID}) // It may have been deleted.
-		t.workspace = w.Name
-	}
-	t.servers, err = readIfAllowed(r, d.ops.Chats.Servers, id)
-	return page{title: t.Title, body: chatPage(t), watch: []*wake.Signal{d.ops.Changes.Chat(id.ID)}}, err
+	c.Changes = work.Changes
+	return page{title: c.Title, body: chatChangesPage(c, work.Warning, content), polls: true, watch: []*wake.Signal{d.ops.Changes.Chats}}, nil
 }
 
-// catchUp adds the chat's status. To the latest page it also adds what has
-// happened since that was read: further messages, and the reply that is arriving.
-func (d *dashboard) catchUp(r request, id operation.ChatID, t *transcript) error {
-	follow := operation.FollowChat{ChatID: id}
-	if messages := t.page.Messages; len(messages) > 0 {
-		follow.AfterID = messages[len(messages)-1].ID
+func (d *dashboard) commentOnLine(r request) (outcome, error) {
+	receipt, err := do(r, d.ops.Chats.Send, operation.ChatMessage{ChatID: chatInPath(r), Text: lineComment(r)})
+	return outcome{Notice: pick(receipt.Queued, "Queued for the agent", "Sent to the agent")}, err
+}
+
+func (d *dashboard) pushChat(r request) (outcome, error) {
+	push := workspace.Push{Message: r.text("message"), Branch: r.field("branch"), Force: r.isChecked("force")}
+	pushed, err := do(r, d.ops.Chats.Push, operation.ChatPush{ChatID: chatInPath(r), Push: push})
+	return outcome{result: pushResult(pushed)}, err
+}
+
+func (d *dashboard) setChatLimits(r request) (outcome, error) {
+	var limits store.ChatLimits
+	err := cmp.Or(
+		readNumber(r, "steps", "the limit on steps", &limits.MaxSteps),
+		readNumber(r, "tokens", "the limit on tokens", &limits.MaxTokens),
+		readNumber(r, "spend", "the limit on spend", &limits.MaxSpend))
+	if err == nil {
+		_, err = do(r, d.ops.Chats.SetLimits, operation.ChatLimits{ChatID: chatInPath(r), Limits: limits})
 	}
-	followed, err := read(r, d.ops.Chats.Follow, follow)
-	t.Chat = followed.Chat
-	if err != nil || !t.isLatest {
-		return err
-	}
-	for event, err := range followed.Events(r.Context()) {
-		switch {
-		case err != nil:
-			return err
-		case event.Message != nil:
-			t.page.Messages = append(t.page.Messages, *event.Message)
-		case event.Delta != nil:
-			t.draft = event.Delta.Text
-		default:
-			t.Chat = *event.Status
-			return nil
-		}
-	}
-	return r.Context().Err()
+	return outcome{Notice: "Saved the limits"}, err
 }
 
 func chatState(c chat.Chat) (class, label string) {
@@ -148,8 +125,12 @@ func chatState(c chat.Chat) (class, label string) {
 		return "busy", "Working"
 	case c.Status == store.ChatRequiresAction:
 		return "warn", "Needs approval"
+	case c.Outcome == chat.Question:
+		return "warn", "Has a question"
+	case c.Outcome == chat.Stopped:
+		return "plain", "Stopped"
 	case c.Status == store.ChatWaiting:
-		return "good", "Your turn"
+		return "good", "Done"
 	}
 	return tone(c.Status), words(c.Status)
 }

@@ -16,12 +16,10 @@ func indentedVisibly(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-// lineKind returns the class of a line of a unified diff.
+// lineKind returns the class of a line of a unified diff's hunks.
 func lineKind(line string) string {
 	switch {
-	case strings.HasPrefix(line, "diff "):
-		return "file"
-	case strings.HasPrefix(line, "+++ "), strings.HasPrefix(line, "--- "), strings.HasPrefix(line, "@@"), strings.HasPrefix(line, "index "):
+	case strings.HasPrefix(line, "@@"):
 		return "hunk"
 	case strings.HasPrefix(line, "+"):
 		return "added"

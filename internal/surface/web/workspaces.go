@@ -1,7 +1,6 @@
 package web
 
 import (
-	"encoding/base64"
 	"slices"
 	"strings"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
@@ -109,13 +109,18 @@ func (d *dashboard) workspaceLog(r request, _ workspace.Workspace) (templ.Compon
 }
 
 func (d *dashboard) workspaceDiff(r request, w workspace.Workspace) (templ.Component, error) {
-	changes, err := read(r, d.ops.Files.Diff, operation.DiffFiles{InWorkspace: workspaceInPath(r)})
-	patch := changes.Diff
-	if changes.Encoding == "base64" {
-		decoded, _ := base64.StdEncoding.DecodeString(patch) // The service encoded it.
-		patch = strings.ToValidUTF8(string(decoded), "\ufffd")
+	diff, err := read(r, d.ops.Files.Diff, operation.DiffFiles{InWorkspace: workspaceInPath(r)})
+	if err != nil {
+		return nil, err
 	}
-	return workspaceDiff(w, patch), err
+	// A comment on a line goes to the newest chat that works here.
+	chats, err := readIfAllowed(r, d.ops.Chats.List, chat.Filter{Limit: chat.MaxPage})
+	chatID := ""
+	if i := slices.IndexFunc(chats.Chats, func(c chat.Chat) bool { return c.WorkspaceID == w.ID }); i >= 0 {
+		chatID = chats.Chats[i].ID
+	}
+	page := link(at("workspaces", w.Name), "tab", "changes")
+	return changes(newChangeView(chat.Work{Diff: diff}.Patch(), page, r.FormValue("file"), chatID)), err
 }
 
 // A contextSource is a place to look, with what was found there.

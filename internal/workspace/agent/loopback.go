@@ -24,7 +24,8 @@ const acceptedPrefix = "accepted/"
 type loopback struct {
 	// provided holds the idle ones of the sockets that the sandbox gave the agent, if
 	// it did. It does so where its processes may not listen by themselves.
-	provided chan *os.File
+	provided      chan *os.File
+	providedPorts []uint32
 
 	mu       sync.Mutex
 	next     int
@@ -36,6 +37,10 @@ func newLoopback() *loopback {
 	if files := sandbox.TakeListeners(); len(files) > 0 {
 		l.provided = make(chan *os.File, len(files))
 		for _, f := range files {
+			if ln, err := net.FileListener(f); err == nil {
+				l.providedPorts = append(l.providedPorts, uint32(ln.Addr().(*net.TCPAddr).Port))
+				ln.Close()
+			}
 			l.provided <- f
 		}
 	}

@@ -50,7 +50,7 @@ func (s *Server) listeningPorts(context.Context) ([]*agentv1.ListeningPort, erro
 	}
 	var ports []*agentv1.ListeningPort
 	for _, socket := range sockets {
-		if socket.St != tcpListen {
+		if socket.St != tcpListen || slices.Contains(s.loopback.providedPorts, uint32(socket.LocalPort)) {
 			continue
 		}
 		p, found := holders[fmt.Sprintf("socket:[%d]", socket.Inode)]

@@ -5,8 +5,10 @@ package workspacetest
 import (
 	"bytes"
 	"context"
+	"io"
 	"net"
 	"strings"
+	"sync"
 	"testing"
 
 	"connectrpc.com/connect"
@@ -101,6 +103,24 @@ func Contract(t *testing.T, open func() workspace.Driver, template config.Templa
 		_, err = s.Wait(&out, &out)
 		if err != nil || strings.TrimSpace(out.String()) != want {
 			t.Errorf("got %q, %v", &out, err)
+		}
+	})
+	t.Run("reaches the daemon through a port of its own", func(t *testing.T) {
+		ln, err := box.Listen(ctx)
+		check(t, err)
+		var serving sync.WaitGroup
+		defer serving.Wait()
+		defer ln.Close()
+		// Every test's image has git, which prints an error that a server sends in its own protocol.
+		serving.Go(func() {
+			if conn, err := ln.Accept(); err == nil {
+				defer conn.Close()
+				_, _ = io.WriteString(conn, "000dERR hello")
+				_, _ = io.Copy(io.Discard, conn)
+			}
+		})
+		if got, _ := box.Sh(t, `git ls-remote "git://$1/x"`, ln.Addr().String()); !strings.Contains(got, "hello") {
+			t.Errorf("got %q", got)
 		}
 	})
 	t.Run("demands its secret", func(t *testing.T) {

@@ -95,8 +95,7 @@ function patch(regions) {
   // A log or a transcript follows its end, unless the reader has scrolled away.
   const tails = () => [...document.querySelectorAll("[data-tail]")];
   const scrolledBack = tails().filter((e) => e.scrollHeight - e.scrollTop - e.clientHeight > 40);
-  const end = document.querySelector("[data-follow]");
-  const endsAt = end?.getBoundingClientRect().top ?? 0;
+  noteScrolling();
   for (const [id, html] of regions) {
     const region = document.getElementById(id);
     deferred.delete(id);
@@ -104,7 +103,23 @@ function patch(regions) {
     else if (region) morph(region, parse(html));
   }
   for (const tail of tails()) if (!scrolledBack.includes(tail)) tail.scrollTop = tail.scrollHeight;
-  if (endsAt > 0 && endsAt < innerHeight + 40) end?.scrollIntoView({ block: "nearest" });
+  followEnd();
+}
+
+// Only the reader's scrolling decides whether a transcript follows its end. Its end may
+// leave the window for other reasons, such as a taller message box or a smaller window.
+let isFollowing = true;
+let restingAt = scrollY;
+
+function noteScrolling() {
+  const top = document.querySelector("[data-follow]")?.getBoundingClientRect().top ?? 0;
+  const isInView = top > 0 && top < innerHeight + 40;
+  if (Math.abs(scrollY - restingAt) >= 1 || !isFollowing) isFollowing = isInView;
+}
+
+function followEnd() {
+  if (isFollowing) document.querySelector("[data-follow]")?.scrollIntoView({ block: "nearest" });
+  restingAt = scrollY;
 }
 
 // The stream
@@ -339,6 +354,19 @@ async function copy(text) {
   }
 }
 
+/** Tells the dialog for a comment which line of a diff it is about. @param {HTMLElement} button */
+function quoteLine(button) {
+  /** @type {Record<string, string>} */
+  const about = {
+    path: button.closest("[data-path]")?.getAttribute("data-path") ?? "",
+    line: button.dataset.line ?? "",
+    side: button.closest(".removed") ? "old" : "new",
+    code: button.previousElementSibling?.textContent ?? "",
+  };
+  for (const field of all(document, "#comment [type=hidden]", HTMLInputElement)) field.value = about[field.name];
+  document.getElementById("commented")?.replaceChildren(`${about.path}:${about.line}\n${about.code}`);
+}
+
 function toggleTheme() {
   const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = dark ? "light" : "dark";
@@ -368,6 +396,7 @@ document.addEventListener("input", ({ target }) => {
 document.addEventListener("click", ({ target }) => {
   const button = target instanceof Element && target.closest("button");
   if (!button) return;
+  if (button.dataset.line) quoteLine(button);
   if (button.dataset.open) openDialog(button.dataset.open);
   if ("close" in button.dataset) button.closest("dialog")?.close();
   if ("reveal" in button.dataset) reveal(button);
@@ -415,7 +444,7 @@ for (const tab of all(document, "nav [aria-current=page]", HTMLElement)) {
   tab.closest("nav")?.scrollTo(tab.offsetLeft - (innerWidth - tab.offsetWidth) / 2, 0);
 }
 for (const tail of document.querySelectorAll("[data-tail]")) tail.scrollTop = tail.scrollHeight;
-document.querySelector("[data-follow]")?.scrollIntoView({ block: "nearest" });
+followEnd();
 settleAfter(() => {}, true);
 openDialog(location.hash.slice(1));
 if (document.querySelector("dialog[open]")) history.replaceState(null, "", location.pathname + location.search);

@@ -1,0 +1,152 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/panics"
+	"github.com/patchbay/patchbay/internal/base/patch"
+	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace"
+)
+
+// diffFile is the name under which the changes in a chat's workspace are attached.
+const diffFile = "changes.diff"
+
+// errDiffNotAllowed says that a chat may not use workspace_diff, and so gets no diff.
+var errDiffNotAllowed = errors.New("the chat may not read its workspace's diff")
+
+// readDiff reads the changes in the chat's workspace, and returns the edit that
+// brings the attached diff up to date. A diff is replaced only by a newer one of
+// the same workspace, because it may be all that is left of the work.
+func (t *Turn) readDiff(ctx context.Context) func(*store.ChatEdit) {
+	if t.chat.WorkspaceID == "" || shuttingDown(ctx) {
+		return func(*store.ChatEdit) {}
+	}
+	timeout := time.Minute
+	if ctx.Err() != nil {
+		// Somebody is waiting for the interrupt to finish.
+		ctx, timeout = context.WithoutCancel(ctx), shutdownGrace
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var diff, earlier []byte
+	err := panics.Catch("reading a chat's diff", func() (err error) {
+		diff, err = t.service.Workspaces.Diff(ctx, t.chat, maxFileBytes)
+		if err == nil && len(diff) > 0 && t.chat.DiffIsOnlyCopy {
+			earlier, err = t.service.DB.ChatFileContent(ctx, t.chat.ID, diffFile)
+		}
+		return err
+	})
+	stats := patch.Sum(patch.Parse(string(diff)))
+	return func(e *store.ChatEdit) {
+		switch {
+		case errors.Is(err, errDiffNotAllowed):
+		case err != nil:
+			e.DiffIsStale = true
+			e.Append(RoleNotice, "The workspace's diff could not be attached: "+strings.TrimSpace(err.Error()), nil)
+		case len(diff) > 0:
+			setAside(e, earlier)
+			e.Attach(diffFile, diff)
+			e.Changes, e.DiffIsStale, e.DiffIsOnlyCopy = stats, false, false
+		case !e.DiffIsOnlyCopy:
+			e.Attach(diffFile, nil)
+			e.Changes, e.DiffIsStale = patch.Stats{}, false
+		}
+	}
+}
+
+// setAside attaches the diff of a deleted workspace under a name of its own, unless it is nil.
+func setAside(e *store.ChatEdit, diff []byte) {
+	for n := 1; diff != nil; n++ {
+		if name := fmt.Sprintf("changes-%d.diff", n); !hasFile(e.Chat, name) {
+			e.Attach(name, diff)
+			e.Append(RoleNotice, fmt.Sprintf("The changes that were made in the deleted workspace are kept as %s.", name), nil)
+			return
+		}
+	}
+}
+
+// Work is all that a chat has changed, as a patch.
+type Work struct {
+	workspace.Diff
+	Changes patch.Stats `json:"changes"`
+	// Warning says why the patch may lack the latest changes.
+	Warning string `json:"warning,omitempty"`
+}
+
+// Patch returns the patch's exact bytes.
+func (w Work) Patch() string {
+	decoded, _ := appendDecoded(nil, w.Diff.Diff, w.Encoding) // The daemon has encoded it.
+	return string(decoded)
+}
+
+// Work returns a chat's changes: those in its workspace while that runs and live may read
+// them, and otherwise those that were attached at the end of its last turn.
+func (s *Service) Work(ctx context.Context, who *auth.Identity, id string, live func(workspaceID string) (workspace.Diff, error)) (Work, error) {
+	c, err := s.load(ctx, who, id)
+	if err != nil {
+		return Work{}, err
+	}
+	var work Work
+	if w, err := s.DB.Workspace(ctx, c.WorkspaceID); err == nil && w.State == workspace.Running {
+		work.Diff, err = live(w.ID)
+		if err != nil && fault.KindOf(err) != fault.Forbidden {
+			return Work{}, err
+		} else if err == nil && (work.Diff.Diff != "" || !c.DiffIsOnlyCopy) {
+			work.Changes = patch.Sum(patch.Parse(work.Patch()))
+			return work, nil
+		}
+	}
+	saved, err := s.DB.ChatFileContent(ctx, id, diffFile)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return Work{}, err
+	}
+	work = Work{Diff: workspace.Diff{Diff: string(saved), Encoding: "text"}, Changes: patch.Sum(patch.Parse(string(saved)))}
+	if !utf8.Valid(saved) {
+		work.Diff = workspace.Diff{Diff: base64.StdEncoding.EncodeToString(saved), Encoding: "base64"}
+	}
+	if c.DiffIsStale {
+		work.Warning = "The workspace could not be read when the last turn ended, so this may lack that turn's changes."
+	}
+	return work, nil
+}
+
+// Push commits a chat's work, under its title unless push has a message, and pushes it.
+func (s *Service) Push(ctx context.Context, who *auth.Identity, id string, push workspace.Push) (workspace.Pushed, error) {
+	c, err := s.load(ctx, who, id)
+	if err != nil {
+		return workspace.Pushed{}, err
+	} else if c.Status.Busy() {
+		return workspace.Pushed{}, fault.Conflict.Errorf("the chat is still at work; wait for its turn to end, or interrupt it")
+	}
+	if _, err := s.DB.Workspace(ctx, c.WorkspaceID); errors.Is(err, store.ErrNotFound) {
+		return workspace.Pushed{}, fault.Conflict.Errorf("the chat has no workspace to push from; `patchbay chats apply %s` applies any work that it left", id)
+	}
+	push.Message = cmp.Or(push.Message, c.Title)
+	return s.Workspaces.Push(ctx, who, c.WorkspaceID, push)
+}
+
+// stopOwnWorkspace stops the workspace that an archived chat created, unless a chat is still at work there.
+func (s *Service) stopOwnWorkspace(ctx context.Context, c store.Chat) {
+	if !c.Archived || c.WorkspaceID == "" || c.WorkspaceID != c.CreatedWorkspace {
+		return
+	}
+	there, err := s.DB.Chats(ctx, store.ChatFilter{OwnerID: c.OwnerID, WorkspaceID: c.WorkspaceID, Archived: true, Limit: 1000})
+	if err == nil && !slices.ContainsFunc(there, func(other store.Chat) bool { return other.Status.Busy() }) {
+		err = s.Workspaces.Stop(ctx, c)
+	}
+	if err != nil && ctx.Err() == nil && fault.KindOf(err) != fault.NotFound {
+		slog.Warn("could not stop the workspace of an archived chat", "chat", c.ID, "error", err)
+	}
+}
