@@ -26,7 +26,8 @@ import (
 )
 
 var everyPage = strings.Fields(`/ /servers /tools /integrations /review /activity /workspaces /chats
-	/settings /settings/tokens /settings/users /settings/models /import`)
+	/settings /settings/tokens /settings/users /settings/models /import
+	/usage /settings/organizations /settings/access /settings/budgets /settings/team`)
 
 // tour checks that each page fits a desktop and a phone, names its controls, and can be gone through by keyboard.
 func (b *browser) tour(name string, paths ...string) {
@@ -36,16 +37,21 @@ func (b *browser) tour(name string, paths ...string) {
 		b.until(`(r => r.left >= 0 && r.right <= innerWidth)(document.querySelector("header [aria-current=page]").getBoundingClientRect())`)
 		b.until(`[...document.querySelectorAll("a, button, input:not([type=hidden]), select, ` +
 			`textarea")].every(e => e.ariaLabel || e.labels?.length || e.textContent.trim())`)
-		for _, look := range []struct {
-			name, theme string
-			width       int64
-		}{{"narrow", "light", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
-			b.do(chromedp.EmulateViewport(look.width, 800))
-			b.until(`(document.documentElement.dataset.theme = %s) && document.documentElement.scrollWidth <= innerWidth`, look.theme)
-			b.eval("scrollTo(0, 0)")
-			b.picture(fmt.Sprintf("%s-%s-%02d", name, look.name, i))
-		}
+		b.looks(fmt.Sprintf("%s-%02d", name, i))
 		b.checkTabOrder()
+	}
+}
+
+// looks checks that the page fits a narrow window, and pictures it there and in both themes.
+func (b *browser) looks(name string) {
+	for _, look := range []struct {
+		name, theme string
+		width       int64
+	}{{"narrow", "light", 390}, {"dark", "dark", 1280}, {"light", "light", 1280}} {
+		b.do(chromedp.EmulateViewport(look.width, 800))
+		b.until(`(document.documentElement.dataset.theme = %s) && document.documentElement.scrollWidth <= innerWidth`, look.theme)
+		b.eval("scrollTo(0, 0)")
+		b.picture(name + "-" + look.name)
 	}
 }
 

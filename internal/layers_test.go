@@ -23,7 +23,7 @@ var layers = strings.Fields(`
 	upstream
 	script
 	sandbox
-	access access/sso access/policy access/review access/auth
+	access access/authserver access/sso access/policy access/review access/auth
 	telemetry
 	config/clients config/preset config
 	store/replica store/vault store

@@ -6,6 +6,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 // A Restricted is a server or a model, as far as its "organizations" go. It is
@@ -14,22 +15,31 @@ import (
 type Restricted struct {
 	// Organizations is nil for something that is open to everyone.
 	Organizations []string
+	// OwnerID is set for a link to a team's Patchbay, which acts there as that user.
+	// Callers without a token are on that user's machine, by that user's choice.
+	OwnerID string
+}
+
+// RestrictionOf returns whom a server's entry limits it to.
+func RestrictionOf(entry *config.Server) Restricted {
+	return Restricted{Organizations: entry.Organizations, OwnerID: entry.LinkedBy}
 }
 
 // errNotMember is never shown, since what it refuses does not exist for the subject.
-var errNotMember = fault.Forbidden.Errorf("this is only for the members of some organizations")
+var errNotMember = fault.Forbidden.Errorf("this is only for certain users")
 
 func (r Restricted) decide(subject *auth.Identity, right Right) Decision {
-	if r.Organizations == nil || right == Audit || slices.ContainsFunc(r.Organizations, subject.Organizations().Has) {
+	isMember := r.Organizations == nil || slices.ContainsFunc(r.Organizations, subject.Organizations().Has)
+	isOwner := r.OwnerID == "" || r.OwnerID == subject.UserID || subject.IsAnonymous()
+	if right == Audit || isMember && isOwner {
 		return allowed
 	}
 	return denied(errNotMember)
 }
 
-// KnowsOf reports whether something that is limited to these organizations exists
+// KnowsOf reports whether something restricted exists
 // for a subject: because they may use it, or because they manage it.
-func KnowsOf(subject *auth.Identity, organizations []string) bool {
-	object := Restricted{Organizations: organizations}
+func KnowsOf(subject *auth.Identity, object Restricted) bool {
 	return Can(subject, Read, object) || Can(subject, Audit, object)
 }
 

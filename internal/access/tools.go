@@ -161,6 +161,10 @@ func (r Resources) decide(subject *auth.Identity, right Right) Decision {
 	if decision.Effect == Deny || len(subject.Scope.Tools) == 0 {
 		return decision
 	}
+	// A pattern for all of a server's tools covers the server even if it has none.
+	if (Tool{Policy: r.Policy, Server: r.Name, Path: r.Name + "/"}).decide(subject, right).Effect == Allow {
+		return allowed
+	}
 	for tool := range r.Tools {
 		if tool.decide(subject, right).Effect == Allow {
 			return allowed

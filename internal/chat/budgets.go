@@ -7,11 +7,8 @@ import (
 )
 
 // readOwner keeps the turn's idea of its user current, since budgets follow
-// their organizations. Without a budget keeper nothing needs it.
+// their organizations.
 func (t *Turn) readOwner(ctx context.Context) error {
-	if t.service.Budgets == nil {
-		return nil
-	}
 	owner, err := t.service.DB.User(ctx, t.chat.OwnerID)
 	if err == nil {
 		t.owner = owner

@@ -39,6 +39,9 @@ type GatewayTools struct {
 // callerOf reads the owner afresh, so that a change of role applies at once.
 func callerOf(ctx context.Context, db *store.DB, c store.Chat) (*gateway.Caller, error) {
 	owner, err := db.User(ctx, c.OwnerID)
+	if owner.Disabled {
+		err = auth.DisabledError(owner)
+	}
 	c.Scope.Workspace = c.WorkspaceID
 	return &gateway.Caller{Identity: auth.Delegate(owner, c.Scope), Project: c.Project, MayClone: true, Client: upstream.Client{ID: c.ID}}, err
 }

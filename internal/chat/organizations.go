@@ -10,17 +10,17 @@ import (
 )
 
 // onlyFor returns the registry without the models that a test leaves out.
-func (r registry) onlyFor(exists func(organizations []string) bool) registry {
+func (r registry) onlyFor(exists func(access.Restricted) bool) registry {
 	r.models = maps.Clone(r.models)
-	maps.DeleteFunc(r.models, func(_ string, entry modelEntry) bool { return !exists(entry.Organizations) })
+	maps.DeleteFunc(r.models, func(_ string, entry modelEntry) bool {
+		return !exists(access.Restricted{Organizations: entry.Organizations})
+	})
 	return r
 }
 
 // openTo returns the registry with only the models that someone's organizations let them use.
 func (r registry) openTo(who *auth.Identity) registry {
-	return r.onlyFor(func(organizations []string) bool {
-		return access.Can(who, access.Read, access.Restricted{Organizations: organizations})
-	})
+	return r.onlyFor(func(model access.Restricted) bool { return access.Can(who, access.Read, model) })
 }
 
 // loadFor is load for the models that are open to a user.

@@ -117,6 +117,9 @@ func (t *Turn) CheckLimits() (end Ending, mayStep bool) {
 	if t.chat.Workers > maxLostWorkers {
 		return Ending{Notice: "The turn keeps failing inside Patchbay, whose log has the cause. Send a message to try again.", Failed: true}, false
 	}
+	if t.owner.Disabled { // The turn began just as their other chats were interrupted.
+		return Ending{Notice: "The chat's owner is disabled."}, false
+	}
 	if reason := cmp.Or(t.budgetReached(), t.service.overLimit(t.chat)); reason != "" {
 		return Ending{Notice: reason, Limited: true}, false
 	}

@@ -105,7 +105,7 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 		})
 	}
 	usable := r.openTo(who).usable()
-	r = r.onlyFor(func(organizations []string) bool { return access.KnowsOf(who, organizations) })
+	r = r.onlyFor(func(model access.Restricted) bool { return access.KnowsOf(who, model) })
 	for _, id := range slices.Sorted(maps.Keys(r.models)) {
 		entry := r.models[id]
 		isDefault := slices.ContainsFunc(usable, func(c ModelConfig) bool { return c.ID == id && c.IsDefault })

@@ -68,7 +68,7 @@ func (a *app) root() *cobra.Command {
 		a.workspacesCommand(), a.templatesCommand(), a.contextCommand(), a.chatsCommand(), a.modelsCommand(), a.agentCommand())
 	section(root, "People and teams:",
 		a.usersCommand(), a.orgsCommand(), a.accessCommand(), a.usageCommand(), a.budgetsCommand(), a.tokensCommand(),
-		a.loginCommand(), a.logoutCommand(), a.backupCommand(), a.restoreCommand())
+		a.linkCommand(), a.unlinkCommand(), a.loginCommand(), a.logoutCommand(), a.backupCommand(), a.restoreCommand())
 	root.AddCommand(a.versionCommand())
 	return root
 }

@@ -31,6 +31,8 @@ const (
 	loginWait = 10 * time.Minute
 )
 
+var errNoSingleSignOn = errors.New("does not offer single sign-on")
+
 // A login is the remote Patchbay that commands go to.
 type login struct {
 	URL   string `json:"url"`
@@ -112,7 +114,7 @@ func (a *app) signIn(ctx context.Context, base string, open bool) (string, error
 	if status, _, err := redeemCode(ctx, base, nil); err != nil {
 		return "", err
 	} else if status != http.StatusBadRequest {
-		return "", fmt.Errorf("%s does not offer single sign-on; ask its admin for a token, and use --with-token", base)
+		return "", fmt.Errorf("%s %w; ask its admin for a token, and use --with-token", base, errNoSingleSignOn)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -49,6 +50,9 @@ func TestReleasedHomesOpenWhole(t *testing.T) {
 		}
 		for _, problem := range breakingChanges(answered, answers(d)) {
 			t.Errorf("%s: %s", saved, problem)
+		}
+		if _, usage := d.Do(http.MethodGet, "/api/v1/usage?by=tool", ""); !strings.Contains(usage, `"key":"docs/do","calls":1,`) {
+			t.Errorf("%s: the logged call is not in the usage: %s", saved, usage)
 		}
 		row, _ := d.DB.EnsureServer(t.Context(), "docs")
 		admin, _ := d.DB.User(t.Context(), "admin")

@@ -18,27 +18,32 @@ import (
 func (a *app) serversLoginCommand() *cobra.Command {
 	var noBrowser bool
 	cmd := a.accountCommand("login NAME", "Sign in to a server that uses OAuth", func(ctx context.Context, c accountClient) error {
-		var start api.LoginAddress
-		if err := c.post(ctx, c.route("login"), nil, &start); err != nil {
-			return err
-		}
-		a.notef("Open this address to sign in to %s:", c.Server)
-		if a.json {
-			a.printLine(start)
-		} else {
-			a.printf("%s\n", start.URL)
-		}
-		a.notef("If your browser ends up on a page that it cannot load, paste that page's address here.")
-		if !noBrowser && terminalWidth(a.stdout) > 0 {
-			openInBrowser(start.URL)
-		}
-		if err := a.awaitLogin(ctx, c); err != nil {
-			return err
-		}
-		return a.reportAccount(ctx, c)
+		return a.signInToServer(ctx, c, !noBrowser)
 	})
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address")
 	return cmd
+}
+
+// signInToServer takes a person through a server's OAuth sign-in, and reports how it went.
+func (a *app) signInToServer(ctx context.Context, c accountClient, openBrowser bool) error {
+	var start api.LoginAddress
+	if err := c.post(ctx, c.route("login"), nil, &start); err != nil {
+		return err
+	}
+	a.notef("Open this address to sign in to %s:", c.Server)
+	if a.json {
+		a.printLine(start)
+	} else {
+		a.printf("%s\n", start.URL)
+	}
+	a.notef("If your browser ends up on a page that it cannot load, paste that page's address here.")
+	if openBrowser && terminalWidth(a.stdout) > 0 {
+		openInBrowser(start.URL)
+	}
+	if err := a.awaitLogin(ctx, c); err != nil {
+		return err
+	}
+	return a.reportAccount(ctx, c)
 }
 
 // awaitLogin waits for a sign-in to end, and passes on any address that is

@@ -2,11 +2,14 @@ package cli
 
 import (
 	"context"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
@@ -27,37 +30,61 @@ func (a *app) tokensCommand() *cobra.Command {
 	create.Flags().BoolVar(&request.Agent, "agent", false, "give it an agent's rights: it can call tools, and not approve or change settings")
 	create.Flags().StringVar(&request.Profile, "profile", "", "limit it to the tools of a `PROFILE`")
 	create.Flags().StringVar(&request.ExpiresIn, "expires", "", "let it expire after a `DURATION`, such as 30d")
+
+	var onlyClient string
+	list := a.command("list", "List tokens", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
+		return a.listTokens(ctx, c, onlyClient)
+	})
+	list.Flags().StringVar(&onlyClient, "client", "", "list only those of the MCP client with this `NAME` or id")
 	return group("tokens", "Make, list and revoke tokens",
 		create,
-		a.command("list", "List tokens", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
-			var list api.TokenList
-			if err := c.get(ctx, "/tokens", &list); err != nil {
-				return err
-			}
-			return a.show(list, func() {
-				var rows [][]any
-				for _, t := range list.Tokens {
-					kind, expires := "person", "never"
-					if t.Scope.Agent {
-						kind = "agent"
-					}
-					if len(t.Scope.Profiles) > 0 {
-						kind += " in " + strings.Join(t.Scope.Profiles, " and ")
-					}
-					if !t.ExpiresAt.IsZero() {
-						expires = t.ExpiresAt.Local().Format(time.DateTime)
-					}
-					rows = append(rows, []any{t.ID, t.UserName, kind, expires, t.Name})
-				}
-				a.table([]string{"ID", "USER", "KIND", "EXPIRES", "NAME"}, rows)
-			})
-		}),
-		a.command("revoke ID", "Revoke a token, and end its open streams", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-			if err := c.delete(ctx, path("/tokens/%s", args[0])); err != nil {
-				return err
-			}
-			a.notef("Revoked.")
-			return nil
-		}),
+		list,
+		a.tokensRevokeCommand(),
 	)
+}
+
+func (a *app) listTokens(ctx context.Context, c *client, onlyClient string) error {
+	var list api.TokenList
+	if err := c.get(ctx, "/tokens", &list); err != nil {
+		return err
+	}
+	if onlyClient != "" {
+		list.Tokens = slices.DeleteFunc(list.Tokens, func(t store.Token) bool { return t.ClientID == "" || t.ClientID != onlyClient && t.Name != onlyClient })
+	}
+	return a.show(list, func() {
+		var rows [][]any
+		for _, t := range list.Tokens {
+			kind, expires := "person", "never"
+			if t.Scope.Agent {
+				kind = "agent"
+			}
+			if t.ClientID != "" {
+				kind = "agent, signed in"
+			}
+			if len(t.Scope.Profiles) > 0 {
+				kind += " in " + strings.Join(t.Scope.Profiles, " and ")
+			}
+			if !t.ExpiresAt.IsZero() {
+				expires = t.ExpiresAt.Local().Format(time.DateTime)
+			}
+			rows = append(rows, []any{t.ID, t.UserName, kind, expires, t.Name})
+		}
+		a.table([]string{"ID", "USER", "KIND", "EXPIRES", "NAME"}, rows)
+	})
+}
+
+func (a *app) tokensRevokeCommand() *cobra.Command {
+	var clientName string
+	cmd := a.command("revoke (ID | --client NAME)", "Revoke a token, and end its open streams", cobra.MaximumNArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			switch {
+			case (len(args) == 0) == (clientName == ""):
+				return usagef("give either a token's id or --client")
+			case clientName != "":
+				return a.noteDone(c.delete(ctx, "/tokens?client="+url.QueryEscape(clientName)), "Revoked.")
+			}
+			return a.noteDone(c.delete(ctx, path("/tokens/%s", args[0])), "Revoked.")
+		})
+	cmd.Flags().StringVar(&clientName, "client", "", "revoke your tokens of the MCP client with this `NAME` or id, or as an admin everyone's")
+	return cmd
 }

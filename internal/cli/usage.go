@@ -97,7 +97,7 @@ func (a *app) noteDone(err error, done string) error {
 func (a *app) budgetTable(standings []budget.Standing) {
 	var rows [][]any
 	for _, s := range standings {
-		whose, used := s.Whose(), cell{text: fmt.Sprintf("%s (%.0f%%)", humanize.CommafWithDigits(s.Used, 4), math.Floor(100*s.Share()))}
+		whose, used := s.Whose(), cell{text: fmt.Sprintf("%s (%.0f%%)", humanize.FtoaWithDigits(s.Used, 4), math.Floor(100*s.Share()))}
 		if s.User == config.EachUser {
 			whose = "each user: " + whose
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,7 +16,11 @@ import (
 func (a *app) userTable(people ...auth.Person) {
 	var rows [][]any
 	for _, p := range people {
-		rows = append(rows, []any{p.Name, p.Role, strings.Join(p.Organizations, ", ")})
+		role := cell{text: string(p.Role)}
+		if p.Disabled {
+			role = cell{text: role.text + " (disabled)", color: dim}
+		}
+		rows = append(rows, []any{p.Name, role, strings.Join(p.Organizations, ", ")})
 	}
 	a.table([]string{"NAME", "ROLE", "ORGANIZATIONS"}, rows)
 }
@@ -49,7 +54,20 @@ func (a *app) usersCommand() *cobra.Command {
 	create.Example = "  patchbay users create ada@example.com\n  patchbay tokens create --user ada@example.com"
 	create.Flags().StringVar((*string)(&user.Role), "role", "member", "what they may do: `admin|member|auditor`")
 	create.Flags().StringVar(&user.Organization, "org", "", "the `ORGANIZATION` to put them in (default: default)")
-	return group("users", "Add, list and delete users",
+
+	var workspaces string
+	remove := a.command("delete NAME", "Delete a user with their tokens, credentials and chats", cobra.ExactArgs(1),
+		func(ctx context.Context, c *client, args []string) error {
+			return a.noteDone(c.delete(ctx, path("/users/%s", args[0])+"?workspaces="+url.QueryEscape(workspaces)), "Deleted.")
+		})
+	remove.Flags().StringVar(&workspaces, "workspaces", "", "what becomes of their workspaces: `delete|transfer:USER`")
+
+	toggle := func(verb, short string) *cobra.Command {
+		return a.command(verb+" NAME", short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
+			return a.showUser(ctx, c, http.MethodPost, path("/users/%s/", args[0])+verb, nil)
+		})
+	}
+	return group("users", "Add, list, disable and delete users",
 		create,
 		a.command("list", "List the users", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 			var list api.UserList
@@ -64,7 +82,9 @@ func (a *app) usersCommand() *cobra.Command {
 		a.command("role NAME admin|member|auditor", "Change a user's role", cobra.ExactArgs(2), func(ctx context.Context, c *client, args []string) error {
 			return a.showUser(ctx, c, http.MethodPatch, path("/users/%s", args[0]), api.UserChange{Role: store.Role(args[1])})
 		}),
-		a.requestCommand("delete NAME", "Delete a user with their tokens, credentials and chats", http.MethodDelete, "/users/%s", "Deleted."),
+		toggle("disable", "End a user's tokens, sessions, servers and chats, stop their workspaces, and keep them out"),
+		toggle("enable", "Let a disabled user sign in again"),
+		remove,
 	)
 }
 

@@ -85,6 +85,8 @@ type Server struct {
 	ExceptProjects []string `json:"exceptProjects,omitempty"`
 	// Organizations limits the server to their members. One that is empty but not nil leaves nobody.
 	Organizations []string `json:"organizations,omitzero"`
+	// LinkedBy marks a team's Patchbay. It is the id of the user who linked it, for whom alone it is.
+	LinkedBy string `json:"linkedBy,omitempty"`
 	// Sandbox confines Command.
 	Sandbox *Sandbox `json:"sandbox,omitzero"`
 	// EnvFile is a dotenv file with more variables for Command.

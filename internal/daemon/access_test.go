@@ -104,7 +104,7 @@ func TestTheActivityLogHasEveryCallAfterAStop(t *testing.T) {
 		}
 	}
 
-	d.WriteConfig(`{"activity": {"maxSize": "20KB"}}`)
+	d.WriteConfig(`{"activity": {"maxSize": "20KB"}, ` + daemontest.Servers("s", fake.Script{}.Entry())[1:])
 	daemontest.Eventually(t, "the log is pruned", func() bool {
 		d.API("GET /activity?limit=1000", "", &log)
 		return len(log.Calls) < 15

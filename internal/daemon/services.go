@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"reflect"
 
+	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/activity"
 	"github.com/patchbay/patchbay/internal/gateway/budget"
@@ -42,6 +43,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 
 	d.Activity = activity.New(d.DB, cfg.Activity)
 	d.Activity.Secrets, d.Activity.OnWritten = d.Vault.Secrets(), d.metrics.Count
+	d.Auth.LogChange = func(by *auth.Identity, method, detail string) { d.Activity.RecordDecision(by, method, "", detail) }
 	d.background(d.Activity.Run)
 	d.Budgets = budget.New(d.DB, d.Activity)
 	d.background(d.Budgets.Run)
@@ -112,6 +114,7 @@ func (d *Daemon) reload(cfg *config.Config, err error) {
 		return
 	}
 	d.configError.Store(nil)
+	d.logReload(before, cfg)
 	slog.Info("reloaded the configuration", "servers", len(cfg.Servers))
 	for _, warning := range d.Status().Warnings {
 		slog.Warn(warning)
@@ -131,6 +134,7 @@ func (d *Daemon) mount(mux *http.ServeMux) *endpoint.Endpoint {
 	if d.Peers != nil {
 		mux.HandleFunc("GET "+workspace.ReplicaPath, d.Workspaces.Drivers.ServeReplica)
 	}
+	d.AuthServer.Mount(mux)
 	if d.sso != nil {
 		d.sso.Mount(mux)
 	}

@@ -23,6 +23,11 @@ import (
 )
 
 func startWithProvider(t *testing.T, organizations ...string) (*daemontest.Daemon, *ssotest.Provider) {
+	return startWithSettings(t, sso.Settings{ClientID: "patchbay", Audiences: []string{"api://patchbay"},
+		AdminGroups: []string{"ops"}, AuditorGroups: []string{"audit"}, MemberGroups: []string{"eng"}, Organizations: organizations})
+}
+
+func startWithSettings(t *testing.T, settings sso.Settings) (*daemontest.Daemon, *ssotest.Provider) {
 	provider := ssotest.New(t)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -31,8 +36,8 @@ func startWithProvider(t *testing.T, organizations ...string) (*daemontest.Daemo
 	return daemontest.Start(t, "{}", func(o *daemon.Options) {
 		l.Close()
 		o.Listen, o.PublicURL = l.Addr().String(), "http://"+l.Addr().String()
-		o.OIDC = sso.Settings{Issuer: provider.URL, ClientID: "patchbay", Audiences: []string{"api://patchbay"},
-			AdminGroups: []string{"ops"}, AuditorGroups: []string{"audit"}, MemberGroups: []string{"eng"}, Organizations: organizations}
+		o.OIDC = settings
+		o.OIDC.Issuer = provider.URL
 	}), provider
 }
 
@@ -40,9 +45,9 @@ func ada(groups ...string) ssotest.Person {
 	return ssotest.Person{Subject: "1", Email: "Ada@example.com", Verified: true, Groups: groups}
 }
 
-func TestAnMCPClientFindsTheProviderAndSignsIn(t *testing.T) {
+func TestWithoutAClientIDAnMCPClientSignsInAtTheProvider(t *testing.T) {
 	t.Parallel()
-	d, provider := startWithProvider(t)
+	d, provider := startWithSettings(t, sso.Settings{})
 	provider.AtKeyboard.Store(new(ada("ops")))
 	handler, err := sdk.NewAuthorizationCodeHandler(&sdk.AuthorizationCodeHandlerConfig{
 		RedirectURL: "http://127.0.0.1/done", PreregisteredClient: &oauthex.ClientCredentials{ClientID: "editor"},

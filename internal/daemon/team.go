@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/authserver"
 	"github.com/patchbay/patchbay/internal/access/sso"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/replica"
@@ -124,6 +125,11 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 	if o.OIDC.Issuer != "" {
 		d.sso = &sso.Service{Settings: o.OIDC, URL: o.PublicURL, DB: d.DB, Auth: d.Auth, Vault: d.Vault}
 		d.Auth.Provider = d.sso
+	}
+	d.AuthServer = authserver.New(authserver.Options{DB: d.DB, Auth: d.Auth, PublicURL: o.PublicURL})
+	d.Auth.Challenge = d.AuthServer.Challenge
+	if o.OIDC.Issuer != "" && o.OIDC.ClientID == "" {
+		d.AuthServer.Provider = &authserver.Provider{Issuer: o.OIDC.Issuer, Scopes: o.OIDC.AllScopes()}
 	}
 	if o.OIDC.ClientID != "" {
 		d.Auth.SignIns = append(d.Auth.SignIns, auth.SignIn{Label: "Sign in with your company account", Path: sso.LoginPath})

@@ -168,6 +168,9 @@ func (v *View) isListed(server *catalog.Server, tool *catalog.Entry) bool {
 
 // mayBeListed reports whether the caller may be shown a tool, be it for their model or for an app.
 func (v *View) mayBeListed(server *catalog.Server, tool *catalog.Entry) bool {
+	if v.isReplaced(catalog.Tool, server, tool) {
+		return false
+	}
 	if isFinder(server, tool) {
 		return v.cache.builtins.listsFinders && v.mayUseTool(server, tool)
 	}
@@ -175,6 +178,12 @@ func (v *View) mayBeListed(server *catalog.Server, tool *catalog.Entry) bool {
 		return false
 	}
 	return access.Can(v.caller.Identity, access.Read, access.ListedTool{Tool: v.toolObject(server, tool)})
+}
+
+// isReplaced reports whether a local server stands in the place of a team's tool
+// or prompt. The link's own route still has it.
+func (v *View) isReplaced(kind catalog.Kind, server *catalog.Server, entry *catalog.Entry) bool {
+	return v.caller.Route.isMerged() && v.snapshot.IsReplaced(kind, server, entry)
 }
 
 // mayUseResources reports whether the caller may use what a server has beside tools.

@@ -48,6 +48,9 @@ func (v *View) Instructions(preface string, room int) string {
 			return strings.Join(append(parts, text), sectionSeparator)
 		}
 		heading := fmt.Sprintf("## %s (tools named %[1]s__*)\n\n", server.Name)
+		if server.IsLink() { // The team has put each of its servers' under such a heading already.
+			heading = ""
+		}
 		sections = append(sections, section{server: server.Name, heading: heading, text: strings.TrimSpace(text)})
 	}
 	for _, part := range parts {

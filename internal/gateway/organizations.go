@@ -43,14 +43,14 @@ func (c *epochCache) snapshotFor(caller *Caller) *catalog.Snapshot {
 	key := snapshotKey{scope: roster.Relevant(caller.scope()), organizations: caller.Organizations(), restricted: true}
 	return c.snapshots.getOrCompute(key, maxSnapshots, func() *catalog.Snapshot {
 		// The caller's organizations may change meanwhile, and the snapshot must match its key.
-		member := auth.Delegate(store.User{Memberships: key.organizations}, store.Scope{})
+		member := auth.Delegate(store.User{ID: key.scope.User, Memberships: key.organizations}, store.Scope{})
 		isClosed := func(s *catalog.Server) bool { return !isMember(member, s) }
 		return catalog.New(c.builtins.offer, slices.DeleteFunc(roster.Describe(key.scope), isClosed))
 	})
 }
 
 func isMember(subject *auth.Identity, server *catalog.Server) bool {
-	return access.Can(subject, access.Read, access.Restricted{Organizations: server.Entry.Organizations})
+	return access.Can(subject, access.Read, access.RestrictionOf(server.Entry))
 }
 
 // managed returns the servers that the caller is told of. For an admin or an
@@ -67,6 +67,9 @@ func (v *View) managed() *catalog.Snapshot {
 func (v *View) onlyForMembers(server *catalog.Server) error {
 	if server == nil || isMember(v.caller.Identity, server) {
 		return nil
+	}
+	if server.IsLink() {
+		return fault.Forbidden.Errorf("the server %q is another user's link to their team's Patchbay", server.Name)
 	}
 	return fault.Forbidden.Errorf("the server %q is only for the members of [%s]; you can manage it, and have to join to use it",
 		server.Name, strings.Join(server.Entry.Organizations, ", "))
@@ -102,6 +105,8 @@ func (v *View) explain(server *catalog.Server, toolName string, arguments wire.R
 	isHeld := slices.ContainsFunc(server.Offer.Held, func(h catalog.Hold) bool { return h.Kind == catalog.Tool.String() && h.Name == toolName })
 	tool := server.Offer.Get(catalog.Tool, toolName)
 	switch {
+	case !isMember(subject, server) && server.IsLink():
+		return access.Refusal("%v", v.onlyForMembers(server)), nil
 	case !isMember(subject, server):
 		return access.Refusal("%s is in none of the organizations that %q is limited to: [%s]",
 			subject.UserName, server.Name, strings.Join(server.Entry.Organizations, ", ")), nil
@@ -140,13 +145,14 @@ func (g *Gateway) FollowUsers(ctx context.Context, db *store.DB, regrouped *wake
 		}
 	})
 	for range db.Signal(store.TopicAccess).Changes(ctx, settleTime) {
-		if err := g.stopUnwanted(ctx, db); err != nil && ctx.Err() == nil {
+		if err := g.StopUnwanted(ctx, db); err != nil && ctx.Err() == nil {
 			slog.Warn("cannot check whose servers should still run", "error", err)
 		}
 	}
 }
 
-func (g *Gateway) stopUnwanted(ctx context.Context, db *store.DB) error {
+// StopUnwanted stops the instances of the users who have left, or have lost their server.
+func (g *Gateway) StopUnwanted(ctx context.Context, db *store.DB) error {
 	// The users are read second, so that one who is missing has been deleted, and is not just new.
 	running := g.Fleet.RunningFor()
 	if len(running) == 0 {
@@ -164,7 +170,7 @@ func (g *Gateway) stopUnwanted(ctx context.Context, db *store.DB) error {
 	}
 	for server, userIDs := range running {
 		for _, id := range userIDs {
-			if active[id] == nil || !access.KnowsOf(active[id], server.Entry.Organizations) {
+			if active[id] == nil || !access.KnowsOf(active[id], access.RestrictionOf(&server.Entry)) {
 				server.StopFor(id)
 			}
 		}

@@ -71,7 +71,7 @@ func (v *View) Search(ctx context.Context, s Search) (SearchResult, error) {
 	if len(s.Queries) > MaxQueries {
 		return SearchResult{}, fault.Invalid.Errorf("a search takes at most %d queries", MaxQueries)
 	}
-	if s.Server != "" && s.Server != config.Self {
+	if s.Server != "" && s.Server != config.Self && !v.snapshot.LinkHas(s.Server) {
 		server, err := v.Server(s.Server)
 		if err != nil {
 			return SearchResult{}, err
@@ -89,10 +89,11 @@ func (v *View) Search(ctx context.Context, s Search) (SearchResult, error) {
 
 	result := SearchResult{Tools: []Hit{}}
 	for _, tool := range shown {
+		origin, ownName := tool.Origin()
 		result.Tools = append(result.Tools, Hit{
 			Name:        tool.Exposed,
-			Server:      tool.Server.Name,
-			Tool:        tool.Name,
+			Server:      origin,
+			Tool:        ownName,
 			Description: search.Summary(tool.Description()),
 			Signature:   search.Signature(wire.Get(tool.Raw, "inputSchema")),
 			CallWith:    tool.Server.CallWith(tool.Entry),
@@ -117,7 +118,8 @@ func clipQuery(query string) string {
 func (v *View) rank(ctx context.Context, s Search) [][]catalog.Offered {
 	tools, index := v.snapshot.Tools(), v.snapshot.Index(&v.gateway.segments)
 	isCandidate := func(i int) bool {
-		return (s.Server == "" || tools[i].Server.Name == s.Server) && v.isSearchable(tools[i].Server, tools[i].Entry)
+		origin, _ := tools[i].Origin()
+		return (s.Server == "" || tools[i].Server.Name == s.Server || origin == s.Server) && v.isSearchable(tools[i].Server, tools[i].Entry)
 	}
 	var usage []search.Usage
 	if v.learns() {
@@ -161,8 +163,12 @@ func (v *View) isSearchable(server *catalog.Server, tool *catalog.Entry) bool {
 // searchableServers names the servers on which a search could find something.
 func (v *View) searchableServers() (names []string) {
 	for _, server := range v.snapshot.Servers {
-		if slices.ContainsFunc(server.Offer.All(catalog.Tool), func(tool *catalog.Entry) bool { return v.isSearchable(server, tool) }) {
-			names = append(names, server.Name)
+		for _, tool := range server.Offer.All(catalog.Tool) {
+			// A server's tools are together, so only the last name can be the same.
+			origin, _ := catalog.Offered{Server: server, Entry: tool}.Origin()
+			if (len(names) == 0 || names[len(names)-1] != origin) && v.isSearchable(server, tool) {
+				names = append(names, origin)
+			}
 		}
 	}
 	return names

@@ -19,6 +19,7 @@ type Status struct {
 	Share     config.Share   `json:"share"`
 	Source    string         `json:"source" enum:"file,database,project"`
 	Protocol  string         `json:"protocol_version,omitempty"`
+	Link      string         `json:"link,omitempty" doc:"The address of the team's Patchbay that this server stands for."`
 }
 
 // Status describes one server.
@@ -32,6 +33,7 @@ func (v *View) Status(listed *catalog.Server) Status {
 		Transport: "stdio",
 		Share:     server.Share,
 		Source:    "file",
+		Link:      listed.LinkAddress(),
 		Protocol:  listed.Offer.Listing.Hello.Version,
 	}
 	if listed.Entry.URL != "" {

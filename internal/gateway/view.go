@@ -116,7 +116,7 @@ func (v *View) Entries(kind catalog.Kind) iter.Seq2[*catalog.Server, *catalog.En
 			}
 			for _, entry := range server.Offer.All(kind) {
 				isHidden := kind == catalog.Tool && !v.isListed(server, entry) ||
-					kind == catalog.Prompt && !v.mayUseEntry(kind, server, entry)
+					kind == catalog.Prompt && (!v.mayUseEntry(kind, server, entry) || v.isReplaced(kind, server, entry))
 				if !isHidden && !yield(server, entry) {
 					return
 				}

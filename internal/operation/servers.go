@@ -136,7 +136,11 @@ func declareServers(s *Set) (ops Servers) {
 		})
 	ops.Import = declare(s, Spec{Name: "import servers", Right: access.Administer},
 		func(ctx context.Context, c Caller, in Import) ([]servers.Imported, error) {
-			return registry.Import(ctx, c.Identity, in.Servers, in.DryRun)
+			results, err := registry.Import(ctx, c.Identity, in.Servers, in.DryRun)
+			if !in.DryRun {
+				s.recordImport(c, results)
+			}
+			return results, err
 		})
 	ops.Remove = declareAction(s, Spec{Name: "remove a server", Right: access.Administer},
 		func(ctx context.Context, _ Caller, in ServerName) error { return registry.Remove(ctx, in.Name) })

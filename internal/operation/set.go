@@ -5,6 +5,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/access/authserver"
 	"github.com/patchbay/patchbay/internal/base/share"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/chat"
@@ -26,6 +27,7 @@ type Services struct {
 	DB          *store.DB
 	Vault       *vault.Vault
 	Auth        *auth.Service
+	AuthServer  *authserver.Server
 	Directory   *auth.Directory
 	Gateway     *gateway.Gateway
 	Registry    *servers.Registry
@@ -46,6 +48,7 @@ type Services struct {
 type Set struct {
 	Daemon        Daemon
 	Servers       Servers
+	Link          Link
 	Reviews       Reviews
 	Accounts      Accounts
 	Tools         Tools
@@ -54,6 +57,7 @@ type Set struct {
 	Users         Users
 	Organizations Organizations
 	Tokens        Tokens
+	Clients       Clients
 	Templates     Templates
 	Workspaces    Workspaces
 	Files         Files
@@ -77,6 +81,7 @@ func NewSet(services Services) *Set {
 	s := &Set{services: services}
 	s.Daemon = declareDaemon(s)
 	s.Servers = declareServers(s)
+	s.Link = declareLink(s)
 	s.Reviews = declareReviews(s)
 	s.Accounts = declareAccounts(s)
 	s.Tools = declareTools(s)
@@ -85,6 +90,7 @@ func NewSet(services Services) *Set {
 	s.Users = declareUsers(s)
 	s.Organizations = declareOrganizations(s)
 	s.Tokens = declareTokens(s)
+	s.Clients = declareClients(s)
 	s.Templates = declareTemplates(s)
 	s.Workspaces = declareWorkspaces(s)
 	s.Files = declareFiles(s)
@@ -94,6 +100,7 @@ func NewSet(services Services) *Set {
 	s.Models = declareModels(s)
 	s.CheckAccess = declareAccessCheck(s)
 	s.Tokenless = Tokenless{services: services}
+	s.logChanges()
 	s.Changes = changesOf(services)
 	return s
 }

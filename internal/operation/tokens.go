@@ -101,6 +101,9 @@ func (s *Set) createToken(ctx context.Context, c Caller, in NewToken) (created C
 	if err != nil {
 		return created, err
 	}
+	if user.Disabled {
+		return created, fault.Conflict.Errorf(`%s is disabled; run "patchbay users enable %[1]s" first`, user.Name)
+	}
 	request.UserID = user.ID
 	created.Shortened = c.EndsWithin(request.Lifetime)
 	created.Secret, created.Token, err = s.services.Auth.CreateToken(ctx, c.Identity, request)

@@ -36,7 +36,11 @@ type Users struct {
 	List    Op[None, []auth.Person]
 	Create  Op[NewUser, auth.Person]
 	SetRole Op[RoleChange, auth.Person]
-	Delete  Op[UserRef, None]
+	Disable Op[UserRef, auth.Person]
+	Enable  Op[UserRef, auth.Person]
+	Delete  Op[UserDeletion, store.User]
+	// Workspaces gives the names of everyone's workspaces, by the id of their owner, and nothing of what is in them.
+	Workspaces Op[None, map[string][]string]
 }
 
 func identityTool(name string) Tool { return Tool{Group: "identity", Name: name} }
@@ -58,8 +62,18 @@ func declareUsers(s *Set) (ops Users) {
 		func(ctx context.Context, _ Caller, in RoleChange) (auth.Person, error) {
 			return directory.SetRole(ctx, in.User, in.Role)
 		})
-	ops.Delete = declareAction(s, Spec{Name: "delete a user", Right: access.Administer},
-		func(ctx context.Context, _ Caller, in UserRef) error { return directory.DeleteUser(ctx, in.User) })
+	ops.Disable = declare(s, Spec{Name: "disable a user", Right: access.Administer}, s.disableUser)
+	ops.Enable = declare(s, Spec{Name: "enable a user", Right: access.Administer}, s.enableUser)
+	ops.Delete = declare(s, Spec{Name: "delete a user", Right: access.Administer}, s.deleteUser)
+	ops.Workspaces = declare(s, Spec{Name: "name everyone's workspaces", Right: access.Audit},
+		func(ctx context.Context, _ Caller, _ None) (map[string][]string, error) {
+			all, err := s.services.DB.Workspaces(ctx, "")
+			names := map[string][]string{}
+			for _, w := range all {
+				names[w.OwnerID] = append(names[w.OwnerID], w.Name)
+			}
+			return names, err
+		})
 	return ops
 }
 

@@ -152,7 +152,7 @@ func (p *proxy) dial(ctx context.Context, scheme, address string) (net.Conn, err
 	}
 
 	ips, resolveErr := p.resolve(ctx, "ip", host)
-	usable := slices.DeleteFunc(slices.Clone(ips), func(ip netip.Addr) bool { return isPrivate(ip) && !p.allowed.Allows(ip.String(), port) })
+	usable := slices.DeleteFunc(slices.Clone(ips), func(ip netip.Addr) bool { return hostlist.IsPrivate(ip) && !p.allowed.Allows(ip.String(), port) })
 	if len(ips) > 0 && len(usable) == 0 {
 		private := netip.AddrPortFrom(ips[0].Unmap(), port)
 		return nil, refusal{error: fmt.Errorf("egress to %.300q was refused, because it is at the private address %s: to allow it, add %q to %s",
@@ -222,27 +222,6 @@ func dialThrough(ctx context.Context, parent *url.URL, address string) (net.Conn
 type oneByteReader struct{ from io.Reader }
 
 func (r oneByteReader) Read(p []byte) (int, error) { return r.from.Read(p[:min(len(p), 1)]) }
-
-// privateRanges are not on the internet, beside those that package netip knows of.
-var privateRanges = []netip.Prefix{
-	netip.MustParsePrefix("0.0.0.0/8"),
-	netip.MustParsePrefix("100.64.0.0/10"), // Carrier-grade NAT, and VPNs such as Tailscale.
-	netip.MustParsePrefix("192.0.0.0/24"),
-	netip.MustParsePrefix("240.0.0.0/4"),
-	netip.MustParsePrefix("64:ff9b:1::/48"),
-	netip.MustParsePrefix("fec0::/10"),
-}
-
-// nat64 is the range whose addresses end in the IPv4 address that they lead to.
-var nat64 = netip.MustParsePrefix("64:ff9b::/96")
-
-func isPrivate(ip netip.Addr) bool {
-	ip = ip.Unmap()
-	if nat64.Contains(ip) {
-		ip = netip.AddrFrom4([4]byte(ip.AsSlice()[12:]))
-	}
-	return !ip.IsGlobalUnicast() || ip.IsPrivate() || slices.ContainsFunc(privateRanges, func(r netip.Prefix) bool { return r.Contains(ip) })
-}
 
 // forward joins each connection to a listener inside the sandbox with the same
 // loopback address on the host. For localhost, either of its addresses will do.

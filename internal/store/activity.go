@@ -107,6 +107,8 @@ type CallFilter struct {
 	Outcome            Outcome
 	// PartOfUser and PartOfTool select the names that contain them, in any case. No index serves them.
 	PartOfUser, PartOfTool string
+	// OnlyCalls leaves out the changes to settings.
+	OnlyCalls bool
 	// Since and Until select the calls that began from one moment and before another.
 	Since, Until time.Time
 	// Before gives the entries below an id, newest first, which is also the
@@ -138,6 +140,14 @@ func (db *DB) Calls(ctx context.Context, f CallFilter) ([]Call, error) {
 	}
 	if f.Outcome != "" && f.Outcome != OutcomeOK {
 		query += ` AND outcome <> 'ok'` // as the index of failures says it
+	}
+	if f.User != "" { // Another replica may have written a deleted namesake's last calls after the rest were renamed.
+		args = append(args, f.User)
+		query += fmt.Sprintf(` AND at >= COALESCE((SELECT created_at FROM users
+			WHERE name = $%d AND name IN (SELECT name FROM former_users)), 0)`, len(args))
+	}
+	if f.OnlyCalls {
+		query += ` AND ` + isNotChange
 	}
 	// Time has no index, so the ids narrow the search. They are in the order in which calls were written.
 	if !f.Since.IsZero() {

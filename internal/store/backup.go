@@ -84,7 +84,7 @@ func (db *DB) HasUserData(ctx context.Context) (used bool, err error) {
 	err = db.read.QueryRowContext(ctx, `SELECT (SELECT COUNT(*) FROM users) > 1 OR EXISTS (SELECT 1 FROM secrets)
 		OR EXISTS (SELECT 1 FROM servers WHERE definition IS NOT NULL) OR EXISTS (SELECT 1 FROM templates)
 		OR EXISTS (SELECT 1 FROM providers) OR EXISTS (SELECT 1 FROM workspaces) OR EXISTS (SELECT 1 FROM chats)
-		OR EXISTS (SELECT 1 FROM activity)`).Scan(&used)
+		OR EXISTS (SELECT 1 FROM budgets) OR EXISTS (SELECT 1 FROM activity WHERE `+isNotChange+`)`).Scan(&used)
 	return used, translateError(err)
 }
 

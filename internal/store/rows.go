@@ -58,6 +58,16 @@ func queryOne[T any, R record[T]](ctx context.Context, q querier, query string, 
 	return records[0], nil
 }
 
+// queryTexts returns the one column of every row of a query.
+func queryTexts(ctx context.Context, q querier, query string, args ...any) ([]string, error) {
+	rows, err := queryAll[textRow](ctx, q, query, args...)
+	texts := make([]string, len(rows))
+	for i, row := range rows {
+		texts[i] = string(row)
+	}
+	return texts, err
+}
+
 // micros stores a time as microseconds since 1970, and the zero time as 0.
 // Pass micros(t) as an argument, and scan into (*micros)(&t).
 type micros time.Time

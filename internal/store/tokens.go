@@ -26,11 +26,13 @@ type Scope struct {
 // A TokenKind says how a token is presented. It works in no other way.
 type TokenKind string
 
-// The kinds: in a header, in a cookie, and once in a link that sets a cookie.
+// The kinds: in a header, in a cookie, once in a link that sets a cookie, and as
+// the access tokens of an MCP client that has signed in.
 const (
 	BearerToken  TokenKind = ""
 	SessionToken TokenKind = "session"
 	LinkToken    TokenKind = "link"
+	ClientToken  TokenKind = "client"
 )
 
 // A Token is the record of a bearer token. The token itself is never stored.
@@ -44,6 +46,10 @@ type Token struct {
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 
+	// ClientID is set for a ClientToken, whose Name is its client's. Its latest access token ends at HashExpiresAt.
+	ClientID      string    `json:"client_id,omitempty" doc:"The MCP client that signed in for it. The name is then that client's."`
+	HashExpiresAt time.Time `json:"-"`
+
 	// Memberships are those of the token's user.
 	Memberships OrganizationSet `json:"-"`
 
@@ -54,12 +60,13 @@ type Token struct {
 }
 
 const selectTokens = `SELECT t.id, t.name, u.id, u.name, u.role, t.scope, t.created_at, t.expires_at,
-	t.kind, COALESCE(p.id, ''), COALESCE(p.expires_at, 0), ` + organizationsOfUser + `
+	t.kind, COALESCE(p.id, ''), COALESCE(p.expires_at, 0), t.client_id, t.hash_expires_at, ` + organizationsOfUser + `
 	FROM tokens t JOIN users u ON u.id = t.user_id AND NOT u.disabled LEFT JOIN tokens p ON p.id = t.parent_id `
 
 func (t *Token) fields() []any {
 	return []any{&t.ID, &t.Name, &t.UserID, &t.UserName, &t.Role, asJSON{v: &t.Scope},
-		(*micros)(&t.CreatedAt), (*micros)(&t.ExpiresAt), &t.Kind, &t.ParentID, (*micros)(&t.ParentExpiresAt), &t.Memberships}
+		(*micros)(&t.CreatedAt), (*micros)(&t.ExpiresAt), &t.Kind, &t.ParentID, (*micros)(&t.ParentExpiresAt),
+		&t.ClientID, (*micros)(&t.HashExpiresAt), &t.Memberships}
 }
 
 // CreateToken stores the token that has this hash, and returns its record.
@@ -77,9 +84,10 @@ func (db *DB) TokenByHash(ctx context.Context, hash string) (Token, error) {
 	return queryOne[Token](ctx, db.read, selectTokens+`WHERE t.hash = $1`, hash)
 }
 
-// Tokens lists one user's bearer tokens, or everyone's if userID is empty.
+// Tokens lists one user's bearer tokens and clients' sign-ins, or everyone's if userID is empty.
 func (db *DB) Tokens(ctx context.Context, userID string) ([]Token, error) {
-	return queryAll[Token](ctx, db.read, selectTokens+`WHERE t.kind = '' AND $1 IN ('', u.id) ORDER BY t.created_at, t.id`, userID)
+	return queryAll[Token](ctx, db.read, selectTokens+`WHERE (t.kind = '' OR t.hash_expires_at > 0 AND t.expires_at > $2)
+		AND $1 IN ('', u.id) ORDER BY t.created_at, t.id`, userID, micros(now()))
 }
 
 // AllTokens lists the tokens of every kind that have not expired.
@@ -87,7 +95,7 @@ func (db *DB) AllTokens(ctx context.Context) ([]Token, error) {
 	return queryAll[Token](ctx, db.read, selectTokens+`WHERE t.expires_at = 0 OR t.expires_at > $1`, micros(now()))
 }
 
-// PruneSessions deletes the sessions and links that have expired.
+// PruneSessions deletes the sessions, links and clients' sign-ins that have expired.
 func (db *DB) PruneSessions(ctx context.Context) error {
 	_, err := db.write.ExecContext(ctx, `DELETE FROM tokens WHERE kind <> '' AND expires_at < $1`, micros(now()))
 	return err

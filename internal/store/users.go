@@ -69,6 +69,11 @@ func (db *DB) Users(ctx context.Context) ([]User, error) {
 	return queryAll[User](ctx, db.read, selectUsers+`ORDER BY name`)
 }
 
+// UserNames lists every user's name, in no order.
+func (db *DB) UserNames(ctx context.Context) ([]string, error) {
+	return queryTexts(ctx, db.read, `SELECT name FROM users`)
+}
+
 // SetRole changes a user's role.
 func (db *DB) SetRole(ctx context.Context, id string, role Role) error {
 	return db.execAndNotify(ctx, TopicAccess, `UPDATE users SET role = $2 WHERE id = $1`, id, role)
@@ -78,6 +83,7 @@ func (db *DB) SetRole(ctx context.Context, id string, role Role) error {
 // activity and usage stay, under a name that a new user cannot take and so inherit them.
 func (db *DB) DeleteUser(ctx context.Context, id string) error {
 	defer db.Notify(TopicBudgets)
+	defer db.Notify(TopicServers)
 	return db.inTransaction(ctx, TopicAccess, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `UPDATE activity SET user_name = user_name || ' (deleted)'
 			WHERE user_name = (SELECT name FROM users WHERE id = $1)`, id); err != nil {
@@ -86,6 +92,7 @@ func (db *DB) DeleteUser(ctx context.Context, id string) error {
 		for _, statement := range []string{
 			`INSERT INTO former_users (id, name) SELECT id, name FROM users WHERE id = $1 ON CONFLICT DO NOTHING`,
 			`DELETE FROM budgets WHERE subject = 'user' AND name = (SELECT name FROM users WHERE id = $1)`,
+			`UPDATE servers SET added_by = added_by || ' (deleted)' WHERE added_by = (SELECT name FROM users WHERE id = $1)`,
 			`DELETE FROM users WHERE id = $1`,
 		} {
 			if _, err := tx.ExecContext(ctx, statement, id); err != nil {

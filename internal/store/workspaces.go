@@ -37,6 +37,8 @@ type WorkspacePlan struct {
 	Ref        string            `json:"ref"`
 	// Author is what the client that created the workspace had configured for git.
 	Author Author `json:"author,omitzero"`
+	// Branch is set once the workspace has lost the name that its git branch was made from.
+	Branch string `json:"branch,omitempty"`
 	// Scope is that of the workspace's token.
 	Scope Scope `json:"scope"`
 	// Secret is what the workspace's agent demands of the daemon.

@@ -56,14 +56,21 @@ func (m *Metrics) Count(calls []store.Call) {
 	defer m.mu.Unlock()
 	var counter prometheus.Counter
 	var histogram prometheus.Observer
+	var isChange bool // A change to a setting is logged, but is no call.
 	for i := range calls {
 		c := &calls[i]
 		if i == 0 || c.Server != calls[i-1].Server || c.Method != calls[i-1].Method || c.Outcome != calls[i-1].Outcome {
+			isChange = c.IsChange()
+			if isChange {
+				continue
+			}
 			server := m.servers.limit(c.Server)
 			counter, histogram = m.calls.WithLabelValues(server, m.methods.limit(c.Method), string(c.Outcome)), m.durations.WithLabelValues(server)
 		}
-		counter.Inc()
-		histogram.Observe(float64(c.DurationUS) / 1e6)
+		if !isChange {
+			counter.Inc()
+			histogram.Observe(float64(c.DurationUS) / 1e6)
+		}
 	}
 }
 

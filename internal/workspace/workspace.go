@@ -4,6 +4,7 @@
 package workspace
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -74,5 +75,5 @@ func branchOf(w store.Workspace) string {
 	if w.Plan.Repo == "" {
 		return ""
 	}
-	return "patchbay/" + w.Name + "-" + strings.TrimPrefix(w.ID, "ws_")[:6]
+	return cmp.Or(w.Plan.Branch, "patchbay/"+w.Name+"-"+strings.TrimPrefix(w.ID, "ws_")[:6])
 }

@@ -31,6 +31,8 @@ oidc:
   adminGroups: []
   auditorGroups: []
   memberGroups: []
+  # Each is GROUP=ORG, which puts the group's members in that organization.
+  organizations: []
 
 workspaces:
   enabled: false

@@ -66,6 +66,10 @@ func (id *Identity) EndsWithin(lifetime time.Duration) bool {
 	return !id.bearerExpiry.IsZero() && (lifetime <= 0 || time.Until(id.bearerExpiry) < lifetime)
 }
 
+// AgentHeader, on an MCP request, asks for only an agent's rights. A linked Patchbay
+// sends it, so that a team's rules about agents hold whichever token it was given.
+const AgentHeader = "Patchbay-Agent"
+
 // AsAgent returns the same caller with an agent's rights, and limited to the
 // tools that match these patterns if there are any.
 func (id *Identity) AsAgent(tools ...string) *Identity {

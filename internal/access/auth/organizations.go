@@ -45,6 +45,14 @@ func (d *Directory) DeleteOrganization(ctx context.Context, name string) error {
 	return err
 }
 
+// DescribeMembership puts a change of membership into words, for the activity log.
+func DescribeMembership(user, organization string, isMember bool) string {
+	if isMember {
+		return user + " joined " + organization
+	}
+	return user + " left " + organization
+}
+
 // SetMember puts a user in an organization or takes them out. It is repeatable.
 func (d *Directory) SetMember(ctx context.Context, organization, user string, member bool) error {
 	o, err := d.Organization(ctx, organization)

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"net/http"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
@@ -19,8 +21,6 @@ const providerToken = "sso"
 type Provider interface {
 	// Verify returns the holder of an access token, and when it expires.
 	Verify(ctx context.Context, token string) (store.User, time.Time, error)
-	// Challenge is the WWW-Authenticate header that leads a client to the provider.
-	Challenge(r *http.Request) string
 }
 
 // authenticateForeign admits the holder of a provider's token, as an agent.
@@ -72,6 +72,9 @@ func (s *Service) SyncMemberships(ctx context.Context, u store.User, wanted map[
 	if err != nil || len(changed) == 0 {
 		return u, err
 	}
+	for _, organization := range slices.Sorted(maps.Keys(changed)) {
+		s.NoteChange(u, "organizations/members", DescribeMembership(u.Name, organization, changed[organization])+", by their groups")
+	}
 	s.Refresh(ctx)
 	return s.db.User(ctx, u.ID)
 }
@@ -87,7 +90,21 @@ type Claim struct {
 
 // Enrol returns the user whom a claim is about, and at their first sign-in
 // creates them. One whom an admin created is taken over only by a verified name.
+// A disabled user is refused, whatever the provider says.
 func (s *Service) Enrol(ctx context.Context, c Claim) (store.User, error) {
+	u, err := s.findOrEnrol(ctx, c)
+	if err == nil && u.Disabled {
+		err = DisabledError(u)
+	}
+	return u, err
+}
+
+// DisabledError tells a disabled user, or whoever acts for them, why they are refused.
+func DisabledError(u store.User) error {
+	return fault.Forbidden.Errorf("the user %s is disabled; an admin can enable them", u.Name)
+}
+
+func (s *Service) findOrEnrol(ctx context.Context, c Claim) (store.User, error) {
 	u, err := s.db.UserByIdentity(ctx, c.Issuer, c.Subject)
 	if !errors.Is(err, store.ErrNotFound) {
 		return u, err
@@ -95,7 +112,7 @@ func (s *Service) Enrol(ctx context.Context, c Claim) (store.User, error) {
 	if err := checkName(c.Name, "usr_"); err != nil {
 		return u, fault.Forbidden.Errorf("the provider calls you %.100q, but %w", c.Name, err)
 	}
-	err = s.db.WithLock(ctx, "enrol "+c.Name, func() (err error) {
+	err = withNameLock(ctx, s.db, c.Name, func() (err error) {
 		u, err = s.createOrLink(ctx, c)
 		return err
 	})
@@ -109,12 +126,15 @@ func (s *Service) createOrLink(ctx context.Context, c Claim) (store.User, error)
 		return u, err // Another sign-in was first, or the database has failed.
 	}
 	errTaken := fault.Forbidden.Errorf("the name %q belongs to another user of Patchbay; ask an admin", c.Name)
-	u, err = s.db.CreateUser(ctx, c.Name, c.Role, DefaultOrganization)
-	if errors.Is(err, store.ErrExists) {
-		if !c.NameVerified || c.Name == AdminUser {
-			return u, errTaken
-		}
-		u, err = s.db.User(ctx, c.Name)
+	u, err = createUser(ctx, s.db, c.Name, c.Role, DefaultOrganization)
+	switch {
+	case err == nil:
+		s.NoteChange(u, "users/create", fmt.Sprintf("%s, as %s, at their first sign-in", u.Name, u.Role))
+	case !errors.Is(err, store.ErrExists):
+	case !c.NameVerified || u.Name == AdminUser:
+		return u, errTaken
+	default:
+		err = nil
 	}
 	if err == nil {
 		err = s.db.LinkIdentity(ctx, c.Issuer, c.Subject, u.ID)

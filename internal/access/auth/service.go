@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -33,19 +34,25 @@ type Service struct {
 	SignIns []SignIn
 	// Page, if set, shows a browser what [Service.Tell] has to say.
 	Page func(w http.ResponseWriter, r *http.Request, status int, message string)
+	// Challenge, if set, gives the WWW-Authenticate header that tells a refused client where to sign in.
+	Challenge func(r *http.Request) string
 	// Provider, if set, vouches for the tokens that Patchbay did not issue.
 	Provider Provider
 	// TokenFile, if set, is where the daemon keeps a token of the admin's for the commands on its machine.
 	TokenFile string
+	// LogChange, if set, is told of the changes to users and tokens that come of a sign-in, and not of an operation.
+	LogChange func(by *Identity, method, detail string)
 	// RateLimit is how many requests a user may make in a minute, or 0 for any.
 	RateLimit int
 
 	db        *store.DB
 	limiters  limiters
 	regrouped wake.Signal
+	keySalt   string
 
-	mu    sync.RWMutex
-	known map[[sha256.Size]byte]*knownToken
+	mu           sync.RWMutex
+	known        map[[sha256.Size]byte]*knownToken
+	accessTokens map[[sha256.Size]byte]accessToken
 }
 
 // A knownToken is a token that has been seen, and was valid when last read.
@@ -57,11 +64,18 @@ type knownToken struct {
 
 // New returns a service. Run must be running for open streams to be ended.
 func New(db *store.DB) *Service {
-	return &Service{db: db, known: map[[sha256.Size]byte]*knownToken{}}
+	return &Service{db: db, keySalt: rand.Text(), known: map[[sha256.Size]byte]*knownToken{}, accessTokens: map[[sha256.Size]byte]accessToken{}}
 }
 
 // Changed wakes readers when users or tokens change.
 func (s *Service) Changed() *wake.Signal { return s.db.Signal(store.TopicAccess) }
+
+// NoteChange passes on to LogChange a change that concerns a user.
+func (s *Service) NoteChange(u store.User, method, detail string) {
+	if s.LogChange != nil {
+		s.LogChange(identityOf(u), method, detail)
+	}
+}
 
 // Regrouped wakes readers once the organizations of an [Identity] have changed.
 func (s *Service) Regrouped() *wake.Signal { return &s.regrouped }
@@ -72,8 +86,8 @@ func (s *Service) Identify(r *http.Request) (*Identity, error) {
 	id, err := s.identify(r)
 	if err == nil {
 		err = s.Throttle(id)
-	} else if s.Provider != nil && fault.KindOf(err) == fault.Unauthenticated {
-		err = refusal{error: err, header: "WWW-Authenticate", value: s.Provider.Challenge(r)}
+	} else if s.Challenge != nil && fault.KindOf(err) == fault.Unauthenticated {
+		err = refusal{error: err, header: "WWW-Authenticate", value: s.Challenge(r)}
 	}
 	if err != nil {
 		return nil, err
@@ -96,6 +110,9 @@ func (s *Service) identify(r *http.Request) (*Identity, error) {
 // Authenticate returns the holder of a token. It reads the database only for a
 // new token, or after users or tokens have changed.
 func (s *Service) Authenticate(ctx context.Context, token string) (*Identity, error) {
+	if strings.HasPrefix(token, AccessTokenPrefix) {
+		return s.authenticateClient(ctx, token)
+	}
 	isJWT := strings.HasPrefix(token, "eyJ") && strings.Count(token, ".") == 2
 	if s.Provider != nil && isJWT {
 		return s.authenticateForeign(ctx, token)
@@ -217,6 +234,7 @@ func (s *Service) Refresh(ctx context.Context) {
 
 // reread checks every token in use with two queries, however many there are.
 func (s *Service) reread(ctx context.Context, outdated <-chan struct{}) error {
+	s.forgetExpiredAccessTokens()
 	s.mu.RLock()
 	known := maps.Clone(s.known)
 	s.mu.RUnlock()

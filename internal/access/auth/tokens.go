@@ -39,15 +39,11 @@ type TokenRequest struct {
 
 // CreateToken makes a token that is under all of its maker's limits, and ends no later than theirs.
 func (s *Service) CreateToken(ctx context.Context, by *Identity, r TokenRequest) (string, store.Token, error) {
-	t := store.Token{UserID: r.UserID, Name: r.Name, Scope: r.Scope}
-	t.Scope.Profiles = append(t.Scope.Profiles, by.Scope.Profiles...)
-	t.Scope.Tools = append(t.Scope.Tools, by.Scope.Tools...)
+	t := store.Token{UserID: r.UserID, Name: r.Name}
 	if r.Lifetime > 0 {
 		t.ExpiresAt = time.Now().Add(r.Lifetime)
 	}
-	if by.EndsWithin(r.Lifetime) {
-		t.ExpiresAt = by.bearerExpiry
-	}
+	t.Scope, t.ExpiresAt = by.LimitNewToken(r.Scope, t.ExpiresAt)
 	return s.Issue(ctx, t)
 }
 

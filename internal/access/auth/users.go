@@ -102,16 +102,22 @@ func (d *Directory) CreateUser(ctx context.Context, name string, role store.Role
 			return Person{}, err
 		}
 	}
-	u, err := d.db.CreateUser(ctx, name, role, o.Name)
-	if errors.Is(err, store.ErrExists) {
+	var u store.User
+	err := withNameLock(ctx, d.db, name, func() (err error) {
+		u, err = createUser(ctx, d.db, name, role, o.Name)
+		return err
+	})
+	if errors.Is(err, store.ErrExists) && u.Name != name {
+		err = fault.Conflict.Errorf("there already is a user %q, and names must differ in more than case", u.Name)
+	} else if errors.Is(err, store.ErrExists) {
 		err = fault.Conflict.Errorf("there already is a user %q", name)
 	}
 	return Person{User: u, Organizations: []string{o.Name}}, err
 }
 
-// changeable returns a user whom an admin may demote or delete. The first admin
+// Changeable returns a user whom an admin may demote, disable or delete. The first admin
 // stays, so that the token in the home always works.
-func (d *Directory) changeable(ctx context.Context, name string) (store.User, error) {
+func (d *Directory) Changeable(ctx context.Context, name string) (store.User, error) {
 	u, err := d.user(ctx, name)
 	if u.Name == AdminUser {
 		err = fault.Conflict.Errorf("the user %q always exists, and is always an admin", AdminUser)
@@ -121,7 +127,7 @@ func (d *Directory) changeable(ctx context.Context, name string) (store.User, er
 
 // SetRole changes a user's role, which ends their open streams.
 func (d *Directory) SetRole(ctx context.Context, name string, role store.Role) (Person, error) {
-	u, err := d.changeable(ctx, name)
+	u, err := d.Changeable(ctx, name)
 	if err := cmp.Or(err, checkRole(role)); err != nil {
 		return Person{}, err
 	}
@@ -139,7 +145,7 @@ func (d *Directory) AfterDelete(f func(ctx context.Context, userID string) error
 
 // DeleteUser deletes a user with their tokens and credentials.
 func (d *Directory) DeleteUser(ctx context.Context, name string) error {
-	u, err := d.changeable(ctx, name)
+	u, err := d.Changeable(ctx, name)
 	if err != nil {
 		return err
 	}

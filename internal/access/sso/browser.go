@@ -94,7 +94,7 @@ func (s *Service) client(p *oidc.Provider) *oauth2.Config {
 		ClientSecret: s.ClientSecret,
 		Endpoint:     p.Endpoint(),
 		RedirectURL:  s.URL + callbackPath,
-		Scopes:       s.scopes(),
+		Scopes:       s.AllScopes(),
 	}
 }
 
@@ -220,8 +220,12 @@ func (s *Service) redeemCode(w http.ResponseWriter, r *http.Request) error {
 	if err != nil || oauth2.S256ChallengeFromVerifier(r.PostFormValue("verifier")) != a.Challenge {
 		return errExpiredSignIn
 	}
-	token, _, err := s.Auth.Issue(r.Context(), store.Token{UserID: a.UserID, Name: "patchbay login", ExpiresAt: time.Now().Add(signInLifetime)})
+	token, issued, err := s.Auth.Issue(r.Context(), store.Token{UserID: a.UserID, Name: "patchbay login", ExpiresAt: time.Now().Add(signInLifetime)})
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrInUse) { // The user has just been disabled or deleted.
+		return errExpiredSignIn
+	}
 	if err == nil {
+		s.Auth.NoteChange(store.User{ID: issued.UserID, Name: issued.UserName}, "tokens/create", issued.ID+" for a sign-in on the command line")
 		w.Header().Set("Content-Type", "text/plain")
 		fmt.Fprint(w, token)
 	}

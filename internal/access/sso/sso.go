@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -21,9 +22,6 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/store/vault"
 )
-
-// metadataPath is where RFC 9728 puts the description of a resource.
-const metadataPath = "/.well-known/oauth-protected-resource"
 
 // Settings say which provider to trust, and how to read its tokens.
 type Settings struct {
@@ -58,9 +56,6 @@ type Service struct {
 
 // Mount adds the routes, none of which needs a token.
 func (s *Service) Mount(mux *http.ServeMux) {
-	mux.HandleFunc("GET "+metadataPath, s.serveMetadata)
-	mux.HandleFunc("GET "+metadataPath+"/mcp", s.serveMetadata)
-	mux.HandleFunc("GET "+metadataPath+"/mcp/", s.serveMetadata)
 	if s.ClientID != "" {
 		mux.Handle("GET "+LoginPath, s.handler(s.startSignIn))
 		mux.Handle("GET "+callbackPath, s.handler(s.finishSignIn))
@@ -87,43 +82,12 @@ func (s *Service) discover(ctx context.Context) (*oidc.Provider, error) {
 	return p, nil
 }
 
-func (s *Service) scopes() []string {
+// AllScopes returns the scopes to ask the provider for.
+func (s *Settings) AllScopes() []string {
 	return append([]string{oidc.ScopeOpenID, "profile", "email"}, s.Scopes...)
 }
 
-// serveMetadata tells an MCP client where to get a token, as RFC 9728
-// describes.
-func (s *Service) serveMetadata(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(struct { // The client has gone.
-		Resource string   `json:"resource"`
-		Name     string   `json:"resource_name"`
-		Servers  []string `json:"authorization_servers"`
-		Scopes   []string `json:"scopes_supported"`
-		Methods  []string `json:"bearer_methods_supported"`
-	}{
-		Resource: s.URL + strings.TrimPrefix(r.URL.EscapedPath(), metadataPath),
-		Name:     "Patchbay",
-		Servers:  []string{s.Issuer},
-		Scopes:   s.scopes(),
-		Methods:  []string{"header"},
-	})
-}
-
 func isMCP(path string) bool { return path == "/mcp" || strings.HasPrefix(path, "/mcp/") }
-
-// Challenge implements auth.Provider.
-func (s *Service) Challenge(r *http.Request) string {
-	path := r.URL.EscapedPath()
-	if !isMCP(path) {
-		path = ""
-	}
-	challenge := `Bearer realm="patchbay", resource_metadata="` + s.URL + metadataPath + path + `"`
-	if r.Header.Get("Authorization") != "" {
-		challenge += `, error="invalid_token"`
-	}
-	return challenge
-}
 
 // isAudience reports whether a token's audience is this installation.
 func (s *Service) isAudience(audience string) bool {
@@ -199,6 +163,9 @@ func (s *Service) userFromClaims(ctx context.Context, c claims, fresh bool) (sto
 	lower := listed != nil && slices.Index(rolesByRank, role) < slices.Index(rolesByRank, u.Role)
 	if err == nil && mapped && role != u.Role && (fresh || lower) {
 		u.Role, err = role, s.DB.SetRole(ctx, u.ID, role)
+		if err == nil {
+			s.Auth.NoteChange(u, "users/role", fmt.Sprintf("%s, as %s, by their groups", u.Name, role))
+		}
 	}
 	if err != nil {
 		return u, err

@@ -60,7 +60,9 @@ type Snapshot struct {
 	// Servers begins with the built-in source; the rest are in order of name.
 	Servers []*Server
 
-	byName    map[string]*Server
+	byName map[string]*Server
+	// link is the team's Patchbay, or nil.
+	link      *Server
 	resources func() *resourceIndex
 	tools     func() []Offered
 	starts    func() map[string]serverStart
@@ -73,6 +75,9 @@ func New(builtin *Offer, upstreams []*Server) *Snapshot {
 	s.Servers = append([]*Server{{Name: config.Self, Entry: &config.Server{}, State: Ready, Offer: builtin}}, upstreams...)
 	for _, server := range upstreams {
 		s.byName[server.Name] = server
+		if server.IsLink() && (s.link == nil || !s.link.mayRun()) {
+			s.link = server
+		}
 	}
 	s.resources = sync.OnceValue(func() *resourceIndex { return indexResources(upstreams) })
 	s.tools = sync.OnceValue(s.collectTools)
@@ -138,15 +143,14 @@ func (s *Snapshot) Upstreams() []*Server { return s.Servers[1:] }
 // Server returns the upstream server of this name, or nil.
 func (s *Snapshot) Server(name string) *Server { return s.byName[name] }
 
-// Find returns the tool or prompt that has an exposed name. If there is none
-// but the name points at a server, it returns that server alone.
-func (s *Snapshot) Find(kind Kind, exposed string) (*Server, *Entry) {
+// findLocal is [Snapshot.Find] without the names that a link passes on.
+func (s *Snapshot) findLocal(kind Kind, exposed string) (*Server, *Entry) {
 	prefix, _, prefixed := strings.Cut(exposed, separator)
 	if server := s.byName[prefix]; server != nil && prefixed {
 		return server, server.Offer.exposed[kind][exposed]
 	}
 	for _, server := range s.Servers { // It may be built in, or its server's name may have been cut.
-		if entry := server.Offer.exposed[kind][exposed]; entry != nil {
+		if entry := server.Offer.exposed[kind][exposed]; entry != nil && server != s.link {
 			return server, entry
 		}
 	}

@@ -46,6 +46,9 @@ func (s *Server) Health() Health {
 	case Connecting:
 		return Health{Level: Degraded, Summary: "Connecting"}
 	case NeedsAuth:
+		if s.IsLink() {
+			return Health{Level: Degraded, Summary: "Not signed in to the team's Patchbay", Action: "Run: patchbay link " + s.LinkAddress()}
+		}
 		return Health{Level: Degraded, Summary: sentence(s.Err), Action: cmp.Or(s.CredentialsAdvice, "Check the credentials in "+s.origin())}
 	case Reconnecting:
 		if s.Failures < outageAfter {
@@ -99,6 +102,8 @@ func (s *Server) failureAdvice() string {
 		return `Create it, or correct "cwd" in ` + s.origin()
 	case s.Failures == 0:
 		return "Correct " + s.origin()
+	case s.IsLink():
+		return "Check that this machine can reach " + s.LinkAddress()
 	case s.Entry.URL != "":
 		return `Check that the server is running, and that "url" in ` + s.origin() + " is right"
 	}

@@ -77,10 +77,11 @@ func documentsOf(server *Server) []search.Document {
 	var documents []search.Document
 	for _, tool := range server.Offer.All(Tool) {
 		definition := wire.Split(tool.Raw)
+		origin, name := Offered{Server: server, Entry: tool}.Origin()
 		documents = append(documents, search.Document{
-			Server:      server.Name,
+			Server:      origin,
 			LowPriority: server.IsBuiltin(),
-			Name:        tool.Name,
+			Name:        name,
 			Title:       wire.String(definition.Get("title")) + " " + wire.String(definition.Get("annotations", "title")),
 			Description: wire.String(definition.Get("description")),
 			InputSchema: definition.Get("inputSchema"),

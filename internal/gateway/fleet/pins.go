@@ -37,7 +37,11 @@ func PinnedItems(listing *upstream.Listing) []review.Item {
 // admit. If the pins cannot be read, everything is held until they can.
 func (s *Server) checkPins(owner string, listing *upstream.Listing) *catalog.Offer {
 	s.latestListing.Store(listing)
-	offer := catalog.NewOffer(s.Alias, listing)
+	newOffer := catalog.NewOffer
+	if s.Entry.LinkedBy != "" {
+		newOffer = catalog.NewLinkOffer
+	}
+	offer := newOffer(s.Alias, listing)
 	if s.Entry.Trust == config.TrustAuto {
 		return offer
 	}

@@ -31,8 +31,8 @@ type Roster struct {
 
 func (r *Roster) add(s *Server) {
 	r.servers[s.Name] = s
-	r.hasRestricted = r.hasRestricted || s.Entry.Organizations != nil
-	r.dependsOn.user = r.dependsOn.user || s.runsPerUser() || s.InProject()
+	r.hasRestricted = r.hasRestricted || s.Entry.Organizations != nil || s.Entry.LinkedBy != ""
+	r.dependsOn.user = r.dependsOn.user || s.runsPerUser() || s.Entry.LinkedBy != "" || s.InProject()
 	r.dependsOn.project = r.dependsOn.project || s.Entry.FollowsProject() || s.Entry.LimitsProjects()
 	r.dependsOn.session = r.dependsOn.session || s.Share == config.ShareSession
 	r.dependsOn.workspace = r.dependsOn.workspace || s.InProject() || s.Entry.FollowsProject()

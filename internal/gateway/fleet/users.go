@@ -8,13 +8,13 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 )
 
-// HasRestricted reports whether any server is limited to some organizations.
+// HasRestricted reports whether any server is limited to some organizations, or to one user.
 func (r *Roster) HasRestricted() bool { return r.hasRestricted }
 
 // FindFor is [Roster.Find] among the servers that exist for a subject.
 func (r *Roster) FindFor(subject *auth.Identity, name string) (*Server, error) {
 	known := &Roster{servers: maps.Clone(r.servers)}
-	maps.DeleteFunc(known.servers, func(_ string, s *Server) bool { return !access.KnowsOf(subject, s.Entry.Organizations) })
+	maps.DeleteFunc(known.servers, func(_ string, s *Server) bool { return !access.KnowsOf(subject, access.RestrictionOf(&s.Entry)) })
 	return known.Find(name)
 }
 

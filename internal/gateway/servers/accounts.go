@@ -123,7 +123,7 @@ func (a *Accounts) Status(ctx context.Context, by *auth.Identity, account Accoun
 func (a *Accounts) Statuses(ctx context.Context, by *auth.Identity) (map[string]credentials.Status, error) {
 	statuses := map[string]credentials.Status{}
 	for server := range a.Registry.fleet.Roster().All() {
-		if !access.Can(by, access.Read, accountObject(server, false)) || !access.KnowsOf(by, server.Entry.Organizations) {
+		if !access.Can(by, access.Read, accountObject(server, false)) || !access.KnowsOf(by, access.RestrictionOf(&server.Entry)) {
 			continue
 		}
 		status, err := a.statusOf(ctx, server, by.UserID)

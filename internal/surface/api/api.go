@@ -86,6 +86,7 @@ func (a *API) buildRoutes() http.Handler {
 	a.tokenRoutes()
 	a.userRoutes()
 	a.organizationRoutes()
+	a.linkRoutes()
 	a.accessRoutes()
 	a.usageRoutes()
 	a.credentialRoutes()

@@ -24,6 +24,10 @@ type SignInLink struct {
 	Path string `json:"path" doc:"The link, without the daemon's address."`
 }
 
+type clientQuery struct {
+	Client string `query:"client" required:"true" doc:"Its name or id. For an admin this covers every user."`
+}
+
 type tokenPath struct {
 	ID string `path:"id"`
 }
@@ -36,6 +40,8 @@ func (a *API) tokenRoutes() {
 	listRoute(a, endpoint{pattern: "GET /tokens", summary: "List tokens"}, ops.List,
 		func(t store.Token) string { return t.ID },
 		func(tokens []store.Token, next Page) TokenList { return TokenList{Tokens: tokens, Page: next} })
+	action(a, endpoint{pattern: "DELETE /tokens", summary: "Revoke the tokens of an MCP client that has signed in"}, a.ops.Clients.Revoke,
+		func(q *clientQuery) operation.ClientName { return operation.ClientName{Client: q.Client} })
 	action(a, endpoint{pattern: "DELETE /tokens/{id}", summary: "Revoke a token"}, ops.Revoke,
 		func(p *tokenPath) operation.TokenID { return operation.TokenID{ID: p.ID} })
 }

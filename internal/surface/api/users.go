@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"net/http"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
@@ -48,6 +49,13 @@ type changeUserRequest struct {
 	Body UserChange
 }
 
+func (p *UserPath) ref() operation.UserRef { return operation.UserRef{User: p.User} }
+
+type deleteUserRequest struct {
+	UserPath
+	Workspaces string `query:"workspaces" doc:"What becomes of the user's workspaces: delete, or transfer:USER."`
+}
+
 type memberPath struct {
 	OrganizationPath
 	UserPath
@@ -64,8 +72,13 @@ func (a *API) userRoutes() {
 		func(r *changeUserRequest) operation.RoleChange {
 			return operation.RoleChange{User: r.User, Role: r.Body.Role}
 		})
-	action(a, endpoint{pattern: "DELETE /users/{user}", summary: "Delete a user with their tokens and credentials"}, ops.Delete,
-		func(p *UserPath) operation.UserRef { return operation.UserRef{User: p.User} })
+	route(a, endpoint{pattern: "POST /users/{user}/disable", summary: "End a user's tokens and work, and keep them out"}, ops.Disable, (*UserPath).ref)
+	route(a, endpoint{pattern: "POST /users/{user}/enable", summary: "Let a disabled user sign in again"}, ops.Enable, (*UserPath).ref)
+	register(a, endpoint{pattern: "DELETE /users/{user}", summary: "Delete a user with their tokens and credentials"}, ops.Delete.Declaration,
+		func(ctx context.Context, c operation.Caller, r *deleteUserRequest) (*none, error) {
+			_, err := ops.Delete.Do(ctx, c, operation.UserDeletion{User: r.User, Workspaces: r.Workspaces})
+			return nil, err
+		})
 }
 
 func (a *API) organizationRoutes() {

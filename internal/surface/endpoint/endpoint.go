@@ -138,6 +138,9 @@ func (e *Endpoint) identify(r *http.Request, route gateway.Route) (caller gatewa
 	if err != nil {
 		return caller, err
 	}
+	if r.Header[auth.AgentHeader] != nil {
+		caller.Identity = caller.AsAgent()
+	}
 	if route.Profile != "" {
 		caller.Identity = caller.InProfile(route.Profile)
 	}

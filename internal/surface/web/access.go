@@ -1,7 +1,6 @@
 package web
 
 import (
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
@@ -25,10 +24,14 @@ func (d *dashboard) accessRoutes() {
 
 	d.page("/settings/users", users.List.Declaration, func(r request) (page, error) {
 		all, err := read(r, users.List, none)
-		return page{title: "Users", body: usersPage(all), watch: []*wake.Signal{d.ops.Changes.Access}}, err
+		if err != nil {
+			return page{}, err
+		}
+		workspaces, err := read(r, users.Workspaces, none)
+		return page{title: "Users", body: usersPage(all, workspaces), watch: []*wake.Signal{d.ops.Changes.Access, d.ops.Changes.Workspaces}}, err
 	})
 	d.action("/settings/users", users.Create.Declaration, func(r request) (outcome, error) {
-		user := operation.NewUser{Name: r.field("name"), Role: store.Role(r.field("role")), Organization: auth.DefaultOrganization}
+		user := operation.NewUser{Name: r.field("name"), Role: store.Role(r.field("role")), Organization: r.field("organization")}
 		added, err := do(r, users.Create, user)
 		return outcome{Notice: "Added " + added.Name + ". A token lets them sign in."}, err
 	})
@@ -36,8 +39,13 @@ func (d *dashboard) accessRoutes() {
 		func(r request) operation.RoleChange {
 			return operation.RoleChange{User: r.PathValue("id"), Role: store.Role(r.field("role"))}
 		})
-	form(d, "/settings/users/{id}/delete", users.Delete, "",
-		func(r request) operation.UserRef { return operation.UserRef{User: r.PathValue("id")} })
+	userInPath := func(r request) operation.UserRef { return operation.UserRef{User: r.PathValue("id")} }
+	form(d, "/settings/users/{id}/disable", users.Disable, "Disabled the user", userInPath)
+	form(d, "/settings/users/{id}/enable", users.Enable, "Enabled the user, who has to sign in again", userInPath)
+	form(d, "/settings/users/{id}/delete", users.Delete, "", func(r request) operation.UserDeletion {
+		// The field "heir" is sent only with "transfer:".
+		return operation.UserDeletion{User: r.PathValue("id"), Workspaces: r.field("workspaces") + r.field("heir")}
+	})
 }
 
 func (d *dashboard) tokensPage(r request) (page, error) {

@@ -575,8 +575,8 @@ func settingsTabs(current string) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		for _, tab := range []option{{"/settings", "Clients"}, {"/settings/tokens", "Tokens"}, {"/settings/users", "Users"}, {"/settings/organizations", "Organizations"}, {"/settings/access", "Access"}, {"/settings/budgets", "Budgets"}, {"/settings/models", "Models"}} {
-			if tab.label != "Users" || can(ctx, access.Audit) {
+		for _, tab := range []option{{"/settings", "Clients"}, {"/settings/tokens", "Tokens"}, {"/settings/users", "Users"}, {"/settings/organizations", "Organizations"}, {"/settings/access", "Access"}, {"/settings/budgets", "Budgets"}, {"/settings/models", "Models"}, {"/settings/team", "Team"}} {
+			if (tab.label != "Users" || can(ctx, access.Audit)) && (tab.label != "Team" || can(ctx, access.Administer)) {
 				templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 39, "<a href=\"")
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

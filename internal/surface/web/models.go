@@ -115,7 +115,7 @@ func readHarness(r request) (*config.Harness, error) {
 		return &config.Harness{Name: name}, nil
 	}
 	argv, err := splitCommand(r.field("command"))
-	env, badEnv := pairs(r.text("env"), "=")
+	env, badEnv := pastedEnv(r.text("env"))
 	if err := cmp.Or(err, badEnv); err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}

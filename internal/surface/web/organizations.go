@@ -27,13 +27,13 @@ func (d *dashboard) organizationRoutes() {
 		func(r request) operation.OrganizationRef {
 			return operation.OrganizationRef{Organization: r.field("name")}
 		})
-	form(d, "/settings/organizations/{id}/delete", ops.Delete, "Deleted the organization",
+	form(d, "/settings/organizations/{name}/delete", ops.Delete, "Deleted the organization",
 		func(r request) operation.OrganizationRef {
-			return operation.OrganizationRef{Organization: r.PathValue("id")}
+			return operation.OrganizationRef{Organization: r.PathValue("name")}
 		})
 	for verb, isMember := range map[string]bool{"add": true, "remove": false} {
-		form(d, "/settings/organizations/{id}/"+verb, ops.SetMember, "", func(r request) operation.Membership {
-			return operation.Membership{Organization: r.PathValue("id"), User: r.field("user"), IsMember: isMember}
+		form(d, "/settings/organizations/{name}/"+verb, ops.SetMember, "", func(r request) operation.Membership {
+			return operation.Membership{Organization: r.PathValue("name"), User: r.field("user"), IsMember: isMember}
 		})
 	}
 

@@ -212,7 +212,7 @@ func organizationCard(o organization) templ.Component {
 				return templ_7745c5c3_Err
 			}
 			if len(o.members) == 0 {
-				templ_7745c5c3_Err = post(button{"Delete", at("settings", "organizations", o.ID, "delete"), "small danger", "Delete " + o.Name + "?"}).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = post(button{"Delete", at("settings", "organizations", o.Name, "delete"), "small danger", "Delete " + o.Name + "?"}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -268,7 +268,7 @@ func organizationCard(o organization) templ.Component {
 				}
 				return nil
 			})
-			templ_7745c5c3_Err = dialog("join-"+o.ID, "Add a member to "+o.Name, button{label: "Add member", path: at("settings", "organizations", o.ID, "add")}).Render(templ.WithChildren(ctx, templ_7745c5c3_Var10), templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = dialog("join-"+o.ID, "Add a member to "+o.Name, button{label: "Add member", path: at("settings", "organizations", o.Name, "add")}).Render(templ.WithChildren(ctx, templ_7745c5c3_Var10), templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
@@ -343,7 +343,7 @@ func memberRows(o organization) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = post(button{"Remove", link(at("settings", "organizations", o.ID, "remove"), "user", p.ID), "small", "Take " + p.Name + " out of " + o.Name + "? They lose its servers and models at once."}).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = post(button{"Remove", link(at("settings", "organizations", o.Name, "remove"), "user", p.Name), "small", "Take " + p.Name + " out of " + o.Name + "? They lose its servers and models at once."}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -75,7 +75,7 @@ type firstSteps struct {
 // has connected and a tool was tried here. Calls decide it, since only they
 // outlast a restart.
 func (d *dashboard) firstSteps(r request) (*firstSteps, error) {
-	calls, err := read(r, d.ops.Activity.Calls, store.CallFilter{Limit: maxTries})
+	calls, err := read(r, d.ops.Activity.Calls, store.CallFilter{OnlyCalls: true, Limit: maxTries})
 	if err != nil || !can(r.Context(), access.Use) || len(calls) == maxTries {
 		return nil, err
 	}

@@ -69,7 +69,9 @@ func Mount(closing context.Context, mux Mux, ops *operation.Set, authService *au
 	d.workspaceRoutes()
 	d.chatRoutes()
 	d.page("/settings", ops.Daemon.Status.Declaration, d.clientsPage)
+	d.linkRoutes()
 	d.accessRoutes()
+	d.consentRoutes()
 	d.organizationRoutes()
 	d.modelRoutes()
 }
@@ -151,7 +153,7 @@ func fail(w http.ResponseWriter, r *http.Request, err error) {
 		_ = sendEvent(w, "reload", nil) // The page itself will say why.
 	case isScript(r):
 		writeOutcome(w, kind.Status(), outcome{Error: explain(err)})
-	case kind == fault.Unauthenticated && r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html"):
+	case kind == fault.Unauthenticated && r.Method == http.MethodGet && (strings.Contains(r.Header.Get("Accept"), "text/html") || isClientSignIn(r)):
 		http.Redirect(w, r, link("/login", "next", r.URL.RequestURI()), http.StatusSeeOther)
 	default:
 		title := http.StatusText(kind.Status())

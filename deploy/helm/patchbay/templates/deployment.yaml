@@ -49,7 +49,7 @@ spec:
             - --oidc-issuer={{ .issuer }}
             - --oidc-client-id={{ .clientID }}
             - --oidc-groups-claim={{ .groupsClaim }}
-            {{- range $flag, $values := dict "scope" .scopes "audience" .audiences "admin-group" .adminGroups "auditor-group" .auditorGroups "member-group" .memberGroups }}
+            {{- range $flag, $values := dict "scope" .scopes "audience" .audiences "admin-group" .adminGroups "auditor-group" .auditorGroups "member-group" .memberGroups "org" .organizations }}
             {{- range $values }}
             - {{ printf "--oidc-%s=%v" $flag . | quote }}
             {{- end }}

@@ -1,0 +1,28 @@
+package hostlist
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// privateRanges are not on the internet, beside those that package netip knows of.
+var privateRanges = []netip.Prefix{
+	netip.MustParsePrefix("0.0.0.0/8"),
+	netip.MustParsePrefix("100.64.0.0/10"), // Carrier-grade NAT, and VPNs such as Tailscale.
+	netip.MustParsePrefix("192.0.0.0/24"),
+	netip.MustParsePrefix("240.0.0.0/4"),
+	netip.MustParsePrefix("64:ff9b:1::/48"),
+	netip.MustParsePrefix("fec0::/10"),
+}
+
+// nat64 is the range whose addresses end in the IPv4 address that they lead to.
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// IsPrivate reports whether an address is anything but one on the public internet.
+func IsPrivate(ip netip.Addr) bool {
+	ip = ip.Unmap()
+	if nat64.Contains(ip) {
+		ip = netip.AddrFrom4([4]byte(ip.AsSlice()[12:]))
+	}
+	return !ip.IsGlobalUnicast() || ip.IsPrivate() || slices.ContainsFunc(privateRanges, func(r netip.Prefix) bool { return r.Contains(ip) })
+}
