@@ -2,7 +2,7 @@
 # that scripts/tools finds on PATH or installs into .tools.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: build test e2e peers lint typecheck generate check-generated bench fuzz soak dist clean
+.PHONY: build test e2e peers lint typecheck generate check-generated bench fuzz soak upgrade dist clean
 
 build:
 	CGO_ENABLED=0 go build -o bin/patchbay ./cmd/patchbay
@@ -31,7 +31,7 @@ lint:
 	GOLANGCI_LINT_CACHE='$(CURDIR)/.tools/lint-cache' golangci-lint run ./...
 
 typecheck: e2e/peers/node_modules/.package-lock.json
-	go vet -tags e2e ./...
+	go vet -tags e2e,upgrade ./...
 	e2e/peers/node_modules/.bin/tsc -p e2e/peers
 	e2e/peers/node_modules/.bin/tsc -p internal/surface/web
 	e2e/peers/node_modules/.bin/tsc -p internal/script
@@ -39,10 +39,22 @@ typecheck: e2e/peers/node_modules/.package-lock.json
 soak:
 	SOAK=10m go test -tags e2e -timeout 20m ./e2e -run 'Soak|FullDisk|KilledDuringWrites' -count 1 -v
 
+# RELEASED is the commit of the release to upgrade from.
+RELEASED ?= aacea85
+upgrade:
+	@scripts/tools postgresql
+	rm -rf .tools/released && mkdir -p .tools/released
+	git archive $(RELEASED) | tar -x -C .tools/released
+	cd .tools/released && CGO_ENABLED=0 go build -buildvcs=false ./cmd/patchbay
+	go test -tags e2e,upgrade -count=1 ./e2e -run Upgrade -released '$(CURDIR)/.tools/released/patchbay'
+
 # On a tag the packages have its version, and otherwise one made from the commit.
+# GoReleaser reads neither from a repository that has no remote, so git is told of one.
+DIST_GOFLAGS ?= -trimpath
 dist:
 	@scripts/tools goreleaser
-	GOFLAGS=-trimpath goreleaser release --clean $$(git describe --exact-match --tags >/dev/null 2>&1 || echo --snapshot)
+	GOFLAGS=$(DIST_GOFLAGS) GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=remote.origin.url GIT_CONFIG_VALUE_0='file://$(CURDIR)' \
+	  goreleaser release --clean $$(git describe --exact-match --tags >/dev/null 2>&1 || echo --snapshot)
 
 generate:
 	go generate ./...

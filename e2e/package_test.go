@@ -29,26 +29,35 @@ func TestInstalling(t *testing.T) {
 		return strings.TrimSpace(string(output))
 	}
 	run("..", "git", "clone", "--quiet", "file://"+run("..", "git", "rev-parse", "--show-toplevel"), clone)
+	run(clone, "git", "remote", "remove", "origin")
+	need(t, "goreleaser")
+	makePackage := func() string {
+		// With -trimpath, nothing that is already compiled could be used again.
+		run(clone, "make", "dist", "DIST_GOFLAGS=")
+		packages, _ := filepath.Glob(filepath.Join(clone, "dist", "*.deb"))
+		if len(packages) != 1 {
+			t.Fatalf("the packages are %v", packages)
+		}
+		return packages[0]
+	}
+	run(clone, "git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "--allow-empty", "--message", "No tag names this.")
+	contains(t, filepath.Base(makePackage()), "+"+run(clone, "git", "rev-parse", "--short", "HEAD"))
 	run(clone, "git", "tag", "--force", "v0.99.0")
 	run(clone, "go", "install", "./cmd/patchbay")
-	run(clone, "goreleaser", "release", "--clean")
-	packages, _ := filepath.Glob(filepath.Join(clone, "dist", "*.deb"))
-	if len(packages) != 1 {
-		t.Fatalf("the packages are %v", packages)
-	}
+	deb := makePackage()
 	dpkg := func(args ...string) {
 		run(root, append([]string{"dpkg", "--root", root, "--log", os.DevNull, "--force-not-root,bad-path,script-chrootless"}, args...)...)
 	}
 	// The profile is put to use only where AppArmor can read it, as on Ubuntu 24.04.
 	profile := filepath.Join(root, "etc/apparmor.d/patchbay")
-	dpkg("--install", packages[0])
+	dpkg("--install", deb)
 	run(root, "test", "!", "-L", profile)
 	run(root, "install", "-D", os.DevNull, "etc/apparmor.d/abi/4.0")
-	dpkg("--install", packages[0])
+	dpkg("--install", deb)
 	contains(t, run(root, "cat", profile), "/usr/bin/patchbay", "userns,")
 	dpkg("--remove", "patchbay")
 	run(root, "test", "!", "-L", profile)
-	dpkg("--install", packages[0])
+	dpkg("--install", deb)
 	contains(t, run(root, "dpkg", "--root", root, "--listfiles", "patchbay"), "systemd/user/patchbay.service", "completions/patchbay",
 		"_patchbay", "patchbay.fish")
 	if err := os.RemoveAll(clone); err != nil {
