@@ -175,7 +175,8 @@ func TestDashboardRollsOutATeam(t *testing.T) {
 
 	admin.visit("/usage")
 	admin.see("#usage table", "ada@example.com", "4")
-	admin.click("#usage", "Tool")
+	admin.click("#usage table", "ada@example.com")
+	admin.see("main", "ada@example.com's calls", "Show everyone")
 	admin.see("#usage table", "jira/search", "jira/create_issue")
 	_, export := s.Do(http.MethodGet, admin.eval(`document.querySelector("#export a").getAttribute("href")`), "")
 	contains(t, export, "key,calls,errors,input_tokens,output_tokens,spend\njira/search,3,0,0,0,0\n")

@@ -39,6 +39,11 @@ func (s ProjectServer) decide(subject *auth.Identity, _ Right) Decision {
 	return decideByRole(subject, Audit)
 }
 
+// isSubject reports whether a user's name or id stands for the subject, as an empty one does.
+func isSubject(subject *auth.Identity, user string) bool {
+	return user == "" || user == subject.UserName || user == subject.UserID
+}
+
 // A Token is one that a subject makes for a user. Only an admin may make one
 // for anyone else.
 type Token struct {
@@ -47,7 +52,7 @@ type Token struct {
 }
 
 func (t Token) decide(subject *auth.Identity, _ Right) Decision {
-	if t.User == "" || t.User == subject.UserName || t.User == subject.UserID {
+	if isSubject(subject, t.User) {
 		return allowed
 	}
 	return decideByRole(subject, Administer)
@@ -61,7 +66,7 @@ type UserRecords struct {
 }
 
 func (u UserRecords) decide(subject *auth.Identity, _ Right) Decision {
-	if u.User == "" || u.User == subject.UserName || u.User == subject.UserID {
+	if isSubject(subject, u.User) {
 		return allowed
 	}
 	return decideByRole(subject, Audit)

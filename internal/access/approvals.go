@@ -152,3 +152,29 @@ func (a *Approvals) Answer(by *auth.Identity, id string, approved bool) error {
 	}
 	return err
 }
+
+// ParkedCalls are the waiting calls as a whole. They concern members only where
+// some rule has "approver": "self".
+type ParkedCalls struct{ Policy *Policy }
+
+func (p ParkedCalls) decide(subject *auth.Identity, right Right) Decision {
+	if p.Policy.rules.HasSelfApproved() {
+		return allowed
+	}
+	return ParkedCall{}.decide(subject, right)
+}
+
+// A ParkedCall is a call that waits for a person. Auditors see every one and
+// admins answer every one. Under a rule with "approver": "self", so does the
+// person for whom the call was made.
+type ParkedCall struct{ policy.Request }
+
+func (p ParkedCall) decide(subject *auth.Identity, right Right) Decision {
+	switch {
+	case p.SelfApproved && p.UserID == subject.UserID && !subject.Scope.Agent:
+		return allowed
+	case right == Browse:
+		return decideByRole(subject, Audit)
+	}
+	return decideByRole(subject, Administer)
+}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
-	"github.com/patchbay/patchbay/internal/access/policy"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/config"
 )
@@ -41,30 +40,4 @@ func (r Restricted) decide(subject *auth.Identity, right Right) Decision {
 // for a subject: because they may use it, or because they manage it.
 func KnowsOf(subject *auth.Identity, object Restricted) bool {
 	return Can(subject, Read, object) || Can(subject, Audit, object)
-}
-
-// ParkedCalls are the waiting calls as a whole. They concern members only where
-// some rule has "approver": "self".
-type ParkedCalls struct{ Policy *Policy }
-
-func (p ParkedCalls) decide(subject *auth.Identity, right Right) Decision {
-	if p.Policy.rules.HasSelfApproved() {
-		return allowed
-	}
-	return ParkedCall{}.decide(subject, right)
-}
-
-// A ParkedCall is a call that waits for a person. Auditors see every one and
-// admins answer every one. Under a rule with "approver": "self", so does the
-// person for whom the call was made.
-type ParkedCall struct{ policy.Request }
-
-func (p ParkedCall) decide(subject *auth.Identity, right Right) Decision {
-	switch {
-	case p.SelfApproved && p.UserID == subject.UserID && !subject.Scope.Agent:
-		return allowed
-	case right == Browse:
-		return decideByRole(subject, Audit)
-	}
-	return decideByRole(subject, Administer)
 }

@@ -34,6 +34,7 @@ const (
 type GatewayTools struct {
 	DB      *store.DB
 	Gateway *gateway.Gateway
+	Auth    *auth.Service
 }
 
 // callerOf reads the owner afresh, so that a change of role applies at once.
@@ -153,7 +154,7 @@ func (t GatewayTools) createWorkspace(ctx context.Context, c store.Chat, held fu
 }
 
 func (t GatewayTools) call(ctx context.Context, c store.Chat, name string, args wire.Raw, held func(string)) (out Result, structured wire.Raw) {
-	caller, err := callerOf(ctx, t.DB, c)
+	caller, err := t.lastingCallerOf(ctx, c)
 	// On stdio a message is one line, and models indent.
 	if err := cmp.Or(err, args.Compact()); err != nil {
 		return failure("The call was not run: %v", err), nil

@@ -63,6 +63,8 @@ type harnessTurn struct {
 	workspace workspace.Workspace
 	// asks says that the agent's requests for permission go to a person.
 	asks bool
+	// ownerMayAnswer says that the rule which asks lets the chat's owner be that person.
+	ownerMayAnswer bool
 	// prompting lasts while the agent may work, and stop ends it.
 	prompting context.Context
 	stop      context.CancelFunc

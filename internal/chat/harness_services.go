@@ -36,7 +36,7 @@ func (t *harnessTurn) serveAgent(listener net.Listener, token string) (stop func
 	c := t.turn.chat
 	var watchers sync.WaitGroup
 	tools, endTools := t.ServeTools(func(ctx context.Context) (*gateway.Caller, error) {
-		caller, err := callerOf(ctx, t.Workspaces.Tools.DB, c)
+		caller, err := t.Workspaces.Tools.lastingCallerOf(ctx, c)
 		caller.Parked = func(approval string) {
 			if approval != "" {
 				t.beginApproval(approval, "a tool")
@@ -174,6 +174,8 @@ func (t *harnessTurn) Permit(ctx context.Context, call acp.Call) bool {
 	decision := gw.Approvals.Await(ctx, caller.Identity, access.Question{
 		Call:   access.Call{Tool: access.Tool{Server: t.model.Harness.String(), Name: name}, CalledAs: name, Arguments: wire.Marshal(shown)},
 		Limits: gw.Config().Limits,
+
+		SelfApproved: t.ownerMayAnswer,
 		Waiting: func(id string) {
 			if approval == "" {
 				approval = id

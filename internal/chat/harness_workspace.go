@@ -51,6 +51,7 @@ func (t *harnessTurn) prepare(ctx context.Context) (err error) {
 	}
 	t.workspace, err = t.Workspaces.Service.Records.Get(ctx, caller.Identity, t.turn.chat.WorkspaceID)
 	t.asks = t.workspace.Unconfined != "" || decision.Effect == access.Ask
+	t.ownerMayAnswer = decision.SelfApproved
 	t.Workspaces.Tools.awaitProject(ctx, t.turn.chat)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
+	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
@@ -31,4 +32,14 @@ func (m *Models) loadFor(ctx context.Context, userID string) (registry, error) {
 	}
 	r, err := m.load(ctx)
 	return r.openTo(auth.Delegate(user, store.Scope{})), err
+}
+
+// lastingCallerOf is callerOf for a call or a session. Those can last for long, as while
+// a script runs or an approval is awaited, and must feel a change to the owner meanwhile.
+func (t GatewayTools) lastingCallerOf(ctx context.Context, c store.Chat) (*gateway.Caller, error) {
+	caller, err := callerOf(ctx, t.DB, c)
+	if err == nil {
+		caller.Identity, err = t.Auth.Delegate(ctx, c.OwnerID, caller.Scope)
+	}
+	return caller, err
 }

@@ -104,6 +104,7 @@ func (a *app) modelsAddCommand() *cobra.Command {
 			if err := c.do(ctx, http.MethodPut, path("/models/%s", args[0]), m, nil); err != nil {
 				return err
 			}
+			a.noteUnknownOrganizations(ctx, c, m.Organizations)
 			return a.reportModel(ctx, c, args[0])
 		})
 	f := cmd.Flags()

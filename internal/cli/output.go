@@ -128,3 +128,11 @@ func (a *app) table(header []string, rows [][]any) {
 func (a *app) printLine(v any) {
 	_ = json.NewEncoder(a.stdout).Encode(v) // As with any other print.
 }
+
+// noteDone says that a request succeeded, or returns its error.
+func (a *app) noteDone(err error, done string) error {
+	if err == nil {
+		a.notef("%s", done)
+	}
+	return err
+}

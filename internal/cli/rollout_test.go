@@ -19,6 +19,9 @@ func TestRollingOutWithTheCommands(t *testing.T) {
 	expect(t, 0, words("users create bob"))
 	expect(t, 0, append(words("servers add payroll --org finance --"), fake.Script{}.Command()...))
 	expect(t, 0, words("access check --user bob payroll/do"), "deny: bob is in none of the organizations")
+	expect(t, 0, words("servers edit payroll --org default,financ"), `no organization "financ"`)
+	expect(t, 0, words("servers list"), "TOOLS FOR HEALTH", "default, financ", "everyone")
+	expect(t, 0, words("access check --user bob payroll/do"), "allow")
 	expect(t, 0, words("access check --user bob s/do --json"), `"decision": "allow"`)
 
 	expect(t, 0, words("tools call s__do"))

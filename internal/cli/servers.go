@@ -60,11 +60,20 @@ func (a *app) serverTable(servers []gateway.Status) {
 		a.printf("%s\n", noServers)
 		return
 	}
+	titles := []string{"NAME", "STATE", "TOOLS", "HEALTH"}
+	hasRestricted := slices.ContainsFunc(servers, func(s gateway.Status) bool { return s.Organizations != nil })
+	if hasRestricted {
+		titles = slices.Insert(titles, 3, "FOR")
+	}
 	var rows [][]any
 	for _, s := range servers {
-		rows = append(rows, []any{s.Name, cell{text: string(s.State), color: levelColors[s.Health.Level]}, s.ToolCount, s.Health.Summary})
+		row := []any{s.Name, cell{text: string(s.State), color: levelColors[s.Health.Level]}, s.ToolCount}
+		if hasRestricted {
+			row = append(row, audienceOf(s.Organizations))
+		}
+		rows = append(rows, append(row, s.Health.Summary))
 	}
-	a.table([]string{"NAME", "STATE", "TOOLS", "HEALTH"}, rows)
+	a.table(titles, rows)
 	gap := "\n"
 	for _, s := range servers {
 		if s.Health.Level != catalog.Healthy && s.Health.Action != "" {

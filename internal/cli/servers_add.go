@@ -43,6 +43,7 @@ func (a *app) serversAddCommand() *cobra.Command {
 			if err := c.post(ctx, "/servers", request, &status); err != nil {
 				return err
 			}
+			a.noteUnknownOrganizations(ctx, c, entry.Organizations)
 			a.noteKeys(status.Name, entry, given.ownKeys)
 			return a.reportServer(ctx, c, status)
 		})

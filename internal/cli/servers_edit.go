@@ -47,6 +47,7 @@ func (a *app) serversShowCommand() *cobra.Command {
 // entryFlags are the flags of `servers edit` that may be given several times.
 type entryFlags struct {
 	env, headers, unsetEnv, unsetHeaders, set, unset []string
+	organizations                                    []string
 }
 
 // plainEntryFlags are the other flags of `servers edit`, each of which sets one key.
@@ -87,6 +88,7 @@ func (a *app) serversEditCommand() *cobra.Command {
 	flags.StringArrayVarP(&given.headers, "header", "H", nil, "send a header, as `'Name: value'`")
 	flags.StringArrayVar(&given.unsetEnv, "unset-env", nil, "remove the variable `NAME`")
 	flags.StringArrayVar(&given.unsetHeaders, "unset-header", nil, "remove the header `NAME`")
+	flags.StringSliceVar(&given.organizations, "org", nil, "offer it only to the members of an `ORGANIZATION`; --unset organizations undoes that")
 	flags.StringArrayVar(&given.set, "set", nil, "set any key to JSON or to text, as `KEY=VALUE`; oauth.clientId is a key within oauth")
 	flags.StringArrayVar(&given.unset, "unset", nil, "remove any `KEY`")
 	return cmd
@@ -102,6 +104,9 @@ func (given *entryFlags) patch(c *client, flags *pflag.FlagSet, words []string) 
 	}
 	if lazy := flags.Lookup("lazy"); lazy.Changed {
 		patch = patch.With("lazy", wire.Raw(lazy.Value.String()))
+	}
+	if flags.Changed("org") {
+		patch = patch.With("organizations", wire.Marshal(given.organizations))
 	}
 	if cwd := wire.String(patch.Get("cwd")); cwd != "" {
 		patch = patch.With("cwd", wire.Quote(c.workingDir(cwd, []string{cwd})))
@@ -172,6 +177,7 @@ func (a *app) patchEntry(ctx context.Context, c *client, name string, patch wire
 	if err := c.get(ctx, path("/servers/%s", name), &status); err != nil {
 		return err
 	}
+	a.noteUnknownOrganizations(ctx, c, status.Organizations)
 	return a.reportServer(ctx, c, status)
 }
 

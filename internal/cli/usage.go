@@ -86,27 +86,16 @@ func (a *app) budgetsCommand() *cobra.Command {
 	return group("budgets", "Limit what people and organizations may use", list, set, remove)
 }
 
-// noteDone says that a request succeeded, or returns its error.
-func (a *app) noteDone(err error, done string) error {
-	if err == nil {
-		a.notef("%s", done)
-	}
-	return err
-}
-
 func (a *app) budgetTable(standings []budget.Standing) {
 	var rows [][]any
 	for _, s := range standings {
-		whose, used := s.Whose(), cell{text: fmt.Sprintf("%s (%.0f%%)", humanize.FtoaWithDigits(s.Used, 4), math.Floor(100*s.Share()))}
-		if s.User == config.EachUser {
-			whose = "each user: " + whose
-		}
+		used := cell{text: fmt.Sprintf("%s (%.0f%%)", humanize.FtoaWithDigits(s.Used, 4), math.Floor(100*s.Share()))}
 		if s.Share() >= 1 {
 			used.color = red
 		} else if s.Share() >= budget.WarnAt {
 			used.color = yellow
 		}
-		rows = append(rows, []any{whose, s.Allowance(), used, s.Resets()})
+		rows = append(rows, []any{s.Label(), s.Allowance(), used, s.Resets()})
 	}
 	a.table([]string{"FOR", "BUDGET", "USED", "RESETS"}, rows)
 }

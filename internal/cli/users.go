@@ -87,32 +87,3 @@ func (a *app) usersCommand() *cobra.Command {
 		remove,
 	)
 }
-
-func (a *app) orgsCommand() *cobra.Command {
-	table := func(organizations ...store.Organization) {
-		var rows [][]any
-		for _, o := range organizations {
-			rows = append(rows, []any{o.Name, o.ID})
-		}
-		a.table([]string{"NAME", "ID"}, rows)
-	}
-	return group("orgs", "Group users in organizations",
-		a.command("create NAME", "Add an organization", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
-			var o store.Organization
-			if err := c.post(ctx, "/orgs", api.NewOrganization{Name: args[0]}, &o); err != nil {
-				return err
-			}
-			return a.show(o, func() { table(o) })
-		}),
-		a.command("list", "List organizations", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
-			var list api.OrganizationList
-			if err := c.get(ctx, "/orgs", &list); err != nil {
-				return err
-			}
-			return a.show(list, func() { table(list.Organizations...) })
-		}),
-		a.requestCommand("add ORGANIZATION USER", "Put a user in an organization", http.MethodPut, "/orgs/%s/members/%s", "Added."),
-		a.requestCommand("remove ORGANIZATION USER", "Take a user out of an organization", http.MethodDelete, "/orgs/%s/members/%s", "Removed."),
-		a.requestCommand("delete NAME", "Delete an organization that has no members", http.MethodDelete, "/orgs/%s", "Deleted."),
-	)
-}

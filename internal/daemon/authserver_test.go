@@ -2,11 +2,14 @@ package daemon_test
 
 import (
 	"encoding/json"
+	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 
 	"github.com/patchbay/patchbay/internal/base/wire"
@@ -128,12 +131,14 @@ func TestAClientsMistakesGetNoToken(t *testing.T) {
 	equal(t, []string{declined.Get("error"), declined.Get("state"), declined.Get("iss")}, []string{"access_denied", "a b", d.Base})
 	for change, want := range map[[2]string]string{
 		{"code_challenge", ""}: "invalid_request", {"code_challenge_method", "plain"}: "invalid_request",
-		{"response_type", "token"}:             "unsupported_response_type",
+		{"response_type", "token"}: "unsupported_response_type", {"response_type", ""}: "invalid_request",
+		{"resource", d.Base + "/mcp#x"}: "invalid_target", {"resource", d.Base + "/api/v1"}: "invalid_target",
 		{"resource", "https://other.test/mcp"}: "invalid_target", {"resource", d.Base + "0/mcp"}: "invalid_target",
 	} {
 		equal(t, c.consent("allow", change[:]...).Get("error"), want)
 	}
 	equal(t, c.consent("allow", "redirect_uri", "https://other.test/done"), nil)
+	equal(t, c.consent("allow", "redirect_uri", "http://localhost:4321/done"), nil) // Only the port may differ.
 	equal(t, c.consent("allow", "client_id", "cli_unknown"), nil)
 
 	code := c.consent("allow").Get("code")
@@ -147,6 +152,13 @@ func TestAClientsMistakesGetNoToken(t *testing.T) {
 	issued := c.exchange(code)
 	equal(t, c.isLetIn(issued), true)
 	equal(t, c.isLetIn(tokenAnswer{Access: issued.Refresh}), false)
+
+	// Whoever has only seen the code cannot end the sign-in with it. A second use with the verifier does.
+	equal(t, c.exchange(code, "code_verifier", oauth2.GenerateVerifier()).Error, "invalid_grant")
+	equal(t, c.refresh(code+".x").Error, "invalid_grant")
+	c.post("/oauth/revoke", url.Values{"token": {code}})
+	equal(t, other.post("/oauth/revoke", url.Values{"token": {issued.Refresh}}).Error, "invalid_grant")
+	equal(t, c.isLetIn(issued), true)
 	equal(t, c.exchange(code).Error, "invalid_grant")
 	equal(t, c.isLetIn(issued), false)
 
@@ -194,4 +206,80 @@ func TestAClientsTokenIsForItsResourceAndCanBeRevoked(t *testing.T) {
 	equal(t, []bool{c.isLetIn(forServer), c.isLetIn(eves)}, []bool{false, true})
 	d.API("POST /users/eve/disable", "", nil)
 	equal(t, []any{c.isLetIn(eves), c.refresh(eves.Refresh).Error}, []any{false, "invalid_grant"})
+}
+
+func TestAClientMayLeaveOutOrRespellWhatOAuthAllows(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, "{}")
+	c := registerClient(t, d, d.Client)
+	code := c.consent("allow", "resource", strings.Replace(d.Base, "http", "HTTP", 1)+"/mcp/").Get("code")
+	issued := c.post("/oauth/token", url.Values{"grant_type": {"authorization_code"}, "code": {code}, "code_verifier": {c.verifier}, "resource": {""}})
+	equal(t, c.isLetIn(issued), true)
+
+	refreshFor := func(token tokenAnswer, resource string) tokenAnswer {
+		return c.post("/oauth/token", url.Values{"grant_type": {"refresh_token"}, "refresh_token": {token.Refresh}, "resource": {resource}})
+	}
+	equal(t, c.isLetIn(refreshFor(issued, d.Base)), true)
+	narrow := c.signIn("resource", d.Base+"/mcp/servers/a?project=/tmp")
+	equal(t, refreshFor(narrow, d.Base+"/mcp").Error, "invalid_target")
+	equal(t, c.isLetIn(refreshFor(narrow, d.Base+"/mcp/servers/a")), true)
+}
+
+// The official Go client, for one, discards metadata that names any other address.
+func TestTheMetadataNamesExactlyTheAddressThatWasAskedFor(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, "{}")
+	stranger := daemontest.Client{T: t, Base: d.Base}
+	for _, route := range []string{"/mcp", "/mcp/servers/a", "/mcp/lean?max_tools=40"} {
+		resp, err := stranger.Open(t.Context(), http.MethodPost, route, "{}")
+		if err != nil {
+			t.Fatal(err)
+		}
+		resp.Body.Close()
+		challenges, err := oauthex.ParseWWWAuthenticate(resp.Header.Values("WWW-Authenticate"))
+		if err == nil {
+			_, err = oauthex.GetProtectedResourceMetadata(t.Context(), challenges[0].Params["resource_metadata"], d.Base+route, nil)
+		}
+		if err != nil {
+			t.Errorf("%s: %v", route, err)
+		}
+	}
+}
+
+func TestAMistakeLeadsToAWebsiteOnlyByAClick(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, "{}")
+	_, text := d.Do(http.MethodPost, "/oauth/register", `{"redirect_uris": ["https://site.test/done"]}`)
+	c := &oauthClient{t: t, base: d.Base, id: wire.String(wire.Get(wire.Raw(text), "client_id"))}
+	req, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, d.Base+c.authorizePath("redirect_uri", "", "code_challenge", ""), nil)
+	req.Header.Set("Authorization", "Bearer "+d.Token)
+	resp, err := http.DefaultTransport.RoundTrip(req) // It follows no redirect.
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	page, _ := io.ReadAll(resp.Body)
+	equal(t, resp.StatusCode, http.StatusBadRequest)
+	contains(t, string(page), "PKCE is required", `href="https://site.test/done?error=invalid_request`)
+}
+
+func TestAClientWithASecretNeedsIt(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, "{}")
+	_, text := d.Do(http.MethodPost, "/oauth/register", `{"redirect_uris": ["`+returnAddress+`"], "token_endpoint_auth_method": "client_secret_basic"}`)
+	c := &oauthClient{t: t, base: d.Base, id: wire.String(wire.Get(wire.Raw(text), "client_id")), person: d.Client, verifier: oauth2.GenerateVerifier()}
+	code := c.consent("allow").Get("code")
+	equal(t, c.exchange(code).Error, "invalid_client")
+
+	client := oauth2.Config{ClientID: c.id, ClientSecret: "wrong"}
+	client.Endpoint = oauth2.Endpoint{TokenURL: d.Base + "/oauth/token", AuthStyle: oauth2.AuthStyleInHeader}
+	_, err := client.Exchange(t.Context(), code, oauth2.VerifierOption(c.verifier))
+	refusal, isRefusal := errors.AsType[*oauth2.RetrieveError](err)
+	if !isRefusal || !strings.HasPrefix(refusal.Response.Header.Get("WWW-Authenticate"), "Basic") {
+		t.Errorf("a wrong secret gave %v", err)
+	}
+	client.ClientSecret = wire.String(wire.Get(wire.Raw(text), "client_secret"))
+	if _, err := client.Exchange(t.Context(), code, oauth2.VerifierOption(c.verifier)); err != nil {
+		t.Error(err)
+	}
 }

@@ -67,7 +67,7 @@ func TestAChatThatAChatStartsIsUnderTheSameBudget(t *testing.T) {
 	bob.API("GET /chats", "", &list)
 	equal(t, list.Chats[0].ID != parent.ID, true)
 	_, said := awaitChat(m, list.Chats[0].ID)
-	contains(t, said, "1 tokens a day for the organization default")
+	contains(t, said, "1 token a day for the organization default")
 }
 
 func TestARestrictedModelIsOnlyForMembers(t *testing.T) {

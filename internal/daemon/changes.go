@@ -15,7 +15,7 @@ var fileEditor = &auth.Identity{UserName: "(configuration file)"}
 
 // logReload adds to the activity log what a reload changed about who may use what.
 func (d *Daemon) logReload(before, after *config.Config) {
-	record := func(method, server, detail string) { d.Activity.RecordDecision(fileEditor, method, server, detail) }
+	record := func(method, server, detail string) { d.Activity.RecordChange(fileEditor, method, server, detail) }
 	for _, name := range changedKeys(before.Servers, after.Servers) {
 		_, existed := before.Servers[name]
 		switch _, exists := after.Servers[name]; {
@@ -27,18 +27,26 @@ func (d *Daemon) logReload(before, after *config.Config) {
 			record("servers/edit", name, "")
 		}
 	}
-	for _, name := range changedKeys(before.Models, after.Models) {
-		if _, exists := after.Models[name]; exists {
-			record("models/put", "", name)
-		} else {
-			record("models/delete", "", name)
-		}
-	}
+	logChangedKeys(d, "models", before.Models, after.Models)
+	logChangedKeys(d, "providers", before.Providers, after.Providers)
+	logChangedKeys(d, "profiles", before.Profiles, after.Profiles)
+	logChangedKeys(d, "templates", before.Templates, after.Templates)
 	if !reflect.DeepEqual(before.Budgets, after.Budgets) {
 		record("budgets/set", "", string(operation.Encode(after.Budgets)))
 	}
 	if !slices.Equal(before.Rules, after.Rules) {
 		record("rules/set", "", string(operation.Encode(after.Rules)))
+	}
+}
+
+// logChangedKeys logs the names of the settings of one kind that were put or deleted.
+func logChangedKeys[V any](d *Daemon, kind string, before, after map[string]V) {
+	for _, name := range changedKeys(before, after) {
+		method := kind + "/delete"
+		if _, exists := after[name]; exists {
+			method = kind + "/put"
+		}
+		d.Activity.RecordChange(fileEditor, method, "", name)
 	}
 }
 

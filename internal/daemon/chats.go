@@ -16,7 +16,7 @@ import (
 const settleWait = 3 * time.Second
 
 func (d *Daemon) openChats(ctx context.Context, cfg *config.Config) error {
-	tools := chat.GatewayTools{DB: d.DB, Gateway: d.Gateway}
+	tools := chat.GatewayTools{DB: d.DB, Gateway: d.Gateway, Auth: d.Auth}
 	workspaces := chat.GatewayWorkspaces{Tools: tools, Service: d.Workspaces}
 	models := &chat.Models{DB: d.DB, Config: d.currentConfig(cfg), Vault: d.Vault, Review: d.Registry.OutsideHome(cfg.Path)}
 	models.LocalWorkspaces = !d.options.NoLocalWorkspaces

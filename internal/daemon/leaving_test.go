@@ -150,7 +150,7 @@ func TestChangesAreInTheActivityLog(t *testing.T) {
 		return len(logged) >= 12
 	})
 	equal(t, logged, []string{
-		"admin users/create bob, as member",
+		"admin users/create bob, as member, in default",
 		"admin tokens/create " + token.ID + ` for bob, named "", with the scope {}`,
 		"admin tokens/revoke " + token.ID,
 		"admin users/role bob, as auditor",

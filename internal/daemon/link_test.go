@@ -68,6 +68,8 @@ func TestALinkIsOnlyForWhoeverMadeIt(t *testing.T) {
 	equal(t, strings.Contains(entry, "pb_"), false)
 	status, _ := laptop.Do(http.MethodPut, api.Prefix+"/link", fmt.Sprintf(`{"url": %q}`, laptop.Base))
 	equal(t, status, http.StatusBadRequest)
+	_, refusal := teammate(laptop, "guest").Do(http.MethodPost, api.Prefix+"/servers", `{"name": "a", "entry": {"command": "a", "linkedBy": "usr_x"}}`)
+	contains(t, refusal, "patchbay link")
 }
 
 func TestOwnServersWorkWhileTheTeamIsUnreachable(t *testing.T) {

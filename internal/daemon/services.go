@@ -43,7 +43,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 
 	d.Activity = activity.New(d.DB, cfg.Activity)
 	d.Activity.Secrets, d.Activity.OnWritten = d.Vault.Secrets(), d.metrics.Count
-	d.Auth.LogChange = func(by *auth.Identity, method, detail string) { d.Activity.RecordDecision(by, method, "", detail) }
+	d.Auth.LogChange = func(by *auth.Identity, method, detail string) { d.Activity.RecordChange(by, method, "", detail) }
 	d.background(d.Activity.Run)
 	d.Budgets = budget.New(d.DB, d.Activity)
 	d.background(d.Budgets.Run)
@@ -71,7 +71,7 @@ func (d *Daemon) openServices(ctx context.Context, cfg *config.Config) (err erro
 	err = d.configure(ctx, cfg)
 	d.background(d.Registry.Run)
 	if err == nil {
-		d.background(func(ctx context.Context) { d.Gateway.FollowUsers(ctx, d.DB, d.Auth.Regrouped()) })
+		d.background(func(ctx context.Context) { d.Gateway.FollowUsers(ctx, d.DB, d.Auth.OrganizationsChanged()) })
 		d.background(d.Projects.Run)
 		d.background(d.runChats)
 	}

@@ -81,8 +81,7 @@ func origin(flag, address string) (string, error) {
 	if err != nil || !isBareOrigin(u) {
 		return "", fmt.Errorf("%s must be like https://patchbay.example.com, without a path", flag)
 	}
-	usualPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), usualPort), nil
+	return auth.OriginOf(u), nil
 }
 
 // isBareOrigin reports whether a URL has an HTTP scheme and a host, and nothing more.
@@ -122,6 +121,22 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	d.Vault.Secrets().Register("options", o.AdminToken, o.OIDC.ClientSecret)
+	d.setUpSignIns()
+	d.background(d.Auth.Run)
+
+	if d.DB.Shared() {
+		d.background(d.Vault.WatchKeyring)
+		if d.Peers, err = replica.Join(ctx, d.DB, cmp.Or(o.ReplicaURL, d.peerURL), d.trustInPeers()); err != nil {
+			return err
+		}
+		d.background(d.Peers.Run)
+	}
+	return nil
+}
+
+// setUpSignIns connects the ways in which people and MCP clients sign in.
+func (d *Daemon) setUpSignIns() {
+	o := &d.options
 	if o.OIDC.Issuer != "" {
 		d.sso = &sso.Service{Settings: o.OIDC, URL: o.PublicURL, DB: d.DB, Auth: d.Auth, Vault: d.Vault}
 		d.Auth.Provider = d.sso
@@ -134,14 +149,4 @@ func (d *Daemon) openStore(ctx context.Context) (err error) {
 	if o.OIDC.ClientID != "" {
 		d.Auth.SignIns = append(d.Auth.SignIns, auth.SignIn{Label: "Sign in with your company account", Path: sso.LoginPath})
 	}
-	d.background(d.Auth.Run)
-
-	if d.DB.Shared() {
-		d.background(d.Vault.WatchKeyring)
-		if d.Peers, err = replica.Join(ctx, d.DB, cmp.Or(o.ReplicaURL, d.peerURL), d.trustInPeers()); err != nil {
-			return err
-		}
-		d.background(d.Peers.Run)
-	}
-	return nil
 }

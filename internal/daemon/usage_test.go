@@ -137,4 +137,10 @@ func TestAnOrganizationsMembersShareItsBudget(t *testing.T) {
 	fails(t, m, "s__do", "{}", "2 calls a month for the organization default")
 	d.API("DELETE /budgets?organization=default&measure=calls&per=month", "", nil)
 	m.Report("s__do", fake.Do{})
+
+	// A budget goes with its organization.
+	d.API("POST /orgs", `{"name": "gone"}`, nil)
+	d.API("PUT /budgets", `{"organization": "gone", "calls": 2, "per": "month"}`, nil)
+	d.API("DELETE /orgs/gone", "", nil)
+	equal(t, len(budgetsOf(d.Client)), 0)
 }

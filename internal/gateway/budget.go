@@ -6,15 +6,19 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 )
 
-// admitToBudget counts a call against the caller's budgets, once however often it
-// is tried. Patchbay's own tools that only read or relay are never refused, so
-// that someone at the limit can still see how their work stands.
+// isFreeOfBudgets reports whether a tool is one of Patchbay's own that only reads or relays.
+// Those are never refused, so that someone at the limit can still see how their work stands.
+func isFreeOfBudgets(server *catalog.Server, tool *catalog.Entry) bool {
+	return server.IsBuiltin() && (isFinder(server, tool) || server.Risk(tool) == catalog.Reads)
+}
+
+// admitToBudget counts a call against the caller's budgets, once however often it is tried.
 func (c *call) admitToBudget() error {
 	t := &c.target
 	if !c.gateway.Budgets.IsSet() || c.Method != wire.CallTool || c.isBudgeted {
 		return nil
 	}
-	if t.server.IsBuiltin() && (isFinder(t.server, t.entry) || t.server.Risk(t.entry) == catalog.Reads) {
+	if isFreeOfBudgets(t.server, t.entry) {
 		return nil
 	}
 	if err := c.gateway.Budgets.AdmitCall(c.caller.Identity); err != nil {

@@ -20,6 +20,8 @@ type Status struct {
 	Source    string         `json:"source" enum:"file,database,project"`
 	Protocol  string         `json:"protocol_version,omitempty"`
 	Link      string         `json:"link,omitempty" doc:"The address of the team's Patchbay that this server stands for."`
+
+	Organizations []string `json:"organizations,omitzero" doc:"If present, only the members of these may use the server."`
 }
 
 // Status describes one server.
@@ -36,6 +38,7 @@ func (v *View) Status(listed *catalog.Server) Status {
 		Link:      listed.LinkAddress(),
 		Protocol:  listed.Offer.Listing.Hello.Version,
 	}
+	status.Organizations = listed.Entry.Organizations
 	if listed.Entry.URL != "" {
 		status.Transport = "http"
 	}

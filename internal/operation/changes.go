@@ -12,6 +12,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/servers"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/workspace"
 )
 
 // A change is what the activity log says of an operation that changed a setting.
@@ -19,7 +20,7 @@ import (
 type change struct{ server, detail string }
 
 func (s *Set) recordChange(c Caller, method string, made change) {
-	s.services.Activity.RecordDecision(c.Identity, method, made.server, made.detail)
+	s.services.Activity.RecordChange(c.Identity, method, made.server, made.detail)
 }
 
 // logAs has an operation add an entry to the activity log each time that it
@@ -50,10 +51,11 @@ func (s *Set) logChanges() {
 }
 
 func (s *Set) logChangesToPeople() {
-	withRole := func(p auth.Person) change { return detailf("%s, as %s", p.Name, p.Role) }
 	named := func(_ UserRef, p auth.Person) change { return change{detail: p.Name} }
-	logAs(s, &s.Users.Create, "users/create", func(_ NewUser, p auth.Person) change { return withRole(p) })
-	logAs(s, &s.Users.SetRole, "users/role", func(_ RoleChange, p auth.Person) change { return withRole(p) })
+	logAs(s, &s.Users.Create, "users/create", func(_ NewUser, p auth.Person) change {
+		return detailf("%s, as %s, in %s", p.Name, p.Role, strings.Join(p.Organizations, ", "))
+	})
+	logAs(s, &s.Users.SetRole, "users/role", func(_ RoleChange, p auth.Person) change { return detailf("%s, as %s", p.Name, p.Role) })
 	logAs(s, &s.Users.Disable, "users/disable", named)
 	logAs(s, &s.Users.Enable, "users/enable", named)
 	logAs(s, &s.Users.Delete, "users/delete", func(in UserDeletion, u store.User) change {
@@ -75,7 +77,12 @@ func (s *Set) logChangesToPeople() {
 
 func (s *Set) logChangesToEntries() {
 	ops := &s.Servers
-	added := func(status gateway.Status) change { return change{server: status.Name} }
+	added := func(status gateway.Status) change {
+		if status.Organizations == nil {
+			return change{server: status.Name}
+		}
+		return change{server: status.Name, detail: fmt.Sprint("organizations ", status.Organizations)}
+	}
 	named := func(_ ServerName, status gateway.Status) change { return change{server: status.Name} }
 	logAs(s, &ops.Add, "servers/add", func(_ NewServer, status gateway.Status) change { return added(status) })
 	logAs(s, &ops.Propose, "servers/add", func(_ Proposal, status gateway.Status) change { return added(status) })
@@ -94,8 +101,16 @@ func (s *Set) logChangesToEntries() {
 		return change{server: slugOf(in.Name), detail: strings.Join(keys, ", ")}
 	})
 
+	logAs(s, &s.Templates.Put, "templates/put", func(in NewTemplate, _ workspace.Template) change { return change{detail: in.Name} })
+	logAs(s, &s.Templates.Delete, "templates/delete", func(in TemplateName, _ None) change { return change{detail: in.Template} })
+
 	models := &s.Models
-	logAs(s, &models.Put, "models/put", func(in NewModel, _ None) change { return detailf("%s %s", in.ID, Encode(in.Spec)) })
+	logAs(s, &models.Put, "models/put", func(in NewModel, _ None) change {
+		if harness := in.Spec.Harness; harness != nil { // Its arguments and variables may be secret.
+			in.Spec.Harness = &config.Harness{Name: harness.String()}
+		}
+		return detailf("%s %s", in.ID, Encode(in.Spec))
+	})
 	logAs(s, &models.Delete, "models/delete", func(in ModelID, _ None) change { return change{detail: in.ID} })
 	logAs(s, &models.PutProvider, "providers/put", func(in NewProvider, _ None) change { return change{detail: in.Name} })
 	logAs(s, &models.DeleteProvider, "providers/delete", func(in ProviderName, _ None) change { return change{detail: in.Name} })

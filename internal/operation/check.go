@@ -3,15 +3,12 @@ package operation
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wire"
-	"github.com/patchbay/patchbay/internal/store"
 )
 
 // An AccessQuestion asks what would become of a user's call to a tool.
@@ -52,25 +49,4 @@ func (s *Set) checkAccess(ctx context.Context, c Caller, in AccessQuestion) (acc
 		subject = subject.AsAgent()
 	}
 	return s.services.Gateway.View(c.Caller).Explain(subject, in.Tool, in.Arguments)
-}
-
-// unknownOrganizations warns of entries that are limited to an organization
-// which does not exist, since a misspelt name hides a server from everyone.
-func (s *Set) unknownOrganizations(ctx context.Context) (warnings []string) {
-	roster := s.services.Gateway.Fleet.Roster()
-	if !roster.HasRestricted() {
-		return nil
-	}
-	existing, err := s.services.DB.Organizations(ctx)
-	if err != nil {
-		return nil // The status reports a database that is down.
-	}
-	for server := range roster.All() {
-		for _, name := range server.Entry.Organizations {
-			if !slices.ContainsFunc(existing, func(o store.Organization) bool { return o.Name == name }) {
-				warnings = append(warnings, fmt.Sprintf("the server %q is limited to the organization %q, which does not exist yet", server.Name, name))
-			}
-		}
-	}
-	return warnings
 }

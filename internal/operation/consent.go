@@ -38,11 +38,11 @@ func declareClients(s *Set) (ops Clients) {
 	ops.Answer = declare(s, Spec{Name: "answer a client's sign-in", Right: access.Own},
 		func(ctx context.Context, c Caller, in ConsentAnswer) (string, error) {
 			consent, err := server.Review(ctx, in.Request)
-			switch {
-			case err != nil, consent.Refusal != "":
-				return consent.Refusal, err
-			case !in.Agreed:
-				return consent.Decline(), nil
+			if err != nil {
+				return "", err
+			}
+			if consent.Mistake != nil || !in.Agreed {
+				return consent.Refusal(), nil
 			}
 			address, tokenID, err := server.Grant(ctx, c.Identity, consent)
 			if err == nil {
@@ -52,11 +52,7 @@ func declareClients(s *Set) (ops Clients) {
 		})
 	ops.Revoke = declareAction(s, Spec{Name: "revoke a client's tokens", Right: access.Own},
 		func(ctx context.Context, c Caller, in ClientName) error {
-			owner := c.UserID
-			if c.may(access.Administer) {
-				owner = ""
-			}
-			err := s.services.DB.DeleteClientTokens(ctx, in.Client, owner)
+			err := s.services.DB.DeleteClientTokens(ctx, in.Client, c.ownerUnless(access.Administer))
 			if errors.Is(err, store.ErrNotFound) {
 				return fault.NotFound.Errorf(`no client %.100q is signed in; "patchbay tokens list" shows their names`, in.Client)
 			}

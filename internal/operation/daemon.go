@@ -66,10 +66,10 @@ func declareDaemon(s *Set) (ops Daemon) {
 	ops.Status = declare(s, Spec{Name: "describe the daemon", Right: access.Read},
 		func(ctx context.Context, c Caller, _ None) (DaemonStatus, error) {
 			status := process.Status()
-			status.Warnings = slices.Concat(status.Warnings, s.unknownOrganizations(ctx), s.unknownInBudgets(ctx))
 			if !c.may(access.Audit) {
-				status = DaemonStatus{Version: status.Version, BuiltAt: status.BuiltAt, StartedAt: status.StartedAt, URL: status.URL}
+				return DaemonStatus{Version: status.Version, BuiltAt: status.BuiltAt, StartedAt: status.StartedAt, URL: status.URL}, nil
 			}
+			status.Warnings = slices.Concat(status.Warnings, s.teamWarnings(ctx, c))
 			return status, nil
 		})
 	ops.Metrics = declare(s, Spec{Name: "read the metrics", Right: access.Audit},

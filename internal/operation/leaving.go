@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/store"
@@ -95,7 +96,8 @@ func (s *Set) planForWorkspaces(ctx context.Context, leaver store.User, asked st
 	switch heirName, isTransfer := strings.CutPrefix(asked, "transfer:"); {
 	case isTransfer:
 		heir, err := s.services.Directory.Person(ctx, heirName)
-		if err == nil && (heir.ID == leaver.ID || heir.Disabled || heir.Role == store.RoleAuditor) {
+		mayWork := !heir.Disabled && access.Can(auth.Delegate(heir.User, store.Scope{}), access.Use, access.NewWorkspace{})
+		if err == nil && (heir.ID == leaver.ID || !mayWork) {
 			err = fault.Conflict.Errorf("%s could not use the workspaces; name a member or an admin who stays", heir.Name)
 		}
 		return func(ctx context.Context) error {

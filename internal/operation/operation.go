@@ -184,7 +184,7 @@ func (op Op[In, Out]) awaitApproval(ctx context.Context, c Caller, in In, questi
 		Rule:         question.Rule,
 		SelfApproved: question.SelfApproved,
 		Limits:       op.gateway.Config().Limits,
-		Waiting: c.ReportWaiting(nil),
+		Waiting:      c.ReportWaiting(nil),
 	})
 	if answer.Effect == access.Allow {
 		if again := access.Decide(c.Identity, op.Right, op.object(in)); again.Effect == access.Deny {

@@ -47,17 +47,18 @@ type Tokens struct {
 	CreateLink Op[None, string]
 }
 
-func declareTokens(s *Set) (ops Tokens) {
-	// ownerUnless limits a query to the caller's tokens, unless they have a right.
-	ownerUnless := func(c Caller, right access.Right) string {
-		if c.may(right) {
-			return ""
-		}
-		return c.UserID
+// ownerUnless returns the user to whose tokens a query is limited: the caller, or nobody if they have a right.
+func (c Caller) ownerUnless(right access.Right) string {
+	if c.may(right) {
+		return ""
 	}
+	return c.UserID
+}
+
+func declareTokens(s *Set) (ops Tokens) {
 	ops.List = declare(s, Spec{Name: "list tokens", Right: access.Browse},
 		func(ctx context.Context, c Caller, _ None) ([]store.Token, error) {
-			return s.services.DB.Tokens(ctx, ownerUnless(c, access.Audit))
+			return s.services.DB.Tokens(ctx, c.ownerUnless(access.Audit))
 		})
 	ops.Profiles = declare(s, Spec{Name: "list profiles", Right: access.Browse},
 		func(context.Context, Caller, None) ([]string, error) {
@@ -66,7 +67,7 @@ func declareTokens(s *Set) (ops Tokens) {
 	ops.Create = declare(s, Spec{Name: "make a token", Right: access.Own}, s.createToken)
 	ops.Revoke = declareAction(s, Spec{Name: "revoke a token", Right: access.Own},
 		func(ctx context.Context, c Caller, in TokenID) error {
-			err := s.services.Auth.Revoke(ctx, in.ID, ownerUnless(c, access.Administer))
+			err := s.services.Auth.Revoke(ctx, in.ID, c.ownerUnless(access.Administer))
 			if errors.Is(err, store.ErrNotFound) {
 				return fault.NotFound.Errorf(`there is no such token; "patchbay tokens list" shows their ids`)
 			}

@@ -3,7 +3,6 @@ package operation
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/patchbay/patchbay/internal/access"
@@ -86,14 +85,4 @@ func (s *Set) nameWhoIsBound(ctx context.Context, b *config.Budget) error {
 	organization, err := s.services.Directory.Organization(ctx, b.Organization)
 	b.Organization = organization.Name
 	return err
-}
-
-// unknownInBudgets warns of the file's budgets that bind nobody, since a misspelt name limits nothing.
-func (s *Set) unknownInBudgets(ctx context.Context) (warnings []string) {
-	for i, b := range s.services.Gateway.Config().Budgets {
-		if err := s.nameWhoIsBound(ctx, &b); fault.KindOf(err) == fault.NotFound {
-			warnings = append(warnings, fmt.Sprintf("budget %d binds nobody yet: %v", i+1, err))
-		}
-	}
-	return warnings
 }

@@ -117,7 +117,10 @@ func declareOrganizations(s *Set) (ops Organizations) {
 		})
 	ops.Delete = declareAction(s, Spec{Name: "delete an organization", Right: access.Administer},
 		func(ctx context.Context, _ Caller, in OrganizationRef) error {
-			return directory.DeleteOrganization(ctx, in.Organization)
+			if err := directory.DeleteOrganization(ctx, in.Organization); err != nil {
+				return err
+			}
+			return s.services.Budgets.Reload(ctx)
 		})
 	ops.SetMember = declareAction(s, Spec{Name: "change an organization's members", Right: access.Administer},
 		func(ctx context.Context, _ Caller, in Membership) error {

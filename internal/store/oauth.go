@@ -45,6 +45,7 @@ func putOAuthClient(ctx context.Context, tx *sql.Tx, c OAuthClient, authorized b
 
 // A Grant is a person's consent to one client. It goes when its token does.
 type Grant struct {
+	// FamilyHash is that of the code until that is spent, and then of what every refresh token begins with.
 	FamilyHash string
 	// SecretHash is that of the code, or of the refresh token, that can be used next.
 	SecretHash string
@@ -57,6 +58,9 @@ type Grant struct {
 	TokenID, ClientID, UserID, UserName string
 	ExpiresAt                           time.Time
 }
+
+// AwaitsCode reports whether the grant's code has yet to be traded for tokens.
+func (g *Grant) AwaitsCode() bool { return g.Challenge != "" }
 
 func (g *Grant) fields() []any {
 	return []any{&g.FamilyHash, &g.SecretHash, &g.RedirectURI, &g.Challenge, &g.Resource, (*micros)(&g.EndsAt),
@@ -71,7 +75,7 @@ func (db *DB) CreateGrant(ctx context.Context, g Grant, client OAuthClient, scop
 		if err := putOAuthClient(ctx, tx, client, true); err != nil {
 			return err
 		}
-		// The id is the hash of nothing, so it holds that place until the code is spent.
+		// The column needs a unique hash before there is an access token. The id will do, since no token hashes to it.
 		if _, err := tx.ExecContext(ctx, `INSERT INTO tokens (id, hash, user_id, name, scope, created_at, expires_at, kind, client_id)
 			VALUES ($1, $1, $2, $3, $4, $5, $6, $7, $8)`,
 			id, g.UserID, client.Name, asJSON{v: scope}, micros(now()), micros(g.ExpiresAt), string(ClientToken), client.ID); err != nil {
@@ -90,18 +94,24 @@ func (db *DB) Grant(ctx context.Context, familyHash string) (Grant, error) {
 		FROM oauth_grants JOIN tokens t ON t.id = token_id JOIN users u ON u.id = t.user_id AND NOT u.disabled WHERE family_hash = $1`, familyHash)
 }
 
+// A Rotation is what a grant's next tokens are stored as.
+type Rotation struct {
+	FamilyHash, RefreshHash, AccessHash string
+	AccessExpiry                        time.Time
+}
+
 // RotateGrant spends a grant's code or refresh token on a new refresh token and a
 // new access token. Of several who try with the same one, all but one get ErrNotFound.
 // Nobody's rights change, so the tokens in use need not be checked again.
-func (db *DB) RotateGrant(ctx context.Context, g Grant, refreshHash, accessHash string, accessExpiry time.Time) error {
+func (db *DB) RotateGrant(ctx context.Context, g Grant, next Rotation) error {
 	return db.inTransaction(ctx, TopicIssued, func(tx *sql.Tx) error {
 		// The token comes first, as it does when it is deleted, so that the two cannot deadlock.
 		if _, err := tx.ExecContext(ctx, `UPDATE tokens SET hash = $2, hash_expires_at = $3, expires_at = $4 WHERE id = $1`,
-			g.TokenID, accessHash, micros(accessExpiry), micros(g.EndsAt)); err != nil {
+			g.TokenID, next.AccessHash, micros(next.AccessExpiry), micros(g.EndsAt)); err != nil {
 			return err
 		}
-		return requireRow(tx.ExecContext(ctx, `UPDATE oauth_grants SET secret_hash = $3, challenge = '' WHERE family_hash = $1 AND secret_hash = $2`,
-			g.FamilyHash, g.SecretHash, refreshHash))
+		return requireRow(tx.ExecContext(ctx, `UPDATE oauth_grants SET family_hash = $3, secret_hash = $4, challenge = ''
+			WHERE family_hash = $1 AND secret_hash = $2`, g.FamilyHash, g.SecretHash, next.FamilyHash, next.RefreshHash))
 	})
 }
 

@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"database/sql"
+)
 
 // A Membership puts a user in an organization. Both are given by name.
 type Membership struct{ Organization, User string }
@@ -24,12 +27,19 @@ func (db *DB) CreateOrganization(ctx context.Context, name string) (Organization
 		micros(o.CreatedAt))
 }
 
-// DeleteOrganization deletes an organization, or returns ErrNotFound if it is
-// gone, or has members or templates.
-func (db *DB) DeleteOrganization(ctx context.Context, id string) error {
-	return db.execAndNotify(ctx, TopicAccess, `DELETE FROM organizations
-		WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM memberships WHERE organization_id = $1)
-		AND NOT EXISTS (SELECT 1 FROM templates WHERE organization_id = $1)`, id)
+// DeleteOrganization deletes an organization with its budgets. It returns
+// ErrNotFound if the organization is gone, or has members or templates.
+func (db *DB) DeleteOrganization(ctx context.Context, o Organization) error {
+	defer db.Notify(TopicBudgets)
+	return db.inTransaction(ctx, TopicAccess, func(tx *sql.Tx) error {
+		if err := requireRow(tx.ExecContext(ctx, `DELETE FROM organizations
+			WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM memberships WHERE organization_id = $1)
+			AND NOT EXISTS (SELECT 1 FROM templates WHERE organization_id = $1)`, o.ID)); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, `DELETE FROM budgets WHERE subject = 'organization' AND name = $1`, o.Name)
+		return err
+	})
 }
 
 // Memberships lists who is in which organization, in the order of joining.

@@ -19,7 +19,9 @@ type Traffic struct {
 func (t *Traffic) fields() []any { return []any{&t.Step, &t.Calls, &t.Errors, &t.DurationUS} }
 
 // ChangePrefixes start the methods of the log's entries that are changes to settings, and not calls.
-var ChangePrefixes = []string{"servers/", "users/", "organizations/", "tokens/", "budgets/", "models/", "providers/", "rules/"}
+var ChangePrefixes = []string{
+	"servers/", "users/", "organizations/", "tokens/", "budgets/", "models/", "providers/", "rules/", "profiles/", "templates/",
+}
 
 // IsChange reports whether an entry of the log is a change to a setting.
 func (c *Call) IsChange() bool {

@@ -58,8 +58,8 @@ func TestUsageAgreesWithItsUses(t *testing.T) {
 	}
 }
 
-// BenchmarkUsage reports on ten million calls: a year of 1,000 users who each call
-// three of 1,000 tools on most days. The range cuts a block at both ends, at the worst point.
+// BenchmarkUsage reports on over ten million calls: a year of 1,000 users who each day call three
+// of 1,000 tools ten times, and ask a model. The range cuts a block at both ends, at the worst point.
 func BenchmarkUsage(b *testing.B) {
 	db, random := storetest.Open(b), rand.New(rand.NewPCG(1, 2))
 	const firstDay, days, people, toolsADay = store.Day(20_000), 365, 1000, 3
@@ -75,12 +75,16 @@ func BenchmarkUsage(b *testing.B) {
 				Server: fmt.Sprint("server", tool/20), Tool: fmt.Sprint("tool", tool), Client: fmt.Sprint("client", user%5)}
 			uses = append(uses, store.Use{Labels: labels, At: (firstDay + day).Start(), Totals: store.Totals{Calls: 10}})
 		}
+		for i, user := range users {
+			labels := store.Labels{UserID: user.ID, Organizations: "default", Model: fmt.Sprint("model", i%5), Client: "chat"}
+			uses = append(uses, store.Use{Labels: labels, At: (firstDay + day).Start(), Totals: store.Totals{Calls: 1, InputTokens: 1000, Spend: 0.01}})
+		}
 		if err := db.AddUsage(b.Context(), uses); err != nil {
 			b.Fatal(err)
 		}
 	}
 	for whose, userID := range map[string]string{"everyone": "", "member": users[0].ID} {
-		for _, by := range slices.DeleteFunc(slices.Clone(store.Dimensions), func(d store.Dimension) bool { return d == store.ByModel }) {
+		for _, by := range store.Dimensions {
 			b.Run(whose+"/"+string(by), func(b *testing.B) {
 				query := store.UsageQuery{By: by, UserID: userID, Since: (firstDay + 1).Start(), Until: (firstDay + 351).Start()}
 				for b.Loop() {

@@ -2,8 +2,6 @@ package auth
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -63,8 +61,7 @@ func (s *Service) RenewTokenFile(ctx context.Context, path string) error {
 
 // presetToken makes token the admin's, in place of the variable's last value.
 func (s *Service) presetToken(ctx context.Context, admin store.User, token string) error {
-	sum := sha256.Sum256([]byte(token))
-	hash := hex.EncodeToString(sum[:])
+	hash := HashOf(token)
 	current, err := s.db.TokenByHash(ctx, hash)
 	if errors.Is(err, store.ErrNotFound) {
 		current, err = s.db.CreateToken(ctx, store.Token{UserID: admin.ID, Name: AdminTokenVariable}, hash)

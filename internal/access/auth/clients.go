@@ -3,11 +3,9 @@ package auth
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"log/slog"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/store"
@@ -35,7 +33,7 @@ func (s *Service) authenticateClient(ctx context.Context, token string) (*Identi
 	}
 
 	outdated := s.Changed().Wait()
-	t, err := s.db.TokenByHash(ctx, hex.EncodeToString(hash[:]))
+	t, err := s.db.TokenByHash(ctx, HashOf(token))
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, ErrRevoked
@@ -45,8 +43,7 @@ func (s *Service) authenticateClient(ctx context.Context, token string) (*Identi
 	case t.Kind != store.ClientToken || time.Now().After(t.HashExpiresAt):
 		return nil, ErrRevoked
 	}
-	// The key is random, so that no text that a caller presents can lead to it.
-	seen = accessToken{identityKey: sha256.Sum256([]byte(s.keySalt + t.ID)), expiresAt: t.HashExpiresAt}
+	seen = accessToken{identityKey: s.keyOf(t.ID), expiresAt: t.HashExpiresAt}
 	s.mu.Lock()
 	s.accessTokens[hash] = seen
 	s.mu.Unlock()
@@ -58,16 +55,4 @@ func (s *Service) forgetExpiredAccessTokens() {
 	defer s.mu.Unlock()
 	now := time.Now()
 	maps.DeleteFunc(s.accessTokens, func(_ [sha256.Size]byte, t accessToken) bool { return now.After(t.expiresAt) })
-}
-
-// LimitNewToken returns the limits and the expiry of a token that the caller makes:
-// it is under all of their limits too, and ends no later than their own token.
-// A zero expiry means never.
-func (id *Identity) LimitNewToken(scope store.Scope, expiry time.Time) (store.Scope, time.Time) {
-	scope.Profiles = slices.Concat(scope.Profiles, id.Scope.Profiles)
-	scope.Tools = slices.Concat(scope.Tools, id.Scope.Tools)
-	if !id.bearerExpiry.IsZero() && (expiry.IsZero() || expiry.After(id.bearerExpiry)) {
-		expiry = id.bearerExpiry
-	}
-	return scope, expiry
 }

@@ -50,11 +50,20 @@ func Anonymous() *Identity {
 	return &Identity{UserName: "(anonymous)", Role: store.RoleMember, Scope: store.Scope{Agent: true}}
 }
 
-// Delegate returns the identity of work done for a user within a scope.
+// Delegate returns the identity of work done for a user within a scope. It describes
+// the user as they are now, so work that lasts takes one from [Service.Delegate].
 func Delegate(u store.User, scope store.Scope) *Identity {
 	scope.Agent = true
 	id := identityOf(u)
 	id.Scope = scope
+	return id
+}
+
+// SignedIn returns the identity with which to start the session of a user whom
+// a provider has vouched for, and which ends at expiry.
+func SignedIn(u store.User, expiry time.Time) *Identity {
+	id := identityOf(u)
+	id.bearerExpiry = expiry
 	return id
 }
 

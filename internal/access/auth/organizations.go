@@ -38,7 +38,7 @@ func (d *Directory) DeleteOrganization(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	err = d.db.DeleteOrganization(ctx, o.ID)
+	err = d.db.DeleteOrganization(ctx, o)
 	if errors.Is(err, store.ErrNotFound) {
 		return fault.Conflict.Errorf(`%q still has members or templates; see "patchbay orgs remove" and "patchbay templates"`, o.Name)
 	}

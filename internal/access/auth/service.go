@@ -4,14 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"log/slog"
-	"maps"
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wake"
@@ -45,21 +42,15 @@ type Service struct {
 	// RateLimit is how many requests a user may make in a minute, or 0 for any.
 	RateLimit int
 
-	db        *store.DB
-	limiters  limiters
-	regrouped wake.Signal
-	keySalt   string
+	db                   *store.DB
+	limiters             limiters
+	organizationsChanged wake.Signal
+	keySalt              string
 
+	// mu guards the two maps, whose keys are the hashes of tokens or come from keyOf.
 	mu           sync.RWMutex
 	known        map[[sha256.Size]byte]*knownToken
 	accessTokens map[[sha256.Size]byte]accessToken
-}
-
-// A knownToken is a token that has been seen, and was valid when last read.
-type knownToken struct {
-	identity *Identity
-	revoke   context.CancelFunc
-	outdated <-chan struct{} // closed by the next change to users or tokens
 }
 
 // New returns a service. Run must be running for open streams to be ended.
@@ -77,8 +68,8 @@ func (s *Service) NoteChange(u store.User, method, detail string) {
 	}
 }
 
-// Regrouped wakes readers once the organizations of an [Identity] have changed.
-func (s *Service) Regrouped() *wake.Signal { return &s.regrouped }
+// OrganizationsChanged wakes readers once the organizations of an [Identity] have changed.
+func (s *Service) OrganizationsChanged() *wake.Signal { return &s.organizationsChanged }
 
 // Identify authenticates an HTTP request by its bearer token, or without one by
 // its session cookie, and counts it against the rate limit.
@@ -121,147 +112,24 @@ func (s *Service) Authenticate(ctx context.Context, token string) (*Identity, er
 }
 
 func (s *Service) authenticate(ctx context.Context, kind store.TokenKind, token string) (*Identity, error) {
-	id, err := s.lookUpToken(ctx, sha256.Sum256([]byte(token)))
+	id, err := s.lookUpToken(ctx, token)
 	if err == nil && id.kind != kind {
 		return nil, ErrRevoked
 	}
 	return id, err
 }
 
-// lookUpToken returns the holder of the token that has a hash.
-func (s *Service) lookUpToken(ctx context.Context, hash [sha256.Size]byte) (*Identity, error) {
+// lookUpToken returns the holder of a stored token of any kind.
+func (s *Service) lookUpToken(ctx context.Context, token string) (*Identity, error) {
+	hash := sha256.Sum256([]byte(token))
 	if id := s.cached(hash); id != nil {
 		return id, nil
 	}
 	outdated := s.db.Signal(store.TopicAccess).Wait()
-	t, err := s.db.TokenByHash(ctx, hex.EncodeToString(hash[:]))
+	t, err := s.db.TokenByHash(ctx, HashOf(token))
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		slog.Error("cannot check a token", "error", err)
 		return nil, errUnchecked
 	}
 	return s.remember(hash, t, outdated)
-}
-
-// cached returns a token's holder if nothing has changed since it was read.
-func (s *Service) cached(hash [sha256.Size]byte) *Identity {
-	s.mu.RLock()
-	g := s.known[hash]
-	s.mu.RUnlock()
-	if g == nil || g.identity.valid.Err() != nil {
-		return nil
-	}
-	if isClosed(g.outdated) {
-		return nil
-	}
-	return g.identity
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
-// remember notes what a token was just found to be, the zero Token for nothing.
-func (s *Service) remember(hash [sha256.Size]byte, t store.Token, outdated <-chan struct{}) (*Identity, error) {
-	valid := t.ID != "" && (t.ExpiresAt.IsZero() || time.Now().Before(t.ExpiresAt))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if before := s.known[hash]; before != nil {
-		isUnchanged := before.identity.Role == t.Role && before.identity.TokenID == t.ID && before.identity.UserID == t.UserID
-		if valid && isUnchanged && isClosed(outdated) && !isClosed(before.outdated) {
-			return before.identity, nil // What is known is newer than this reading.
-		}
-		if valid && isUnchanged {
-			s.known[hash] = &knownToken{identity: before.identity, revoke: before.revoke, outdated: outdated}
-			if last := before.identity.organizations.Swap(new(t.Memberships)); *last != t.Memberships {
-				s.regrouped.Broadcast()
-			}
-			return before.identity, nil
-		}
-		before.revoke()
-		delete(s.known, hash)
-	}
-	if !valid {
-		return nil, ErrRevoked
-	}
-	id := identityOf(store.User{ID: t.UserID, Name: t.UserName, Role: t.Role, Memberships: t.Memberships})
-	id.TokenID, id.Scope, id.kind = t.ID, t.Scope, t.Kind
-	id.bearerID, id.bearerExpiry = t.ParentID, t.ParentExpiresAt
-	if t.Kind == store.BearerToken {
-		id.bearerID, id.bearerExpiry = t.ID, t.ExpiresAt
-	}
-	g := &knownToken{identity: id, outdated: outdated}
-	id.valid, g.revoke = contextUntil(t.ExpiresAt)
-	s.known[hash] = g
-	return id, nil
-}
-
-// contextUntil returns a context that ends at an expiry, unless that is zero.
-func contextUntil(expiry time.Time) (context.Context, context.CancelFunc) {
-	if expiry.IsZero() {
-		return context.WithCancel(context.Background())
-	}
-	return context.WithDeadline(context.Background(), expiry)
-}
-
-// Run rereads the tokens in use whenever users or tokens change, so that a
-// revocation also ends streams that are open. It returns when ctx ends.
-func (s *Service) Run(ctx context.Context) {
-	for ctx.Err() == nil {
-		outdated := s.db.Signal(store.TopicAccess).Wait()
-		if err := s.reread(ctx, outdated); err != nil {
-			wake.Sleep(ctx, time.Second)
-			continue
-		}
-		wake.Sleep(ctx, 100*time.Millisecond)
-		select {
-		case <-outdated:
-		case <-time.After(time.Hour): // This forgets the tokens that have expired.
-		case <-ctx.Done():
-		}
-	}
-}
-
-// Refresh does at once what Run does soon after a change, so that this replica's
-// open sessions have felt the change by the time that it is reported as made.
-func (s *Service) Refresh(ctx context.Context) {
-	_ = s.reread(ctx, s.Changed().Wait()) // Run tries again.
-}
-
-// reread checks every token in use with two queries, however many there are.
-func (s *Service) reread(ctx context.Context, outdated <-chan struct{}) error {
-	s.forgetExpiredAccessTokens()
-	s.mu.RLock()
-	known := maps.Clone(s.known)
-	s.mu.RUnlock()
-	if len(known) == 0 {
-		return nil
-	}
-	tokens, err := s.db.AllTokens(ctx)
-	var users []store.User
-	if err == nil && s.Provider != nil {
-		users, err = s.db.Users(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	tokenByID, userByID := make(map[string]store.Token, len(tokens)), make(map[string]store.User, len(users))
-	for _, t := range tokens {
-		tokenByID[t.ID] = t
-	}
-	for _, u := range users {
-		userByID[u.ID] = u
-	}
-	for hash, g := range known {
-		t := tokenByID[g.identity.TokenID]
-		if u, ok := userByID[g.identity.UserID]; ok && g.identity.TokenID == providerToken {
-			t = foreignToken(u, g.identity.bearerExpiry)
-		}
-		_, _ = s.remember(hash, t, outdated) // Its effect is all that is wanted.
-	}
-	return nil
 }

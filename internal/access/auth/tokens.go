@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,12 +21,17 @@ const (
 	FileTokenName = "admin.token"
 )
 
+// HashOf returns what is stored in place of a token or another secret.
+func HashOf(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
 // Issue makes a token for t.UserID, and returns it with its record. It is for the
 // daemon's own use: a token that a caller asks for comes from CreateToken.
 func (s *Service) Issue(ctx context.Context, t store.Token) (string, store.Token, error) {
 	token := "pb_" + strings.ToLower(rand.Text())
-	hash := sha256.Sum256([]byte(token))
-	t, err := s.db.CreateToken(ctx, t, hex.EncodeToString(hash[:]))
+	t, err := s.db.CreateToken(ctx, t, HashOf(token))
 	return token, t, err
 }
 
@@ -45,6 +51,18 @@ func (s *Service) CreateToken(ctx context.Context, by *Identity, r TokenRequest)
 	}
 	t.Scope, t.ExpiresAt = by.LimitNewToken(r.Scope, t.ExpiresAt)
 	return s.Issue(ctx, t)
+}
+
+// LimitNewToken returns the limits and the expiry of a token that the caller makes:
+// it is under all of their limits too, and ends no later than their own token.
+// A zero expiry means never.
+func (id *Identity) LimitNewToken(scope store.Scope, expiry time.Time) (store.Scope, time.Time) {
+	scope.Profiles = slices.Concat(scope.Profiles, id.Scope.Profiles)
+	scope.Tools = slices.Concat(scope.Tools, id.Scope.Tools)
+	if !id.bearerExpiry.IsZero() && (expiry.IsZero() || expiry.After(id.bearerExpiry)) {
+		expiry = id.bearerExpiry
+	}
+	return scope, expiry
 }
 
 // Revoke deletes a token of one user's, or of anyone's if ownerID is empty. If it

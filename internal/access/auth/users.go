@@ -49,6 +49,11 @@ func checkRole(role store.Role) error {
 	return nil
 }
 
+// DisabledError tells a disabled user, or whoever acts for them, why they are refused.
+func DisabledError(u store.User) error {
+	return fault.Forbidden.Errorf("the user %s is disabled; an admin can enable them", u.Name)
+}
+
 func (d *Directory) user(ctx context.Context, idOrName string) (store.User, error) {
 	u, err := d.db.User(ctx, idOrName)
 	if errors.Is(err, store.ErrNotFound) {

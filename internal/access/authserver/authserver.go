@@ -8,12 +8,9 @@
 package authserver
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync"
 
 	"github.com/zitadel/oidc/v3/pkg/oidc"
@@ -80,8 +77,11 @@ func (s *Server) Mount(mux *http.ServeMux) {
 		return op.RegisterServer(tokenEndpoint{Server: s}, op.Endpoints{Token: op.NewEndpoint(tokenPath), Revocation: op.NewEndpoint(revokePath)},
 			op.WithServerCORSOptions(nil))
 	})
-	byLibrary := func(w http.ResponseWriter, r *http.Request) { endpoints().ServeHTTP(w, r) }
-	for path, serve := range map[string]http.HandlerFunc{registerPath: s.serveRegistration, tokenPath: byLibrary, revokePath: byLibrary} {
+	serveByLibrary := func(w http.ResponseWriter, r *http.Request) {
+		adaptToLibrary(w, r)
+		endpoints().ServeHTTP(w, r)
+	}
+	for path, serve := range map[string]http.HandlerFunc{registerPath: s.serveRegistration, tokenPath: serveByLibrary, revokePath: serveByLibrary} {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Cache-Control", "no-store")
 			r.Body = http.MaxBytesReader(w, r.Body, maxDocument)
@@ -90,88 +90,11 @@ func (s *Server) Mount(mux *http.ServeMux) {
 	}
 }
 
-// IssuerOf returns Patchbay's address as the sender of a request knows it. A client
-// compares it with the one that it was given, to which localhost is not 127.0.0.1.
-func (s *Server) IssuerOf(r *http.Request) string {
-	switch {
-	case s.PublicURL != "":
-		return s.PublicURL
-	case r.TLS != nil:
-		return "https://" + r.Host
-	}
-	return "http://" + r.Host
-}
-
-func isMCP(path string) bool { return path == "/mcp" || strings.HasPrefix(path, "/mcp/") }
-
-// Challenge returns the WWW-Authenticate header that leads a client here.
-func (s *Server) Challenge(r *http.Request) string {
-	path := r.URL.EscapedPath()
-	if !isMCP(path) {
-		path = ""
-	}
-	challenge := `Bearer realm="patchbay", resource_metadata="` + s.IssuerOf(r) + resourceMetadataPath + path + `"`
-	if r.Header.Get("Authorization") != "" {
-		challenge += `, error="invalid_token"`
-	}
-	return challenge
-}
-
-type resourceMetadata struct {
-	Resource string   `json:"resource"`
-	Name     string   `json:"resource_name"`
-	Servers  []string `json:"authorization_servers"`
-	Scopes   []string `json:"scopes_supported,omitempty"`
-	Methods  []string `json:"bearer_methods_supported"`
-}
-
-func (s *Server) serveResourceMetadata(w http.ResponseWriter, r *http.Request) {
-	issuer := s.IssuerOf(r)
-	metadata := resourceMetadata{
-		Resource: issuer + strings.TrimPrefix(r.URL.EscapedPath(), resourceMetadataPath),
-		Name:     "Patchbay",
-		Servers:  []string{issuer},
-		Methods:  []string{"header"},
-	}
-	if s.Provider != nil {
-		metadata.Servers, metadata.Scopes = []string{s.Provider.Issuer}, s.Provider.Scopes
-	}
-	writeJSON(w, http.StatusOK, metadata)
-}
-
-var authMethods = []oidc.AuthMethod{oidc.AuthMethodNone, oidc.AuthMethodBasic, oidc.AuthMethodPost}
-
-func (s *Server) serveServerMetadata(w http.ResponseWriter, r *http.Request) {
-	issuer := s.IssuerOf(r)
-	writeJSON(w, http.StatusOK, oidc.DiscoveryConfiguration{
-		Issuer:                issuer,
-		AuthorizationEndpoint: issuer + AuthorizePath,
-		TokenEndpoint:         issuer + tokenPath,
-		RegistrationEndpoint:  issuer + registerPath,
-		RevocationEndpoint:    issuer + revokePath,
-
-		ResponseTypesSupported:                 []string{string(oidc.ResponseTypeCode)},
-		GrantTypesSupported:                    grantTypes,
-		CodeChallengeMethodsSupported:          []oidc.CodeChallengeMethod{oidc.CodeChallengeMethodS256},
-		TokenEndpointAuthMethodsSupported:      authMethods,
-		RevocationEndpointAuthMethodsSupported: authMethods,
-
-		ClientIDMetadataDocumentSupported:          true,
-		AuthorizationResponseIssParameterSupported: true,
-	})
-}
-
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // The client has gone.
-}
-
-// hashOf returns what is stored of a secret.
-func hashOf(secret string) string {
-	sum := sha256.Sum256([]byte(secret))
-	return hex.EncodeToString(sum[:])
 }
 
 // errUnavailable hides a failure of the database from a caller who has no token.

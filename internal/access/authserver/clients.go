@@ -80,7 +80,7 @@ func (m metadata) stored() store.OAuthClient {
 	return store.OAuthClient{ID: m.ID, Name: cmp.Or(textfile.Clip(name, maxNameLength), "An unnamed client"), RedirectURIs: m.RedirectURIs}
 }
 
-// A registration is the answer to one.
+// A registration is the answer to a client that has registered.
 type registration struct {
 	metadata
 	IssuedAt        int64               `json:"client_id_issued_at"`
@@ -115,8 +115,9 @@ func (s *Server) serveRegistration(w http.ResponseWriter, r *http.Request) {
 	answer := registration{metadata: asked, IssuedAt: time.Now().Unix(), GrantTypes: grantTypes, ResponseTypes: []oidc.ResponseType{oidc.ResponseTypeCode}}
 	if asked.AuthMethod == oidc.AuthMethodBasic || asked.AuthMethod == oidc.AuthMethodPost {
 		answer.Secret, answer.SecretExpiresAt = rand.Text(), new(int64) // Zero means never.
-		client.SecretHash = hashOf(answer.Secret)
+		client.SecretHash = auth.HashOf(answer.Secret)
 	} else {
+		// A server may replace what was asked for, or left out, if its answer says so (RFC 7591, section 3.2.1).
 		answer.AuthMethod = oidc.AuthMethodNone
 	}
 	if err := s.DB.RegisterOAuthClient(r.Context(), client, maxUnauthorizedClients); err != nil {
@@ -136,6 +137,20 @@ func (s *Server) findClient(ctx context.Context, id string) (store.OAuthClient, 
 		err = fault.Invalid.Errorf("the client is not registered here, or no longer is; clear its sign-in for this server and try again")
 	}
 	return client, err
+}
+
+// hasRedirect reports whether a client has registered a redirect address. On loopback the port may differ
+// (RFC 8252, section 7.3). The library would let the scheme and the host differ there too, so it is shown only those that agree.
+func hasRedirect(client store.OAuthClient, uri string) bool {
+	asked, err := url.Parse(uri)
+	if err != nil || !isSafeRedirect(uri) {
+		return false
+	}
+	client.RedirectURIs = slices.DeleteFunc(slices.Clone(client.RedirectURIs), func(other string) bool {
+		registered, err := url.Parse(other)
+		return err != nil || registered.Scheme != asked.Scheme || registered.Hostname() != asked.Hostname()
+	})
+	return op.ValidateAuthReqRedirectURI(libraryClient{stored: client}, uri, oidc.ResponseTypeCode) == nil
 }
 
 // A libraryClient is a client as package op asks about it. The endpoints and checks

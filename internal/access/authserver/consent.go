@@ -6,24 +6,22 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
+	"maps"
 	"net/url"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/zitadel/oidc/v3/pkg/oidc"
-	"github.com/zitadel/oidc/v3/pkg/op"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
-	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/store"
 )
 
 const (
 	codeLifetime   = 5 * time.Minute
 	accessLifetime = time.Hour
-	// grantLifetime is how long a client stays signed in, unless the person's own sign-in ends sooner.
+	// grantLifetime is how long a client stays signed in, unless the token with which the person signed in ends sooner.
 	grantLifetime = 90 * 24 * time.Hour
 )
 
@@ -38,10 +36,9 @@ type Request struct {
 type Consent struct {
 	Client      store.OAuthClient
 	RedirectURI string
-	// Profile or Server is set if the client asks only for that part of Patchbay.
-	Profile, Server string
-	// Refusal, if set, is where to send the browser without asking, to tell the client of its mistake.
-	Refusal string
+	Part
+	// Mistake says what is wrong with the request, if anything is. It can then only be refused.
+	Mistake *oidc.Error
 
 	request Request
 }
@@ -49,6 +46,9 @@ type Consent struct {
 // Review checks a request. An error is for the person to read, since it leaves no safe way back to the client.
 func (s *Server) Review(ctx context.Context, request Request) (Consent, error) {
 	query := request.Query
+	if len(query["client_id"]) > 1 || len(query["redirect_uri"]) > 1 {
+		return Consent{}, fault.Invalid.Errorf("the request names more than one client, or more than one address to return to")
+	}
 	client, err := s.findClient(ctx, query.Get("client_id"))
 	if err != nil {
 		return Consent{}, err
@@ -57,47 +57,51 @@ func (s *Server) Review(ctx context.Context, request Request) (Consent, error) {
 	if consent.RedirectURI == "" && len(client.RedirectURIs) == 1 {
 		consent.RedirectURI = client.RedirectURIs[0]
 	}
-	unregistered := op.ValidateAuthReqRedirectURI(libraryClient{stored: client}, consent.RedirectURI, oidc.ResponseTypeCode)
-	if unregistered != nil || !isSafeRedirect(consent.RedirectURI) {
+	if !hasRedirect(client, consent.RedirectURI) {
 		return Consent{}, fault.Invalid.Errorf("the client asks to return to an address that it has not registered")
 	}
-	challenge, notBase64 := base64.RawURLEncoding.DecodeString(query.Get("code_challenge"))
-	switch {
-	case query.Get("response_type") != string(oidc.ResponseTypeCode):
-		consent.Refusal = consent.refuse("unsupported_response_type", "response_type must be code")
-	case query.Get("code_challenge_method") != string(oidc.CodeChallengeMethodS256) || notBase64 != nil || len(challenge) != sha256.Size:
-		consent.Refusal = consent.refuse("invalid_request", "PKCE is required, with the method S256")
-	case len(query["resource"]) > 1 || !consent.readResource():
-		consent.Refusal = consent.refuse("invalid_target", "resource must be "+request.Issuer+"/mcp, or a route under it")
-	}
+	consent.Part, consent.Mistake = readParameters(request)
 	return consent, nil
 }
 
-// readResource notes the part of Patchbay that the client asks for, and reports
-// false if it asks for something else. A client that names nothing asks for all.
-func (c *Consent) readResource() bool {
-	resource := cmp.Or(c.request.Query.Get("resource"), c.request.Issuer)
-	route, _, _ := strings.Cut(resource, "?")
-	path, isOurs := strings.CutPrefix(route, c.request.Issuer)
-	switch segments := strings.Split(path, "/"); {
-	case !isOurs || !isSafeResource(resource):
-		return false
-	case !isMCP(path):
-		return path == "" || path == "/"
-	case len(segments) > 3 && segments[2] == "profiles":
-		c.Profile, _ = url.PathUnescape(segments[3]) // isSafeResource has parsed it.
-		return c.Profile != ""
-	case len(segments) > 3 && segments[2] == "servers":
-		c.Server = segments[3]
-		slug, err := config.Slug(c.Server)
-		return err == nil && slug == c.Server
+// singleParameters are those that a request may have only once, beside the client and its address.
+var singleParameters = []string{"response_type", "code_challenge", "code_challenge_method", "scope", "state"}
+
+// readParameters returns what a request asks for, or else its mistake.
+func readParameters(request Request) (Part, *oidc.Error) {
+	query := request.Query
+	for _, name := range singleParameters {
+		if len(query[name]) > 1 {
+			return Part{}, oidc.ErrInvalidRequest().WithDescription("%s is given more than once", name)
+		}
 	}
-	return true
+	challenge, notBase64 := base64.RawURLEncoding.DecodeString(query.Get("code_challenge"))
+	part, isOurs := partOf(request.Issuer, query.Get("resource"))
+	switch {
+	case query.Get("response_type") == "":
+		return Part{}, oidc.ErrInvalidRequest().WithDescription("response_type is missing")
+	case query.Get("response_type") != string(oidc.ResponseTypeCode):
+		return Part{}, &oidc.Error{ErrorType: "unsupported_response_type", Description: "response_type must be code"}
+	case query.Get("code_challenge_method") != string(oidc.CodeChallengeMethodS256) || notBase64 != nil || len(challenge) != sha256.Size:
+		return Part{}, oidc.ErrInvalidRequest().WithDescription("PKCE is required, with the method S256")
+	case len(query["resource"]) > 1 || !isOurs:
+		return Part{}, oidc.ErrInvalidTarget().WithDescription("resource must be %s/mcp, or one route under it", request.Issuer)
+	}
+	return part, nil
 }
 
-func isSafeResource(resource string) bool {
-	_, err := url.Parse(resource)
-	return err == nil && len(resource) <= maxURILength && utf8.ValidString(resource) && !strings.Contains(resource, "#")
+// IsLocal reports whether the client is a program on the same computer as the browser.
+func (c Consent) IsLocal() bool {
+	address, err := url.Parse(c.RedirectURI)
+	return err == nil && (address.Scheme == "http" || address.Scheme == "https") && auth.IsLoopback(address.Host)
+}
+
+// FormAction returns where the person's answer is sent. It spells out the address that they were shown,
+// so that a metadata document which changes meanwhile cannot send the code elsewhere.
+func (c Consent) FormAction() string {
+	query := maps.Clone(c.request.Query)
+	query.Set("redirect_uri", c.RedirectURI)
+	return AuthorizePath + "?" + query.Encode()
 }
 
 // answer returns the client's address with an answer in it. "iss" lets the client
@@ -113,35 +117,27 @@ func (c Consent) answer(parameters url.Values) string {
 	return c.RedirectURI + "?" + parameters.Encode()
 }
 
-func (c Consent) refuse(code, description string) string {
-	return c.answer(url.Values{"error": {code}, "error_description": {description}})
+// Refusal returns where to send the browser to tell the client of its mistake, or else that the person said no.
+func (c Consent) Refusal() string {
+	reason := cmp.Or(c.Mistake, oidc.ErrAccessDenied().WithDescription("the user declined"))
+	return c.answer(url.Values{"error": {string(reason.ErrorType)}, "error_description": {reason.Description}})
 }
-
-// Decline returns where to send the browser of someone who says no.
-func (c Consent) Decline() string { return c.refuse("access_denied", "the user declined") }
 
 // Grant gives a client an agent's rights for the person who has agreed, within that
 // person's own limits. It returns where to send their browser, and the new token's id.
 func (s *Server) Grant(ctx context.Context, by *auth.Identity, c Consent) (address, tokenID string, err error) {
-	scope := store.Scope{Agent: true}
-	if c.Profile != "" {
-		scope.Profiles = []string{c.Profile}
-	}
-	if c.Server != "" {
-		scope.Tools = [][]string{{c.Server + "/*"}}
-	}
-	family := rand.Text()
-	code := newSecret(family)
+	code := rand.Text()
 	grant := store.Grant{
-		FamilyHash:  hashOf(family),
-		SecretHash:  hashOf(code),
+		FamilyHash:  auth.HashOf(code),
+		SecretHash:  auth.HashOf(code),
 		RedirectURI: c.RedirectURI,
 		Challenge:   c.request.Query.Get("code_challenge"),
 		Resource:    cmp.Or(c.request.Query.Get("resource"), c.request.Issuer),
 		UserID:      by.UserID,
 		ExpiresAt:   time.Now().Add(codeLifetime),
 	}
-	scope, grant.EndsAt = by.LimitNewToken(scope, time.Now().Add(grantLifetime))
+	scope, endsAt := by.LimitNewToken(c.scope(), time.Now().Add(grantLifetime))
+	grant.EndsAt = endsAt
 	if err := s.DB.PruneSessions(ctx); err != nil {
 		return "", "", err
 	}

@@ -1,7 +1,6 @@
 package authserver
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -35,7 +35,7 @@ var errPrivateAddress = errors.New("its address is not a public one")
 // it uses no proxy. It follows no redirect.
 func newPublicClient() *http.Client {
 	dialer := &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
-		if target, err := netip.ParseAddrPort(address); err != nil || hostlist.IsPrivate(target.Addr()) {
+		if target, err := netip.ParseAddrPort(address); err != nil || hostlist.IsSpecialUse(target.Addr()) {
 			return errPrivateAddress
 		}
 		return nil
@@ -47,30 +47,54 @@ func newPublicClient() *http.Client {
 	}
 }
 
+// A document is what is served at a client's id.
+type document struct {
+	metadata
+	Secret string `json:"client_secret"`
+}
+
+// checkFor reports what keeps the document from describing the client that has an id.
+func (d document) checkFor(id string) error {
+	switch {
+	case d.ID != id:
+		return errors.New("its client_id is not its own address")
+	case d.Name == "":
+		return errors.New("it has no client_name")
+	case d.Secret != "":
+		return errors.New("it has a client_secret, which a public document cannot keep")
+	case d.AuthMethod != "" && d.AuthMethod != oidc.AuthMethodNone:
+		return errors.New(`its token_endpoint_auth_method is not "none", and Patchbay supports no other for such a client`)
+	}
+	return d.check()
+}
+
+// isDocumentAddress reports whether an id has the form that a metadata document's address must have.
+func isDocumentAddress(id string) bool {
+	address, err := url.Parse(id)
+	if err != nil || address.Scheme != "https" || address.Path == "" || !isSafeRedirect(id) {
+		return false
+	}
+	segments := strings.Split(address.Path, "/")
+	return !slices.Contains(segments, ".") && !slices.Contains(segments, "..")
+}
+
 // fetchClient reads the metadata document at a client's id.
 func (s *Server) fetchClient(ctx context.Context, id string) (store.OAuthClient, error) {
-	address, err := url.Parse(id)
-	if err != nil || address.Scheme != "https" || !isSafeRedirect(id) || strings.Trim(address.Path, "/") == "" || strings.Contains(address.Path, "/..") {
-		return store.OAuthClient{}, fault.Invalid.Errorf("a client's id that is an address must use https, and have a path and no fragment")
+	if !isDocumentAddress(id) {
+		return store.OAuthClient{}, fault.Invalid.Errorf(
+			`a client's id that is an address must use https, and have a path with no "." or ".." in it, and no fragment`)
 	}
-	described, err := s.fetchMetadata(ctx, id)
-	switch {
-	case err != nil:
-	case described.ID != id:
-		err = errors.New("its client_id is not its own address")
-	case described.AuthMethod != "" && described.AuthMethod != oidc.AuthMethodNone:
-		err = errors.New(`its token_endpoint_auth_method is not "none"`)
-	default:
-		err = described.check()
+	described, err := s.fetchDocument(ctx, id)
+	if err == nil {
+		err = described.checkFor(id)
 	}
 	if err != nil {
 		return store.OAuthClient{}, fault.Invalid.Errorf("the client's metadata at %s cannot be used: %w", id, err)
 	}
-	described.Name = cmp.Or(described.Name, address.Host)
 	return described.stored(), nil
 }
 
-func (s *Server) fetchMetadata(ctx context.Context, address string) (described metadata, err error) {
+func (s *Server) fetchDocument(ctx context.Context, address string) (described document, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return described, err
@@ -87,7 +111,8 @@ func (s *Server) fetchMetadata(ctx context.Context, address string) (described m
 	if response.StatusCode != http.StatusOK {
 		return described, fmt.Errorf("it answers with the status %d", response.StatusCode)
 	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxDocument)).Decode(&described); err != nil {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxDocument))
+	if err != nil || json.Unmarshal(body, &described) != nil {
 		return described, fmt.Errorf("it is not a JSON object of at most %d KiB", maxDocument>>10)
 	}
 	return described, nil

@@ -29,6 +29,12 @@ func TestAMetadataDocumentDescribesItsClient(t *testing.T) {
 			fmt.Fprint(w, strings.Replace(document, "/other", "/good", 1), "}")
 		case "/huge":
 			fmt.Fprint(w, document, strings.Repeat(" ", maxDocument), "}")
+		case "/secret":
+			fmt.Fprint(w, document, `, "client_secret": "s"}`)
+		case "/nameless":
+			fmt.Fprint(w, strings.Replace(document, "client_name", "name", 1), "}")
+		case "/trailing":
+			fmt.Fprint(w, document, "} and more")
 		case "/script":
 			fmt.Fprint(w, strings.Replace(document, "http://127", "javascript://127", 1), "}")
 		default:
@@ -56,13 +62,15 @@ func TestAMetadataDocumentDescribesItsClient(t *testing.T) {
 	for id, says := range map[string]string{
 		host.URL + "/moved": "status 302", host.URL + "/other": "not its own address", host.URL + "/huge": "at most 16 KiB",
 		host.URL + "/script": "must use https", host.URL: "have a path", strings.Replace(host.URL, "https", "http", 1) + "/good": "must use https",
+		host.URL + "/secret": "client_secret", host.URL + "/nameless": "no client_name", host.URL + "/trailing": "not a JSON object",
+		host.URL + "/./good": "have a path", host.URL + "/a/../good": "have a path",
 	} {
 		if _, err := review(id); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: %v", id, err)
 		}
 	}
 	consent, err := review(host.URL + "/good")
-	if err != nil || consent.Refusal != "" || consent.Client.Name != "My Editor" {
+	if err != nil || consent.Mistake != nil || consent.Client.Name != "My Editor" {
 		t.Fatalf("%+v, %v", consent, err)
 	}
 	if _, _, err := s.Grant(t.Context(), auth.SignedIn(storetest.User(t, db, "ada", store.RoleMember), time.Time{}), consent); err != nil {

@@ -35,9 +35,9 @@ func splitMapping(mapping string) (group, organization string) {
 // syncOrganizations sets a user's membership of each mapped organization from
 // their groups. An access token may be older than the last sign-in, so it counts
 // as of when it was issued, and not at all if it has no groups.
-func (s *Service) syncOrganizations(ctx context.Context, u store.User, c claims, fresh bool) (store.User, error) {
+func (s *Service) syncOrganizations(ctx context.Context, u store.User, c claims, isSignIn bool) (store.User, error) {
 	listed := c[s.groupsClaim()]
-	if len(s.Organizations) == 0 || listed == nil && !fresh {
+	if len(s.Organizations) == 0 || listed == nil && !isSignIn {
 		return u, nil
 	}
 	groups, wanted := stringsOfClaim(listed), map[string]bool{}
@@ -47,8 +47,8 @@ func (s *Service) syncOrganizations(ctx context.Context, u store.User, c claims,
 	}
 	// A token says when it was issued only to the second, and one that does not say counts as new.
 	asOf := time.Now().Truncate(time.Second)
-	if issued, err := strconv.ParseFloat(string(c["iat"]), 64); err == nil && !fresh && issued < float64(asOf.Unix()) {
+	if issued, err := strconv.ParseFloat(string(c["iat"]), 64); err == nil && !isSignIn && issued < float64(asOf.Unix()) {
 		asOf = time.Unix(int64(issued), 0)
 	}
-	return s.Auth.SyncMemberships(ctx, u, wanted, asOf)
+	return s.enroller().SyncMemberships(ctx, u, wanted, asOf)
 }

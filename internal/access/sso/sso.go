@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -27,7 +26,7 @@ import (
 type Settings struct {
 	Issuer string
 	// ClientID is Patchbay's own, for the dashboard and `patchbay login`.
-	// Without it only MCP clients sign in.
+	// Without it nobody signs in here, and only the provider's access tokens are accepted.
 	ClientID, ClientSecret string
 	// Scopes are asked for beside openid, profile and email.
 	Scopes []string
@@ -87,12 +86,10 @@ func (s *Settings) AllScopes() []string {
 	return append([]string{oidc.ScopeOpenID, "profile", "email"}, s.Scopes...)
 }
 
-func isMCP(path string) bool { return path == "/mcp" || strings.HasPrefix(path, "/mcp/") }
-
 // isAudience reports whether a token's audience is this installation.
 func (s *Service) isAudience(audience string) bool {
-	path, ours := strings.CutPrefix(audience, s.URL)
-	return ours && (path == "" || path == "/" || isMCP(path)) || slices.Contains(s.Audiences, audience)
+	_, isOurs := auth.RouteOfResource(s.URL, audience)
+	return isOurs || slices.Contains(s.Audiences, audience)
 }
 
 // Verify implements auth.Provider.
@@ -130,47 +127,67 @@ func (c claims) text(name string) string { return cmp.Or(stringsOfClaim(c[name])
 
 func (s *Service) groupsClaim() string { return cmp.Or(s.GroupsClaim, "groups") }
 
-// userFromClaims returns the user whom claims name, with the role that their groups give. Only a
-// fresh sign-in raises a role, since an access token may be older than a demotion.
-func (s *Service) userFromClaims(ctx context.Context, c claims, fresh bool) (store.User, error) {
+func (s *Service) enroller() auth.Enroller { return auth.Enroller{DB: s.DB, Auth: s.Auth} }
+
+// userFromClaims returns the user whom claims name, with the role and the organizations that their groups give.
+// isSignIn says that the claims come from a sign-in just now, and not from an access token, which may be old.
+func (s *Service) userFromClaims(ctx context.Context, c claims, isSignIn bool) (store.User, error) {
 	if c.text("sub") == "" {
 		return store.User{}, fault.Unauthenticated.Errorf("the token does not say who holds it")
 	}
-	listed := c[s.groupsClaim()]
-	role, ok := s.roleOf(stringsOfClaim(listed))
-	if !ok {
-		// Someone who is turned away may have sessions from before, which must lose their organizations.
-		if known, err := s.DB.UserByIdentity(ctx, s.Issuer, c.text("sub")); err == nil {
-			if _, err := s.syncOrganizations(ctx, known, c, fresh); err != nil {
-				return store.User{}, err
-			}
-		}
-		return store.User{}, fault.Forbidden.Errorf("you are in none of the groups that may use this Patchbay; ask an admin")
+	groups := c[s.groupsClaim()]
+	role, isAdmitted := s.roleOf(stringsOfClaim(groups))
+	if !isAdmitted {
+		return store.User{}, s.turnAway(ctx, c, isSignIn)
 	}
-	email, verified := strings.ToLower(c.text("email")), strings.Trim(string(c["email_verified"]), `"`)
+	u, err := s.enrol(ctx, c, role)
+	if err != nil {
+		return u, err
+	}
+	// An access token may be older than a demotion, so it can lower a role and never raise one.
+	groupsGiveRoles := len(s.AdminGroups)+len(s.AuditorGroups)+len(s.MemberGroups) > 0
+	isDemotion := groups != nil && slices.Index(rolesByRank, role) < slices.Index(rolesByRank, u.Role)
+	if groupsGiveRoles && role != u.Role && (isSignIn || isDemotion) {
+		u, err = s.enroller().SetRole(ctx, u, role)
+		if err != nil {
+			return u, err
+		}
+	}
+	return s.syncOrganizations(ctx, u, c, isSignIn)
+}
+
+// turnAway returns the refusal of someone who is in no admitted group. They may
+// have sessions from before, so they first lose the organizations of the groups that they have left.
+func (s *Service) turnAway(ctx context.Context, c claims, isSignIn bool) error {
+	if known, err := s.DB.UserByIdentity(ctx, s.Issuer, c.text("sub")); err == nil {
+		if _, err := s.syncOrganizations(ctx, known, c, isSignIn); err != nil {
+			return err
+		}
+	}
+	return fault.Forbidden.Errorf("you are in none of the groups that may use this Patchbay; ask an admin")
+}
+
+// enrol finds the user whom claims name, or creates them with a role. It also stores the name and the address for their commits.
+func (s *Service) enrol(ctx context.Context, c claims, role store.Role) (store.User, error) {
+	subject, email := c.text("sub"), strings.ToLower(c.text("email"))
+	verified := strings.Trim(string(c["email_verified"]), `"`) // Some providers send it as a string.
 	if verified == "false" {
 		email = ""
 	}
 	// Some providers' subjects, such as "auth0|42", are not names as they stand.
-	subject := strings.NewReplacer("|", "-", ":", "-", "/", "-", "=", "").Replace(c.text("sub"))
-	u, err := s.Auth.Enrol(ctx, auth.Claim{Issuer: s.Issuer, Subject: c.text("sub"), Role: role,
-		Name: cmp.Or(email, c.text("preferred_username"), subject), NameVerified: email != "" && verified == "true"})
-	if err == nil {
-		fullName := cmp.Or(c.text("name"), strings.TrimSpace(c.text("given_name")+" "+c.text("family_name")))
-		err = s.DB.SetClaimedAuthor(ctx, s.Issuer, c.text("sub"), store.Author{Name: strings.ReplaceAll(fullName, "\x00", ""), Email: email})
-	}
-	mapped := len(s.AdminGroups)+len(s.AuditorGroups)+len(s.MemberGroups) > 0
-	lower := listed != nil && slices.Index(rolesByRank, role) < slices.Index(rolesByRank, u.Role)
-	if err == nil && mapped && role != u.Role && (fresh || lower) {
-		u.Role, err = role, s.DB.SetRole(ctx, u.ID, role)
-		if err == nil {
-			s.Auth.NoteChange(u, "users/role", fmt.Sprintf("%s, as %s, by their groups", u.Name, role))
-		}
-	}
+	subjectAsName := strings.NewReplacer("|", "-", ":", "-", "/", "-", "=", "").Replace(subject)
+	u, err := s.enroller().Enrol(ctx, auth.Claim{
+		Issuer:       s.Issuer,
+		Subject:      subject,
+		Role:         role,
+		Name:         cmp.Or(email, c.text("preferred_username"), subjectAsName),
+		NameVerified: email != "" && verified == "true",
+	})
 	if err != nil {
 		return u, err
 	}
-	return s.syncOrganizations(ctx, u, c, fresh)
+	fullName := cmp.Or(c.text("name"), strings.TrimSpace(c.text("given_name")+" "+c.text("family_name")))
+	return u, s.DB.SetClaimedAuthor(ctx, s.Issuer, subject, store.Author{Name: strings.ReplaceAll(fullName, "\x00", ""), Email: email})
 }
 
 // roleOf returns the highest role that the groups give, or false if they give

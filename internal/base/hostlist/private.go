@@ -26,3 +26,23 @@ func IsPrivate(ip netip.Addr) bool {
 	}
 	return !ip.IsGlobalUnicast() || ip.IsPrivate() || slices.ContainsFunc(privateRanges, func(r netip.Prefix) bool { return r.Contains(ip) })
 }
+
+// reservedRanges are the rest of the special-purpose addresses of RFC 6890: for documentation, benchmarks and tunnels.
+// Some local proxies give out these as stand-ins for public names, so they do not count as private.
+var reservedRanges = []netip.Prefix{
+	netip.MustParsePrefix("192.0.2.0/24"),
+	netip.MustParsePrefix("192.88.99.0/24"),
+	netip.MustParsePrefix("198.18.0.0/15"),
+	netip.MustParsePrefix("198.51.100.0/24"),
+	netip.MustParsePrefix("203.0.113.0/24"),
+	netip.MustParsePrefix("100::/64"),
+	netip.MustParsePrefix("2001::/23"),
+	netip.MustParsePrefix("2001:db8::/32"),
+	netip.MustParsePrefix("2002::/16"),
+}
+
+// IsSpecialUse reports whether an address is private, or set aside for any other purpose.
+func IsSpecialUse(ip netip.Addr) bool {
+	ip = ip.Unmap().WithZone("")
+	return IsPrivate(ip) || slices.ContainsFunc(reservedRanges, func(r netip.Prefix) bool { return r.Contains(ip) })
+}

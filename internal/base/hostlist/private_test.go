@@ -18,3 +18,16 @@ func TestIsPrivate(t *testing.T) {
 		}
 	}
 }
+
+func TestIsSpecialUse(t *testing.T) {
+	for want, addresses := range map[bool]string{
+		true:  "10.1.2.3 198.18.0.1 203.0.113.7 ::ffff:192.0.2.1 2001:db8::1 2002:a00:1::1",
+		false: "198.20.0.1 203.0.114.7 2003::1",
+	} {
+		for address := range strings.FieldsSeq(addresses) {
+			if IsSpecialUse(netip.MustParseAddr(address)) != want {
+				t.Errorf("IsSpecialUse(%s) is not %v", address, want)
+			}
+		}
+	}
+}

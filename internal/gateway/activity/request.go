@@ -107,8 +107,8 @@ func (r Request) FinishSpan(tracer *telemetry.Tracer, span *telemetry.Span) {
 	tracer.Finish(span, errorType)
 }
 
-// RecordDecision logs a change to a setting, or what an admin decided about a server.
-func (l *Log) RecordDecision(by *auth.Identity, method, server, detail string) {
+// RecordChange logs a change to a setting, or what an admin decided about a server.
+func (l *Log) RecordChange(by *auth.Identity, method, server, detail string) {
 	l.Record(store.Call{
 		At:        time.Now(),
 		User:      by.UserName,

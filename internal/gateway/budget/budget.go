@@ -6,6 +6,7 @@
 package budget
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -75,6 +76,22 @@ func (k *Keeper) AdmitCall(who *auth.Identity) error {
 	}
 	k.ledger.add(s, store.Totals{Calls: 1})
 	return nil
+}
+
+// CallsUsedUp finds the budget for which AdmitCall would refuse a call, and counts nothing.
+func (k *Keeper) CallsUsedUp(who *auth.Identity) (reached Standing, found bool) {
+	if !k.IsSet() {
+		return Standing{}, false
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.firstReached(spenderOf(who), config.Calls)
+}
+
+// LimitsSpend reports whether any budget is one of spend.
+func (k *Keeper) LimitsSpend() bool {
+	inForce := k.rules.Load()
+	return inForce != nil && slices.ContainsFunc(inForce.all, func(r rule) bool { return r.Measure == config.Spend })
 }
 
 // RefundCall undoes AdmitCall, for a call that was then denied.

@@ -100,7 +100,7 @@ func (k *Keeper) Put(ctx context.Context, budget config.Budget) error {
 	return k.Reload(ctx)
 }
 
-// Delete removes a stored budget. Its amount need not be given rightly.
+// Delete removes the stored budget for the same people, measure and period, whatever its amount.
 func (k *Keeper) Delete(ctx context.Context, budget config.Budget) error {
 	if err := budget.Check(); err != nil {
 		return fault.Invalid.Errorf("%w", err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -57,11 +58,27 @@ func (s Standing) Whose() string {
 	return cmp.Or(s.UsedBy, s.User)
 }
 
+// Label names whom the budget binds, for a list. Under a budget for each user, it adds the one whom Used is about.
+func (s Standing) Label() string {
+	switch {
+	case s.Organization != "":
+		return "Organization " + s.Organization
+	case s.User != config.EachUser:
+		return s.User
+	case s.Used > 0:
+		return "Each user: " + s.UsedBy
+	}
+	return "Each user"
+}
+
 // Allowance describes the limit, as in "1,000 calls a day".
 func (s Standing) Allowance() string {
 	measure, amount := s.Limit()
 	if measure == config.Spend {
 		return fmt.Sprintf("%s in spend a %s", humanize.Commaf(amount), s.Per)
+	}
+	if amount == 1 {
+		measure = strings.TrimSuffix(measure, "s")
 	}
 	return fmt.Sprintf("%s %s a %s", humanize.Commaf(amount), measure, s.Per)
 }

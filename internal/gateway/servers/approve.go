@@ -16,7 +16,7 @@ func (r *Reviews) Quarantine(ctx context.Context, by *auth.Identity, name string
 		if err := r.Registry.db.SetServerQuarantined(ctx, s.ID, true); err != nil {
 			return err
 		}
-		r.Activity.RecordDecision(by, "servers/quarantine", s.Name, "")
+		r.Activity.RecordChange(by, "servers/quarantine", s.Name, "")
 		return nil
 	})
 }
@@ -31,7 +31,7 @@ func (r *Reviews) Inspect(ctx context.Context, by *auth.Identity, name string) (
 	if !server.Quarantined {
 		return Review{}, fault.Conflict.Errorf(`%q is not quarantined; run "patchbay tools list %[1]s"`, server.Name)
 	}
-	r.Activity.RecordDecision(by, "servers/inspect", server.Name, "")
+	r.Activity.RecordChange(by, "servers/inspect", server.Name, "")
 	if err := server.Inspect(ctx); err != nil {
 		return Review{}, fault.Unavailable.Errorf("cannot list the tools of %q: %w", server.Name, err)
 	}
@@ -90,7 +90,7 @@ func (r *Reviews) approve(ctx context.Context, by *auth.Identity, name, digest s
 		if withoutSandbox {
 			names = append(names, "without a sandbox")
 		}
-		r.Activity.RecordDecision(by, "servers/approve", s.Name, strings.Join(names, ", "))
+		r.Activity.RecordChange(by, "servers/approve", s.Name, strings.Join(names, ", "))
 		return nil
 	})
 }

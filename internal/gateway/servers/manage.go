@@ -52,6 +52,9 @@ func (r *Registry) prepareNew(by *auth.Identity, name string, entry config.Serve
 	if err != nil {
 		return clients.Server{}, fault.Invalid.Errorf("%w", err)
 	}
+	if entry.LinkedBy != "" {
+		return clients.Server{}, fault.Invalid.Errorf(`"linkedBy" is set only by "patchbay link"`)
+	}
 	needsApproval := !access.Can(by, access.Administer, access.Installation{})
 	if needsApproval {
 		if len(wire.Marshal(entry)) > maxProposalSize {

@@ -14,7 +14,7 @@ ALTER TABLE tokens ADD COLUMN client_id TEXT NOT NULL DEFAULT '';
 ALTER TABLE tokens ADD COLUMN hash_expires_at BIGINT NOT NULL DEFAULT 0;
 
 -- What gets that token's next access token: first a code, and then each refresh
--- token in turn. All of them begin with the same family.
+-- token in turn. The refresh tokens all begin with the same family.
 CREATE TABLE oauth_grants (
     family_hash  TEXT PRIMARY KEY,
     token_id     TEXT NOT NULL UNIQUE REFERENCES tokens ON DELETE CASCADE,

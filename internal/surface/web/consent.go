@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/access/authserver"
 	"github.com/patchbay/patchbay/internal/operation"
 	"github.com/patchbay/patchbay/internal/store"
@@ -23,13 +22,17 @@ func (d *dashboard) consentRoutes() {
 		switch {
 		case err != nil:
 			return err
-		case consent.Refusal != "":
-			http.Redirect(w, r.Request, consent.Refusal, http.StatusFound)
+		case consent.Mistake != nil && consent.IsLocal():
+			http.Redirect(w, r.Request, consent.Refusal(), http.StatusFound)
+			return nil
+		case consent.Mistake != nil:
+			// Anyone can register any address, so a link to this page must not lead there by itself.
+			render(w, r.Request, http.StatusBadRequest, gate("Not signed in", clientsMistake(consent)))
 			return nil
 		}
 		// Browsers apply form-action to every redirect after a form, and the client's page may redirect again.
 		w.Header().Set("Content-Security-Policy", strings.Replace(w.Header().Get("Content-Security-Policy"), "form-action 'self'; ", "", 1))
-		render(w, r.Request, http.StatusOK, gate("Allow "+consent.Client.Name, consentForm(consent, r.URL.RequestURI())))
+		render(w, r.Request, http.StatusOK, gate("Allow "+consent.Client.Name, consentForm(consent)))
 		return nil
 	})
 	d.signedIn("POST "+authserver.AuthorizePath, ops.Answer.Declaration, func(w http.ResponseWriter, r request) error {
@@ -49,9 +52,10 @@ func isClientSignIn(r *http.Request) bool {
 }
 
 // returnsTo says in plain words who gets the sign-in. A client chooses its own name, but cannot lie about this.
-func returnsTo(redirectURI string) string {
-	switch address, _ := url.Parse(redirectURI); { // It has been checked.
-	case auth.IsLoopback(address.Host) && strings.HasPrefix(address.Scheme, "http"):
+func returnsTo(c authserver.Consent) string {
+	address, _ := url.Parse(c.RedirectURI) // It has been checked.
+	switch {
+	case c.IsLocal():
 		return "A program on this computer"
 	case address.Scheme == "https":
 		return "The website " + address.Host

@@ -144,7 +144,12 @@ func teamPage(links []server) templ.Component {
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
-				templ_7745c5c3_Err = post(button{"Unlink", "/settings/team/unlink", "small danger", "Unlink " + s.Link + "? Its tools go, and your own servers stay."}).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = post(button{
+					label:   "Unlink",
+					path:    "/settings/team/unlink",
+					class:   "small danger",
+					confirm: "Unlink " + s.Link + "? Its tools go, and your own servers stay.",
+				}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -88,7 +88,7 @@ func (d *dashboard) saveModel(r request) (outcome, error) {
 	spec.Provider, spec.Model, spec.DisplayName = r.field("provider"), r.field("model"), r.field("display-name")
 	spec.Effort, spec.Default, spec.Disabled = r.field("effort"), r.isChecked("default"), r.isChecked("disabled")
 	if names := r.field("organizations"); names != strings.Join(spec.Organizations, " ") {
-		spec.Organizations = pick(names == "", nil, strings.Fields(strings.ReplaceAll(names, ",", " ")))
+		spec.Organizations = organizationsField(r)
 	}
 	spec.Harness, err = readHarness(r)
 	err = cmp.Or(err,

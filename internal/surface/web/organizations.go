@@ -16,8 +16,8 @@ type organization struct {
 	store.Organization
 	// members is empty for a viewer who may not list the users.
 	members []auth.Person
-	// servers are the names of those that are limited to it.
-	servers []string
+	// opens names the servers and the models that are limited to it.
+	opens []string
 }
 
 func (d *dashboard) organizationRoutes() {
@@ -62,6 +62,10 @@ func (d *dashboard) organizationsPage(r request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
+	settings, err := readIfAllowed(r, d.ops.Models.Settings, none)
+	if err != nil {
+		return page{}, err
+	}
 	var all []organization
 	for _, one := range stored {
 		shown := organization{Organization: one}
@@ -72,12 +76,17 @@ func (d *dashboard) organizationsPage(r request) (page, error) {
 		}
 		for _, server := range view.Servers() {
 			if slices.Contains(server.Entry.Organizations, one.Name) {
-				shown.servers = append(shown.servers, server.Name)
+				shown.opens = append(shown.opens, server.Name)
+			}
+		}
+		for _, model := range settings.Models {
+			if slices.Contains(model.Organizations, one.Name) {
+				shown.opens = append(shown.opens, "the model "+model.ID)
 			}
 		}
 		all = append(all, shown)
 	}
-	return page{title: "Organizations", body: organizationsPage(all), watch: []*wake.Signal{d.ops.Changes.Access}}, nil
+	return page{title: "Organizations", body: organizationsPage(all), watch: []*wake.Signal{d.ops.Changes.Access, d.ops.Changes.Models}}, nil
 }
 
 // organizationsField reads the names in a form's field "organizations". It

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -72,6 +73,28 @@ func usageQuery(r request) operation.UsageQuery {
 // link returns a path with the report's range, by a dimension.
 func (u usageReport) link(path, by string) string {
 	return link(path, "by", by, "user", u.query.User, "since", u.query.Since, "until", u.query.Until)
+}
+
+// userLink returns the page with one user's tools in the same range, or with everyone's usage if user is empty.
+func (u usageReport) userLink(user string) string {
+	u.query.User = user
+	return u.link("/usage", string(pick(user == "", store.ByUser, store.ByTool)))
+}
+
+// namesUser reports whether a row is that of a user who exists. The others' keys end in a remark, such as "(deleted)".
+func (u usageReport) namesUser(row store.UsageRow) bool {
+	return u.query.By == string(store.ByUser) && !strings.HasSuffix(row.Key, ")")
+}
+
+// whose begins the sentence under the heading.
+func (u usageReport) whose(seesAll bool) string {
+	switch {
+	case !seesAll:
+		return "Your"
+	case u.query.User != "":
+		return u.query.User + "'s"
+	}
+	return "Everyone's"
 }
 
 func (d *dashboard) usagePage(r request) (page, error) {
