@@ -70,6 +70,7 @@ bench:
 	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -tags e2e ./e2e -run - -bench 'Workspace|SandboxedCall|Scripts|ClientTokens' -benchtime 1x -timeout 30m
 	SEARCH_DATA='$(abspath $(SEARCH_DATA))' go test -p 1 ./internal/gateway/search ./internal/access/review -run - -bench .
 	go test -p 1 ./internal/base/wire ./internal/workspace/sources ./internal/workspace/agent -run - -bench .
+	go test ./internal/store -run - -bench Usage -benchtime 20x -timeout 30m
 	go test ./internal/daemon -run - -bench 'Chats|Growth|SearchAmongCatalogs|Announcement' -benchtime 1x
 
 FUZZTIME ?= 30s

@@ -178,7 +178,7 @@ func TestDashboardRollsOutATeam(t *testing.T) {
 	admin.click("#usage table", "ada@example.com")
 	admin.see("main", "ada@example.com's calls", "Show everyone")
 	admin.see("#usage table", "jira/search", "jira/create_issue")
-	_, export := s.Do(http.MethodGet, admin.eval(`document.querySelector("#export a").getAttribute("href")`), "")
+	_, export := s.Do(http.MethodGet, admin.eval(`document.querySelector("#export a[download]").getAttribute("href")`), "")
 	contains(t, export, "key,calls,errors,input_tokens,output_tokens,spend\njira/search,3,0,0,0,0\n")
 	admin.fill("since", "2099-01-01")
 	admin.see("#usage", "Nothing was used")

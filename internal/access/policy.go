@@ -64,8 +64,8 @@ type Audience struct {
 	anonymous bool
 	// limits spells out the profiles and the tool patterns of a limited token.
 	limits string
-	// standing says how each rule's condition comes out for them.
-	standing string
+	// verdicts says how each rule's condition comes out for them.
+	verdicts string
 }
 
 // AudienceOf returns the audience that a subject belongs to.
@@ -74,7 +74,7 @@ func (p *Policy) AudienceOf(subject *auth.Identity) (audience Audience) {
 		audience.limits = fmt.Sprintf("%q %q", subject.Scope.Profiles, subject.Scope.Tools)
 	}
 	audience.anonymous = subject.IsAnonymous()
-	audience.standing = p.rules.Standing(ruleUser(subject))
+	audience.verdicts = p.rules.Verdicts(ruleUser(subject))
 	return audience
 }
 

@@ -110,6 +110,8 @@ func TestANewUserOfAnOldNameInheritsNothing(t *testing.T) {
 		equal(t, status, http.StatusConflict)
 		contains(t, text, "more than case")
 	}
+	_, text := d.Do(http.MethodPost, api.Prefix+"/orgs", `{"name": "Finance"}`)
+	contains(t, text, "more than case")
 	d.API("PUT /budgets", `{"user": "zoë", "calls": 1, "per": "month"}`, nil)
 	teammate(d, "zoë").Modern("/mcp").Report("s__do", fake.Do{})
 	d.API("DELETE /users/zoë", "", nil)

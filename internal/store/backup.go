@@ -15,10 +15,6 @@ import (
 // rowsPerInsert keeps a statement within what both databases bind quickly.
 const rowsPerInsert = 32
 
-type textRow string
-
-func (t *textRow) fields() []any { return []any{(*string)(t)} }
-
 type column struct {
 	name, kind string
 	key        int
@@ -43,14 +39,14 @@ func (t table) order() string {
 // are in the order of their creation, so each comes after those that it refers
 // to.
 func (db *DB) tables(ctx context.Context) (tables []table, err error) {
-	names, err := queryAll[textRow](ctx, db.read, `SELECT name FROM sqlite_schema WHERE type = 'table'
+	names, err := queryTexts(ctx, db.read, `SELECT name FROM sqlite_schema WHERE type = 'table'
 		AND name NOT LIKE 'sqlite%' AND name NOT IN ('goose_db_version', 'replicas', 'approvals', 'claims') ORDER BY rowid`)
 	for _, name := range names {
-		columns, err := queryAll[column](ctx, db.read, `SELECT name, type, pk FROM pragma_table_info($1)`, string(name))
+		columns, err := queryAll[column](ctx, db.read, `SELECT name, type, pk FROM pragma_table_info($1)`, name)
 		if err != nil {
 			return nil, err
 		}
-		tables = append(tables, table{name: string(name), columns: columns})
+		tables = append(tables, table{name: name, columns: columns})
 	}
 	return tables, err
 }

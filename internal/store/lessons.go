@@ -73,12 +73,7 @@ func (db *DB) deleteLessons(ctx context.Context, topic Topic, where string, args
 
 // MostUsedTools returns "server/tool" for the tools in a user's latest successful calls, the most used first.
 func (db *DB) MostUsedTools(ctx context.Context, userName string, latest int) ([]string, error) {
-	rows, err := queryAll[textRow](ctx, db.read, `SELECT server || '/' || tool
+	return queryTexts(ctx, db.read, `SELECT server || '/' || tool
 		FROM (SELECT id, method, server, tool, outcome FROM activity WHERE user_name = $1 ORDER BY id DESC LIMIT $2) AS latest
 		WHERE method = 'tools/call' AND outcome = 'ok' GROUP BY server, tool ORDER BY COUNT(*) DESC, MAX(id) DESC`, userName, latest)
-	paths := make([]string, len(rows))
-	for i, row := range rows {
-		paths[i] = string(row)
-	}
-	return paths, err
 }

@@ -10,17 +10,9 @@ func (db *DB) SetServerQuarantined(ctx context.Context, id string, quarantined b
 	return db.execAndNotify(ctx, TopicServers, `UPDATE servers SET quarantined = $2 WHERE id = $1`, id, quarantined)
 }
 
-type launchRow struct{ hash string }
-
-func (l *launchRow) fields() []any { return []any{&l.hash} }
-
 // ApprovedLaunches returns the hashes of what may run from a configuration file.
 func (db *DB) ApprovedLaunches(ctx context.Context, file string) (hashes []string, err error) {
-	launches, err := queryAll[launchRow](ctx, db.read, `SELECT hash FROM launches WHERE file = $1`, file)
-	for _, l := range launches {
-		hashes = append(hashes, l.hash)
-	}
-	return hashes, err
+	return queryTexts(ctx, db.read, `SELECT hash FROM launches WHERE file = $1`, file)
 }
 
 // ApproveLaunches adds to what may run from a configuration file.

@@ -58,6 +58,10 @@ func queryOne[T any, R record[T]](ctx context.Context, q querier, query string, 
 	return records[0], nil
 }
 
+type textRow string
+
+func (t *textRow) fields() []any { return []any{(*string)(t)} }
+
 // queryTexts returns the one column of every row of a query.
 func queryTexts(ctx context.Context, q querier, query string, args ...any) ([]string, error) {
 	rows, err := queryAll[textRow](ctx, q, query, args...)

@@ -96,7 +96,7 @@ type (
 	}
 )
 
-// A tally sums uses up, so that many become a few rows. It is by day until it is written.
+// A tally sums uses up by their labels and their day, so that many become a few rows.
 type tally map[detailKey]*Totals
 
 func (t tally) add(labels Labels, at time.Time, amounts Totals) {
@@ -171,14 +171,15 @@ func tallyCalls(calls []Call) tally {
 	return sums
 }
 
-// A usageRow is one to add to. Its columns are those before the totals.
-type usageRow struct {
-	// order is the same for a row on every replica.
+// An increment is what to add to one row of a table of usage. Its columns are those before the totals.
+type increment struct {
+	// order sorts the rows, in the same way on every replica.
 	order   string
 	columns []any
 	*Totals
 }
 
+// writeTally adds a tally to both tables of usage, for its single days and for the blocks of days that they are in.
 func (db *DB) writeTally(ctx context.Context, tx *sql.Tx, days tally) error {
 	details, totals := map[detailKey]*Totals{}, map[usageKey]*Totals{}
 	for day, amounts := range days {
@@ -196,15 +197,15 @@ func (db *DB) writeTally(ctx context.Context, tx *sql.Tx, days tally) error {
 			}
 		}
 	}
-	var detailRows, totalRows []usageRow
+	var detailRows, totalRows []increment
 	for key, amounts := range details {
 		digest := fmt.Sprintf("%.12x", sha256.Sum256(fmt.Appendf(nil, "%q", key.Labels)))
 		columns := []any{key.UserID, key.span, key.period, digest, string(key.Organizations), key.Server, key.path(), key.Model, key.Client}
-		detailRows = append(detailRows, usageRow{order: fmt.Sprintln(columns[:4]...), columns: columns, Totals: amounts})
+		detailRows = append(detailRows, increment{order: fmt.Sprintln(columns[:4]...), columns: columns, Totals: amounts})
 	}
 	for key, amounts := range totals {
 		columns := []any{string(key.dimension), key.span, key.period, key.name}
-		totalRows = append(totalRows, usageRow{order: fmt.Sprintln(columns...), columns: columns, Totals: amounts})
+		totalRows = append(totalRows, increment{order: fmt.Sprintln(columns...), columns: columns, Totals: amounts})
 	}
 	if err := db.addRows(ctx, tx, "usage_details", "user_id, span, period, digest", detailRows); err != nil {
 		return err
@@ -214,8 +215,8 @@ func (db *DB) writeTally(ctx context.Context, tx *sql.Tx, days tally) error {
 
 // addRows adds each row's totals to those that are stored. Every replica takes
 // its rows in the same order, so that none waits for another that waits for it.
-func (db *DB) addRows(ctx context.Context, tx *sql.Tx, table, key string, rows []usageRow) error {
-	slices.SortFunc(rows, func(a, b usageRow) int { return cmp.Compare(a.order, b.order) })
+func (db *DB) addRows(ctx context.Context, tx *sql.Tx, table, key string, rows []increment) error {
+	slices.SortFunc(rows, func(a, b increment) int { return cmp.Compare(a.order, b.order) })
 	for chunk := range slices.Chunk(rows, rowsPerInsert) {
 		var args []any
 		for _, row := range chunk {

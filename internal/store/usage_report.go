@@ -56,11 +56,16 @@ func (q UsageQuery) periods() []string {
 	return []string{between(1, first, firstBlock*blockDays-1), between(blockDays, firstBlock, afterBlocks-1), between(1, afterBlocks*blockDays, last)}
 }
 
-// source returns where the query's rows are: the columns of a row, and the table
-// with a condition that takes the returned argument.
+// source returns the parts of the SQL that selects the query's rows: their columns, their table with a condition,
+// and the argument of that condition. Everyone's usage is in usage_totals, and one user's in usage_details.
 func (q UsageQuery) source() (columns, from, argument string) {
-	const counts, toolCounts = "calls, errors", "CASE model WHEN '' THEN calls ELSE 0 END AS calls, CASE model WHEN '' THEN errors ELSE 0 END AS errors"
-	const day, details = "CAST(period AS TEXT) AS name, " + counts, "usage_details WHERE user_id = $1"
+	const (
+		counts = "calls, errors"
+		// toolCounts leaves out the requests to models, which are not calls to tools.
+		toolCounts = "CASE model WHEN '' THEN calls ELSE 0 END AS calls, CASE model WHEN '' THEN errors ELSE 0 END AS errors"
+		day        = "CAST(period AS TEXT) AS name, " + counts
+		details    = "usage_details WHERE user_id = $1"
+	)
 	switch {
 	case q.UserID == "" && q.By == ByDay:
 		return day, "usage_totals WHERE dimension = $1", string(q.By)

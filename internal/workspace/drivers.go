@@ -26,7 +26,7 @@ func (ds *Drivers) named(name string) (Driver, error) {
 	if d, ok := ds.byName[name]; ok {
 		return d, nil
 	}
-	return nil, fault.Unavailable.Errorf("this daemon has no workspace driver %q: choose another template, or see docs/deploy.md", name)
+	return nil, fault.Unavailable.Errorf("this daemon has no workspace driver %q: choose another template, or see docs/templates.md", name)
 }
 
 // of returns the driver that reaches a workspace from this replica.

@@ -25,6 +25,15 @@ func (d *Directory) CreateOrganization(ctx context.Context, name string) (store.
 	if err := CheckOrganizationName(name); err != nil {
 		return store.Organization{}, err
 	}
+	existing, err := d.db.Organizations(ctx)
+	if err != nil {
+		return store.Organization{}, err
+	}
+	for _, other := range existing {
+		if other.Name != name && foldName(other.Name) == foldName(name) {
+			return store.Organization{}, fault.Conflict.Errorf("there already is an organization %q, and names must differ in more than case", other.Name)
+		}
+	}
 	o, err := d.db.CreateOrganization(ctx, name)
 	if errors.Is(err, store.ErrExists) {
 		err = fault.Conflict.Errorf("there already is an organization %q", name)

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,36 +13,9 @@ import (
 	"cel.dev/cel-go/common/overloads"
 
 	"github.com/patchbay/patchbay/internal/base/spell"
-	"github.com/patchbay/patchbay/internal/config"
 )
 
-// The values of a rule's "approver". A rule that names none is for admins to answer.
-const (
-	approverAdmin = "admin"
-	approverSelf  = "self"
-)
-
-func checkApprover(r config.Rule) error {
-	switch {
-	case r.Approver == "":
-	case r.Approver != approverSelf && r.Approver != approverAdmin:
-		return fmt.Errorf(`"approver" is %q; use "self" or "admin"`, r.Approver)
-	case Action(r.Action) != Ask:
-		return errors.New(`"approver" goes only with "action": "ask"`)
-	}
-	return nil
-}
-
-// IsSelfApproved reports whether the rule at a position, from 1, lets people
-// confirm the calls that are made for them.
-func (rules Rules) IsSelfApproved(position int) bool {
-	return rules[position-1].Approver == approverSelf
-}
-
-// HasSelfApproved reports whether any rule does.
-func (rules Rules) HasSelfApproved() bool {
-	return slices.ContainsFunc(rules, func(r rule) bool { return r.Approver == approverSelf })
-}
+// This file reads what conditions say, without evaluating them.
 
 // Warnings names the conditions that read a field which "user" does not have.
 // Such a rule compiles, and then denies every call that reaches it.
@@ -105,23 +77,4 @@ func canOutgrowInput(condition *cel.Ast) bool {
 	root := ast.NavigateAST(condition.NativeRep())
 	return len(ast.MatchDescendants(root, ast.KindMatcher(ast.ComprehensionKind))) > 0 ||
 		len(ast.MatchDescendants(root, ast.FunctionMatcher(overloads.Matches))) > 0
-}
-
-// DecideWithoutArguments is Decide for a call whose arguments are not known. It
-// passes over the rules whose conditions need them, and returns their positions.
-func (rules Rules) DecideWithoutArguments(server, tool string, user User) (decision Decision, passedOver []int) {
-	for i, r := range rules {
-		if !matchTool(r.Tool, server, tool) {
-			continue
-		}
-		switch v := r.condition.withoutArguments(user); {
-		case v.err != nil && r.condition.args.isAny():
-			passedOver = append(passedOver, i+1)
-		case v.err != nil:
-			return Decision{Action: Deny, Rule: i + 1, Err: v.err}, passedOver
-		case v.holds:
-			return Decision{Action: Action(r.Action), Rule: i + 1}, passedOver
-		}
-	}
-	return Decision{Action: Allow}, passedOver
 }

@@ -97,7 +97,8 @@ func (rules Rules) Forbids(server, tool string, user User) bool {
 		if !matchTool(r.Tool, server, tool) {
 			continue
 		}
-		// A rule that might let a call through settles it. One that might deny does not.
+		// If the condition needs arguments, a rule that might let the call through settles the
+		// question, and one that might deny it leaves the question to the rules after it.
 		v, denies := r.condition.withoutArguments(user), Action(r.Action) == Deny
 		if v.holds || v.err != nil && !denies {
 			return denies
@@ -106,20 +107,21 @@ func (rules Rules) Forbids(server, tool string, user User) bool {
 	return false
 }
 
-// Standing returns a text that is equal for users of whom Forbids says the same of every tool.
-func (rules Rules) Standing(user User) string {
-	standing := make([]byte, len(rules))
+// Verdicts spells out how each rule's condition comes out for a user, without arguments.
+// Forbids gives the same answers for any two users whose verdicts are equal.
+func (rules Rules) Verdicts(user User) string {
+	verdicts := make([]byte, len(rules))
 	for i, r := range rules {
 		switch v := r.condition.withoutArguments(user); {
 		case v.holds:
-			standing[i] = 'y'
+			verdicts[i] = 'y'
 		case v.err != nil:
-			standing[i] = '?'
+			verdicts[i] = '?'
 		default:
-			standing[i] = 'n'
+			verdicts[i] = 'n'
 		}
 	}
-	return string(standing)
+	return string(verdicts)
 }
 
 // Decide applies the first rule that matches. The arguments are parsed only if
@@ -150,4 +152,23 @@ func (rules Rules) decide(server, tool string, arguments []byte, user User, only
 		}
 	}
 	return Decision{Action: Allow}
+}
+
+// DecideWithoutArguments is Decide for a call whose arguments are not known. It
+// passes over the rules whose conditions need them, and returns their positions.
+func (rules Rules) DecideWithoutArguments(server, tool string, user User) (decision Decision, passedOver []int) {
+	for i, r := range rules {
+		if !matchTool(r.Tool, server, tool) {
+			continue
+		}
+		switch v := r.condition.withoutArguments(user); {
+		case v.err != nil && r.condition.args.isAny():
+			passedOver = append(passedOver, i+1)
+		case v.err != nil:
+			return Decision{Action: Deny, Rule: i + 1, Err: v.err}, passedOver
+		case v.holds:
+			return Decision{Action: Action(r.Action), Rule: i + 1}, passedOver
+		}
+	}
+	return Decision{Action: Allow}, passedOver
 }
