@@ -1,4 +1,4 @@
-# `make test` needs only Go and a C compiler. The other targets use the programs
+# `make test` needs only Go and git. The other targets use the programs
 # that scripts/tools finds on PATH or installs into .tools.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
@@ -9,9 +9,11 @@ build:
 
 # The layering test and the end-to-end tests read the code through other programs,
 # which the test cache cannot see, so they run with -count=1.
+# The race detector needs a C compiler, and Go turns cgo off where there is none. CI must have it.
+RACE = $(if $(CI)$(filter 1,$(shell go env CGO_ENABLED)),-race)
 test:
 	go test -count=1 ./internal
-	go test -race -timeout 15m $$(go list ./... | grep -v '/internal$$')
+	go test $(RACE) -timeout 15m $$(go list ./... | grep -v '/internal$$')
 
 e2e: peers e2e/clients/node_modules/.package-lock.json
 	@scripts/tools postgresql kubernetes helm kernel

@@ -141,7 +141,7 @@ func TestDashboardSignsInAtProviders(t *testing.T) {
 	b.see("#server-docs", "Needs you to sign in")
 
 	// The provider opens beside the page, or in its place if that is blocked.
-	b.do(chromedp.Click("#server-docs form[action$=login] button"))
+	b.do(chromedp.Click("#server-docs form[action$=login] button:not([aria-disabled])"))
 	daemontest.Eventually(t, "docs has a session for each user", func() bool { return s.Server("docs").Share == "user" })
 	_, err := chromedp.Call(b.ctx, page.BringToFront, cdp.Empty{})
 	succeed(t, err)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -36,9 +37,13 @@ func TestStockKernel(t *testing.T) {
 		"init":               "testdata/kernel-init.sh",
 		"etc/kernel-user.sh": "testdata/kernel-user.sh",
 		"bin/busybox":        need(t, "busybox"),
+		"bin/git":            need(t, "git"),
 		"bin/patchbay":       patchbay(t),
 	} {
 		run("install", "-D", source, filepath.Join(root, name))
+	}
+	for _, library := range regexp.MustCompile(`/\S+`).FindAllString(run("ldd", need(t, "git")), -1) {
+		run("install", "-D", library, filepath.Join(root, library))
 	}
 	run("go", "test", "-c", "-o", filepath.Join(root, "bin")+"/", "../internal/sandbox", "../internal/workspace/drivers/local")
 	succeed(t, os.Symlink("busybox", filepath.Join(root, "bin/sh")))

@@ -222,10 +222,15 @@ func (s *soak) checkRuns(faults int) {
 
 func (s *soak) checkActivity() {
 	logged := 0
-	for page := (api.CallList{Page: api.Page{NextCursor: "0"}}); page.NextCursor != ""; logged += len(page.Calls) {
+	for page := (api.CallList{Page: api.Page{NextCursor: "0"}}); page.NextCursor != ""; {
 		route := "GET /activity?limit=1000&cursor=" + page.NextCursor
 		page = api.CallList{}
 		s.API(route, "", &page)
+		for _, entry := range page.Calls {
+			if entry.Method == wire.CallTool { // The log has the changes to keys and entries too.
+				logged++
+			}
+		}
 	}
 	if made := s.calls + s.greedyCalls; logged != made {
 		s.t.Errorf("the activity log has %d of %d calls", logged, made)

@@ -6,7 +6,8 @@ export PATH=/bin PATCHBAY_HOME=$HOME/$layer
 test "$(id -u)" = 1000
 
 sandbox.test -test.v -test.run "TestContract/$layer/abi2|TestLimits"
-local.test -test.v
+# This machine has git's main program, but not the rest that a clone needs.
+local.test -test.v -test.skip TestContract/with_a_daemon
 
 mkdir "$PATCHBAY_HOME"
 cat >"$PATCHBAY_HOME/config.json" <<'END'

@@ -12,8 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/base/wire"
+	"github.com/patchbay/patchbay/internal/gateway/search"
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
@@ -69,8 +69,7 @@ func (a *app) toolsListCommand() *cobra.Command {
 		return a.show(list, func() {
 			var rows [][]any
 			for _, t := range list.Tools {
-				summary, _, _ := strings.Cut(strings.TrimSpace(t.Description), "\n")
-				rows = append(rows, []any{t.ExposedName, textfile.Clip(summary, 200)})
+				rows = append(rows, []any{t.ExposedName, search.Summary(t.Description)})
 			}
 			a.table([]string{"NAME", "DESCRIPTION"}, rows)
 		})

@@ -36,9 +36,13 @@ func (m Member) decodedName() []byte {
 	return name
 }
 
-// is compares lengths first, since an escape only ever makes a name longer as it is written.
+// is reports whether the member has a name. It decodes the written name only if that could
+// match: an escape never makes a name shorter, and changes no byte before its backslash.
 func (m Member) is(name string) bool {
-	return len(m.name) >= len(name) && string(m.decodedName()) == name
+	if len(m.name) < len(name) || name != "" && m.name[0] != name[0] && m.name[0] != '\\' {
+		return false
+	}
+	return string(m.decodedName()) == name
 }
 
 // An Object is a JSON object split into its members, in order. Its methods

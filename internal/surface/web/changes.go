@@ -12,8 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/a-h/templ"
-	"github.com/alecthomas/chroma/v2"
-	"github.com/alecthomas/chroma/v2/lexers"
+	"github.com/alecthomas/chroma/v3"
+	"github.com/alecthomas/chroma/v3/lexers"
 
 	"github.com/patchbay/patchbay/internal/access/review"
 	"github.com/patchbay/patchbay/internal/base/patch"
@@ -163,12 +163,14 @@ func colour(lexer chroma.Lexer, rows []*diffRow, deadline time.Time) {
 	for _, row := range rows {
 		source.WriteString(row.Text + "\n")
 	}
-	next, err := lexer.Tokenise(&chroma.TokeniseOptions{State: "root"}, source.String())
+	tokens, err := lexer.Tokenise(&chroma.TokeniseOptions{State: "root"}, source.String())
+	if err != nil {
+		return
+	}
 	var spans []span
 	var text strings.Builder
-	for err == nil && len(rows) > 0 && time.Now().Before(deadline) {
-		token := next()
-		if token == chroma.EOF {
+	for token := range tokens {
+		if len(rows) == 0 || time.Now().After(deadline) {
 			return
 		}
 		for piece := range strings.Lines(token.Value) {
