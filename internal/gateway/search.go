@@ -79,7 +79,7 @@ func (v *View) Search(ctx context.Context, s Search) (SearchResult, error) {
 		s.Server = server.Name
 	}
 	rankings := v.rank(ctx, s)
-	shown := takeTurns(rankings, s.Limit)
+	shown := search.TakeTurns(rankings, s.Limit)
 	if s.Teaches && v.learns() {
 		for i, ranking := range rankings {
 			found := slices.DeleteFunc(ranking, func(tool catalog.Offered) bool { return !slices.Contains(shown, tool) })
@@ -132,18 +132,6 @@ func (v *View) rank(ctx context.Context, s Search) [][]catalog.Offered {
 		}
 	}
 	return rankings
-}
-
-// takeTurns merges rankings: the first of each, then the second, without repeats and up to a limit.
-func takeTurns(rankings [][]catalog.Offered, limit int) (merged []catalog.Offered) {
-	for rank := range limit {
-		for _, ranking := range rankings {
-			if rank < len(ranking) && len(merged) < limit && !slices.Contains(merged, ranking[rank]) {
-				merged = append(merged, ranking[rank])
-			}
-		}
-	}
-	return merged
 }
 
 func (v *View) learns() bool { return v.gateway.Learner != nil && v.roster.Config.Search.Learns() }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"regexp"
 	"bytes"
 	"fmt"
 	"os"
@@ -153,6 +154,33 @@ func BenchmarkLearning(b *testing.B) {
 				b.ReportMetric(repeated, "repeated-hit@1")
 			})
 		}
+	}
+}
+
+// betweenJobs matches where a request may go on to another job.
+var betweenJobs = regexp.MustCompile(`(?i)[.;?!]\s+|,?\s+(?:and then|then|and)\s+`)
+
+// BenchmarkSplitting shows why a query is not split into jobs. The whole query and
+// each of its parts take turns in the result, as several queries do.
+func BenchmarkSplitting(b *testing.B) {
+	for _, dir := range dataDirs(b) {
+		_, unseen := loadSet(b, dir).halves()
+		ix := New(unseen.docs)
+		b.Run(filepath.Base(dir), func(b *testing.B) {
+			const shown = 5
+			hits := 0
+			for _, q := range unseen.queries {
+				var rankings [][]int
+				for _, part := range append([]string{q.Query}, betweenJobs.Split(q.Query, 3)...) {
+					rankings = append(rankings, ix.Search(part, shown, nil))
+				}
+				if slices.ContainsFunc(TakeTurns(rankings, shown), unseen.isRelevantTo(q)) {
+					hits++
+				}
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(hits)/float64(len(unseen.queries)), "hit@5")
+		})
 	}
 }
 

@@ -66,7 +66,9 @@ const maxFieldBytes = 8 << 10
 // An Index answers queries over the documents of some segments, which it numbers in order.
 type Index struct {
 	segments []*Segment
-	size     int
+	// firstDocs has the number of each segment's first document, and size counts all documents.
+	firstDocs []int
+	size      int
 	// lengthCost is what each word of a field adds to the divisor of a match in it.
 	lengthCost [fieldCount]float32
 }
@@ -87,9 +89,10 @@ func New(docs []Document) *Index {
 // Join returns the index of these segments. It takes time only for each segment,
 // and not for each document.
 func Join(segments ...*Segment) *Index {
-	ix := &Index{segments: segments}
+	ix := &Index{segments: segments, firstDocs: make([]int, len(segments))}
 	var words [fieldCount]int
-	for _, segment := range segments {
+	for i, segment := range segments {
+		ix.firstDocs[i] = ix.size
 		ix.size += len(segment.docs)
 		for f, count := range segment.words {
 			words[f] += count
@@ -111,37 +114,50 @@ type match struct {
 // match scores every document.
 func (ix *Index) match(terms []queryTerm, usage []Usage) []match {
 	matches := make([]match, ix.size)
-	lists := make([][]posting, len(ix.segments))
 	evidence := make([]serverEvidence, len(ix.segments))
+	var found []segmentPostings
 	for _, q := range terms {
-		holders := 0
-		for i, segment := range ix.segments {
-			lists[i] = segment.postings[q.term]
-			holders += len(lists[i])
-		}
+		var holders int
+		found, holders = ix.lookUp(q.term, found[:0])
 		weight := float32(q.weight * ix.rarity(holders))
-		first := 0
-		for i, segment := range ix.segments {
-			for _, p := range lists[i] {
-				doc, m := &segment.docs[p.doc], &matches[first+int(p.doc)]
+		for _, in := range found {
+			segment := ix.segments[in.segment]
+			for _, p := range in.postings {
+				doc, m := &segment.docs[p.doc], &matches[ix.firstDocs[in.segment]+int(p.doc)]
 				m.score += weight * doc.weight * ix.saturatedFrequency(p, doc)
 				if p.counts[fieldName] > 0 {
 					m.named += float32(min(q.weight, 1)) * doc.nameShare
 				}
 			}
-			evidence[i].add(segment, q.term, len(lists[i]), weight)
-			first += len(segment.docs)
+			evidence[in.segment].add(segment, q.term, len(in.postings), weight)
 		}
 		for _, u := range usage {
 			u.addTo(matches, ix, q, holders)
 		}
 	}
-	rest := matches
 	for i, segment := range ix.segments {
-		evidence[i].addTo(rest[:len(segment.docs)])
-		rest = rest[len(segment.docs):]
+		evidence[i].addTo(matches[ix.firstDocs[i]:][:len(segment.docs)])
 	}
 	return matches
+}
+
+// segmentPostings are a term's postings in one segment, which is given by its position.
+type segmentPostings struct {
+	segment  int
+	postings []posting
+}
+
+// lookUp appends the segments that may have a term to found, and counts the documents that do.
+func (ix *Index) lookUp(term string, found []segmentPostings) (_ []segmentPostings, holders int) {
+	bit := bitOf(term)
+	for i, segment := range ix.segments {
+		if segment.known.mayHave(bit) {
+			postings := segment.postings[term]
+			found = append(found, segmentPostings{segment: i, postings: postings})
+			holders += len(postings)
+		}
+	}
+	return found, holders
 }
 
 // serverEvidence is how well a server as a whole fits a query. Of two tools that
@@ -184,10 +200,15 @@ func (ix *Index) saturatedFrequency(p posting, doc *indexedDocument) float32 {
 	return frequency / (saturation + frequency)
 }
 
-// termsFrom returns the first terms, in order and up to a limit, that start with a prefix.
+// termsFrom returns the first terms, in order and up to a limit, that start with a
+// prefix, which has at least minPrefix bytes.
 func (ix *Index) termsFrom(prefix string, limit int) []string {
 	var found []string
+	start := bitOf(prefix[:minPrefix])
 	for _, segment := range ix.segments {
+		if !segment.starts.mayHave(start) {
+			continue
+		}
 		i, _ := slices.BinarySearch(segment.terms, prefix)
 		for _, term := range segment.terms[i:min(i+limit, len(segment.terms))] {
 			if !strings.HasPrefix(term, prefix) {

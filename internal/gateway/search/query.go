@@ -133,3 +133,16 @@ var synonyms = sync.OnceValue(func() map[string][]string {
 	}
 	return of
 })
+
+// TakeTurns merges the rankings of several queries: the first of each, then the
+// second of each, and so on, without repeats and up to a limit.
+func TakeTurns[T comparable](rankings [][]T, limit int) (merged []T) {
+	for rank := range limit {
+		for _, ranking := range rankings {
+			if rank < len(ranking) && len(merged) < limit && !slices.Contains(merged, ranking[rank]) {
+				merged = append(merged, ranking[rank])
+			}
+		}
+	}
+	return merged
+}

@@ -17,6 +17,8 @@ type Segment struct {
 	words [fieldCount]int
 	// about has the terms of what the server says of itself.
 	about map[string]bool
+	// known has the terms of postings and about, and starts has the first minPrefix bytes of those of postings.
+	known, starts termFilter
 }
 
 // An indexedDocument is what ranking needs of a document beside its terms.
@@ -41,6 +43,7 @@ func NewSegment(docs []Document, about string) *Segment {
 	s.about = map[string]bool{}
 	for _, term := range a.terms(about) {
 		s.about[term] = true
+		s.known.add(bitOf(term))
 	}
 	for i, d := range docs {
 		fields := a.fields(d)
@@ -59,6 +62,10 @@ func NewSegment(docs []Document, about string) *Segment {
 		}
 	}
 	s.terms = slices.Sorted(maps.Keys(s.postings))
+	for _, term := range s.terms {
+		s.known.add(bitOf(term))
+		s.starts.add(bitOf(term[:min(len(term), minPrefix)]))
+	}
 	return s
 }
 
