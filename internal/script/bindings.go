@@ -1,6 +1,7 @@
 package script
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/dop251/goja"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/charmap"
 )
 
 // These are the functions that the prelude is given. A script reaches them only through it.
@@ -64,6 +66,25 @@ func (in *interpreter) print(line string) {
 func (in *interpreter) sleep(milliseconds int64, callback goja.Callable) {
 	in.sleeping++
 	time.AfterFunc(time.Duration(min(milliseconds, math.MaxInt32))*time.Millisecond, func() { in.timers <- callback })
+}
+
+// atob decodes base64 as browsers do, into a string that has one character for each byte.
+// Tools give files and images in base64.
+func atob(encoded string) (string, error) {
+	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(encoded), ""), "="))
+	if err != nil {
+		return "", err
+	}
+	return charmap.ISO8859_1.NewDecoder().String(string(data))
+}
+
+// btoa is the reverse of atob.
+func btoa(text string) (string, error) {
+	data, err := charmap.ISO8859_1.NewEncoder().Bytes([]byte(text))
+	if err != nil {
+		return "", errors.New("btoa takes only characters up to U+00FF; for UTF-8, write btoa(unescape(encodeURIComponent(text)))")
+	}
+	return base64.StdEncoding.EncodeToString(data), nil
 }
 
 // maxSafeInteger is the largest integer that a JavaScript number holds exactly.

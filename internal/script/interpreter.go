@@ -82,7 +82,8 @@ func newInterpreter(reports *json.Encoder) *interpreter {
 	value, _ := in.vm.RunScript("prelude", prelude)
 	define, _ := goja.AssertFunction(value)
 	bind := in.vm.ToValue
-	defined, _ := define(goja.Undefined(), bind(in.call), bind(in.search), bind(in.print), bind(in.sleep), bind(markBigIntegers))
+	defined, _ := define(goja.Undefined(),
+		bind(in.call), bind(in.search), bind(in.print), bind(in.sleep), bind(markBigIntegers), bind(atob), bind(btoa))
 	in.start, _ = goja.AssertFunction(defined.ToObject(in.vm).Get("start"))
 	in.describe, _ = goja.AssertFunction(defined.ToObject(in.vm).Get("describe"))
 	return in
@@ -220,8 +221,10 @@ func (in *interpreter) explain(err error) *scriptError {
 	return failure
 }
 
-// syntaxPosition is what the parser puts around its message, with a column that counts the wrapper.
-var syntaxPosition = regexp.MustCompile(`^(SyntaxError: )+` + scriptName + `: Line \d+:\d+ | \(and \d+ more errors\)$`)
+// syntaxPosition matches what the parser and the compiler put around a message: a
+// repeated name, a position whose column counts the wrapper, and a count of further errors.
+var syntaxPosition = regexp.MustCompile(
+	`^(SyntaxError: )+(?:` + scriptName + `: Line \d+:\d+ )?| at ` + scriptName + `:\d+:\d+$| \(and \d+ more errors\)$`)
 
 // explainThrown words a value that a script has thrown.
 func (in *interpreter) explainThrown(value goja.Value) *scriptError {

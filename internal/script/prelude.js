@@ -7,8 +7,10 @@
  * @param {(line: string) => void} print
  * @param {(milliseconds: number, callback: () => void) => void} sleep
  * @param {(json: string, mark: string) => string} markBigIntegers
+ * @param {(base64: string) => string} atob
+ * @param {(bytes: string) => string} btoa
  */
-(sendCall, sendSearch, print, sleep, markBigIntegers) => {
+(sendCall, sendSearch, print, sleep, markBigIntegers, atob, btoa) => {
   const { parse, stringify, rawJSON } = /** @type {JSON & {rawJSON(text: string): object}} */ (JSON);
   const mark = `bigint ${Math.random()} `;
 
@@ -102,6 +104,8 @@
   Object.assign(globalThis, {
     call,
     search,
+    atob: (/** @type {unknown} */ base64) => atob(String(base64)),
+    btoa: (/** @type {unknown} */ bytes) => btoa(String(bytes)),
     setTimeout,
     clearTimeout: (/** @type {number} */ id) => void timers.delete(id),
     console: { log, info: log, warn: log, error: log, debug: log },

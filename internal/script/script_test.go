@@ -71,6 +71,7 @@ func TestWhatAScriptReturns(t *testing.T) {
 	for script, want := range map[string]string{
 		`return "plain \"text\" <é😀>" // a comment`: `plain "text" <é😀>`,
 		``: ``,
+		`return [decodeURIComponent(escape(atob("w6\nk="))), btoa("\xff\x00")]`:                                          `["é","/wA="]`,
 		`const {a} = await call("echo", {a: [1, null]}); return {a, m: new Map([["k", new Set([2])]])}`:                  `{"a":[1,null],"m":{"k":[2]}}`,
 		`return (await Promise.all([1, 2, 3, 4, 5, 6, 7].map(n => call("meet", {n})))).map(r => r.n)`:                    `[1,2,3,4,5,6,7]`,
 		`try { await call("fail") } catch (e) { return e.message }`:                                                      `it was refused`,
@@ -101,6 +102,7 @@ func TestAFailureSaysWhereAndWhy(t *testing.T) {
 		line            int
 	}{
 		{script: "let a = 1\r\nlet b = ;\n", failure: "SyntaxError: Unexpected token ;", line: 2},
+		{script: "\nlet a; let a", failure: "SyntaxError: Identifier 'a' has already been declared", line: 2},
 		{script: "if (true) {", failure: "SyntaxError", line: 1},
 		{script: "await call('echo')\n\nnull.x", failure: "TypeError", line: 3},
 		{script: "\nJSON.parse('script:9:9')", failure: "SyntaxError", line: 2},
