@@ -81,8 +81,8 @@ func BenchmarkWorkspaces(b *testing.B) {
 }
 
 // BenchmarkWorkspaceCaches times the first `go test` of this project in two
-// workspaces of the git template, one after the other. It builds and links the
-// tests of every package, and runs none. Run it with -benchtime 1x.
+// workspaces of the git template, one after the other. It builds the tests of package
+// cli, which imports nearly all the others, and runs none. Run it with -benchtime 1x.
 func BenchmarkWorkspaceCaches(b *testing.B) {
 	repo, err := filepath.Abs("..")
 	succeed(b, err)
@@ -95,7 +95,7 @@ func BenchmarkWorkspaceCaches(b *testing.B) {
 	var elapsed, processor [2]float64
 	for i, name := range []string{"first", "second"} {
 		s.run("workspaces", "create", name, "--repo", repo)
-		script := `TIMEFORMAT="%R %U %S"; { time GOFLAGS=-modcacherw GOPROXY=` + proxy.URL + ` go test -vet=off -run - ./... >log 2>&1; } 2>&1 || cat log`
+		script := `TIMEFORMAT="%R %U %S"; { time GOFLAGS=-modcacherw GOPROXY=` + proxy.URL + ` go test -vet=off -run - ./internal/cli >log 2>&1; } 2>&1 || cat log`
 		var user, system float64
 		output := s.run("workspaces", "exec", name, script)
 		if _, err := fmt.Sscanf(output, "%f %f %f\n", &elapsed[i], &user, &system); err != nil || strings.Count(output, "\n") > 1 {

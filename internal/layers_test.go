@@ -28,7 +28,7 @@ var layers = strings.Fields(`
 	config/clients config/preset config
 	store/replica store/vault store
 	base/kube base/redact base/wire base/share base/fault base/panics base/wake base/duplex base/spell base/hostlist base/wildcard base/gitignore
-	base/patch base/seeded base/textfile base/version`)
+	base/patch base/seeded base/subpath base/textfile base/version`)
 
 const internalPrefix = "github.com/patchbay/patchbay/internal/"
 

@@ -36,6 +36,9 @@ func (a *app) psCommand() *cobra.Command {
 					}
 					rows = append(rows, []any{p.ProcessID, state, (time.Duration(p.DurationMS) * time.Millisecond).Round(time.Second), p.Command})
 				}
+				for _, p := range list.Detached {
+					rows = append(rows, []any{fmt.Sprint("pid ", p.PID), cell{text: "detached", color: green}, "", p.Command})
+				}
 				a.table([]string{"ID", "STATE", "TIME", "COMMAND"}, rows)
 			})
 		})
@@ -74,7 +77,10 @@ func (a *app) forwardCommand() *cobra.Command {
 				return err
 			}
 			listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: int(localPort)})
-			if err != nil {
+			if err != nil && localPort == remotePort && w.Driver == "local" {
+				return fmt.Errorf("%w; if %s runs on this machine without an egress list, that is its own server, which needs no forwarding; "+
+					"otherwise give another port after a colon, or 0 for any that is free", err, w.Name)
+			} else if err != nil {
 				return fmt.Errorf("%w; give another port after a colon, or 0 for any that is free", err)
 			}
 			defer listener.Close()

@@ -26,7 +26,7 @@ type Template struct {
 	// Repo and Ref give way to parameters of the same names.
 	Repo string `json:"repo,omitempty"`
 	Ref  string `json:"ref,omitempty"`
-	// Copy lists files that git ignores, such as .env, to bring from a repository on the daemon's machine.
+	// Copy lists the paths and globs of files that git ignores, such as .env, to bring from a repository on the daemon's machine.
 	Copy []string `json:"copy,omitempty"`
 	// Caches are named directories that one user's workspaces of this template and repository share.
 	Caches map[string]CachePlace `json:"caches,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -99,3 +100,19 @@ func (s *Size) UnmarshalJSON(data []byte) error {
 }
 
 func (s Size) String() string { return humanize.IBytes(uint64(s)) }
+
+// A NameList is a list of strings that may also be written as one string, as
+// clients' settings allow. It is nil only if it was absent or null.
+type NameList []string
+
+// UnmarshalJSON reads an array of strings, or one string, without the spaces around each.
+func (l *NameList) UnmarshalJSON(data []byte) error {
+	if jsontext.Value(data).Kind() == '"' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	err := json.Unmarshal(data, (*[]string)(l), jsontext.AllowInvalidUTF8(true))
+	for i, name := range *l {
+		(*l)[i] = strings.TrimSpace(name)
+	}
+	return err
+}

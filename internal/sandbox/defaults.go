@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // systemPaths are readable in every sandbox, by operating system.
@@ -110,7 +112,7 @@ func defaultHidden() []string {
 // manager's directory for its shims. It never lists a directory that holds the home.
 func installations(home string) []string {
 	home, _, _ = followLinks(home) // It is empty if there is none.
-	holdsHome := func(dir string) bool { return home != "" && within(home, dir) }
+	holdsHome := func(dir string) bool { return home != "" && subpath.Within(home, dir) }
 	var paths []string
 	for _, entry := range filepath.SplitList(os.Getenv("PATH")) {
 		dir, _, err := followLinks(entry)
@@ -120,7 +122,7 @@ func installations(home string) []string {
 		paths = append(paths, entry)
 		prefix := filepath.Dir(dir)
 		isInstallation := strings.HasSuffix(dir, "/shims") || strings.HasSuffix(dir, "/bin") && isDir(filepath.Join(prefix, "lib"))
-		inHome := home != "" && within(dir, home)
+		inHome := home != "" && subpath.Within(dir, home)
 		if isInstallation && !inHome && !holdsHome(prefix) && prefix != "/" {
 			paths = append(paths, prefix)
 		}

@@ -13,6 +13,7 @@ import (
 
 // The seccomp filter closes what the layer and this version of Landlock leave
 // open. It refuses some system calls, and hands others to the supervisor.
+// Its rules mask arguments and test only their low 32 bits, so they are compiled here, with x/net/bpf.
 
 // A verdict is what the filter does with a system call.
 type verdict uint32

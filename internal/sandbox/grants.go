@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // An access is what a sandbox may do under a path. Each includes those before it.
@@ -95,10 +97,10 @@ func (s Spec) CanRead(path string) bool {
 // own grants for its next start.
 func isGrantable(r request, all []request) bool {
 	for _, other := range all {
-		if other.Access == accessNone && within(r.Path, other.Path) {
+		if other.Access == accessNone && subpath.Within(r.Path, other.Path) {
 			return false
 		}
-		if other.Access == accessWrite && slices.ContainsFunc(r.links, func(l link) bool { return within(l.Path, other.Path) }) {
+		if other.Access == accessWrite && slices.ContainsFunc(r.links, func(l link) bool { return subpath.Within(l.Path, other.Path) }) {
 			return false
 		}
 	}
@@ -125,16 +127,11 @@ func sortGrants(grants []grant) {
 // accessTo returns what a list of grants allows at a path.
 func accessTo(path string, grants []grant) access {
 	for _, g := range slices.Backward(grants) {
-		if within(path, g.Path) {
+		if subpath.Within(path, g.Path) {
 			return g.Access
 		}
 	}
 	return accessNone
-}
-
-// within reports whether path is dir or lies beneath it.
-func within(path, dir string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
 // maxLinks ends a loop of symbolic links.

@@ -9,6 +9,8 @@ import (
 	"github.com/landlock-lsm/go-landlock/landlock"
 	llsyscall "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // These are the first versions of Landlock that can do each thing.
@@ -108,7 +110,7 @@ func (p *plan) allowOnHost(allow allowFunc) {
 // allowExcept allows a tree but for its hidden parts. Landlock cannot deny a part
 // of what it allows, so a directory that holds one is allowed entry by entry.
 func allowExcept(allow allowFunc, rights landlock.AccessFSSet, root string, hidden []string) {
-	hidden = slices.DeleteFunc(slices.Clone(hidden), func(path string) bool { return !within(path, root) })
+	hidden = slices.DeleteFunc(slices.Clone(hidden), func(path string) bool { return !subpath.Within(path, root) })
 	if len(hidden) == 0 {
 		allow(rights, root)
 		return

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -41,7 +43,7 @@ func delegatedCgroup() (dir string, available []string) {
 	if dir != cgroupRoot {
 		dir = filepath.Dir(dir)
 	}
-	if !within(dir, cgroupRoot) {
+	if !subpath.Within(dir, cgroupRoot) {
 		return "", nil
 	}
 	for _, name := range []string{".", "cgroup.procs", "cgroup.subtree_control"} {

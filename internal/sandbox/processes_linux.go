@@ -1,13 +1,13 @@
 package sandbox
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // reapUntil collects the helper's children as they exit, until pid does.
@@ -50,15 +50,11 @@ func KillDescendants(ancestor int) int {
 }
 
 func descendants(ancestor int) []int {
-	entries, _ := os.ReadDir("/proc") // Whatever could be listed is all that can be found.
+	all, _ := procfs.AllProcs() // Whatever could be listed is all that can be found.
 	children := map[int][]int{}
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		if parent, _, err := parentAndGroup(pid); err == nil {
-			children[parent] = append(children[parent], pid)
+	for _, process := range all {
+		if stat, err := process.Stat(); err == nil {
+			children[stat.PPID] = append(children[stat.PPID], process.PID)
 		}
 	}
 	found := children[ancestor]
@@ -72,12 +68,10 @@ func descendants(ancestor int) []int {
 
 // parentAndGroup returns the ids of the parent and the process group of a process or thread.
 func parentAndGroup(pid int) (parent, group int, err error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	process, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0, 0, err
 	}
-	// The fields follow the program's name, which is in parentheses and may hold any character.
-	var state string
-	_, err = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group)
-	return parent, group, err
+	stat, err := process.Stat()
+	return stat.PPID, stat.PGRP, err
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // staging is where the new root is put together. Any directory that exists would
@@ -92,7 +94,7 @@ func (p *plan) mounts() ([]mount, error) {
 	// Files cannot be linked or renamed across mounts, so the sandbox's own directories
 	// share one, provided that Landlock keeps the sandbox from writing beside them.
 	if p.OwnParent != "" && p.LandlockABI >= abiRename && !inPrivateDir(p.OwnParent) && !p.hasWritableAbove(p.OwnParent) {
-		grants = slices.DeleteFunc(grants, func(g grant) bool { return within(g.Path, p.OwnParent) })
+		grants = slices.DeleteFunc(grants, func(g grant) bool { return subpath.Within(g.Path, p.OwnParent) })
 		grants = append(grants, grant{Path: p.OwnParent, Access: accessWrite})
 	}
 	// A mount point cannot be renamed.
@@ -106,7 +108,7 @@ func (p *plan) mounts() ([]mount, error) {
 		}
 	}
 	for _, g := range grants {
-		if within(g.Path, "/proc") {
+		if subpath.Within(g.Path, "/proc") {
 			continue
 		}
 		m, err := mountFor(g)
@@ -133,12 +135,12 @@ func (p *plan) mounts() ([]mount, error) {
 // inPrivateDir reports whether a path lies in one of privateDirs. Landlock gives
 // whatever is mounted there the rights of that directory.
 func inPrivateDir(path string) bool {
-	return slices.ContainsFunc(privateDirs, func(dir string) bool { return within(path, dir) })
+	return slices.ContainsFunc(privateDirs, func(dir string) bool { return subpath.Within(path, dir) })
 }
 
 // hasWritableAbove reports whether a path would inherit Landlock's rights from a writable directory.
 func (p *plan) hasWritableAbove(path string) bool {
-	return slices.ContainsFunc(p.Grants, func(g grant) bool { return g.Access == accessWrite && within(path, g.Path) })
+	return slices.ContainsFunc(p.Grants, func(g grant) bool { return g.Access == accessWrite && subpath.Within(path, g.Path) })
 }
 
 // mountFor returns the step that shows a granted path, or that covers a hidden one with something empty.

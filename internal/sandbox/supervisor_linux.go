@@ -2,13 +2,12 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"slices"
-	"strings"
 	"unsafe"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -163,16 +162,15 @@ func isDescendant(pid, ancestor int) bool {
 // copyDescriptor returns the helper's own descriptor for the socket that is a call's first argument.
 func (s *supervisor) copyDescriptor(n *notification) (int, error) {
 	// Older kernels give a pidfd only for a whole process, while the notification names a thread.
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", n.thread))
+	thread, err := procfs.NewProc(int(n.thread))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(status), "\nTgid:")
-	var pid int
-	if _, err := fmt.Sscan(rest, &pid); err != nil {
+	status, err := thread.NewStatus()
+	if err != nil {
 		return 0, err
 	}
-	process, err := unix.PidfdOpen(pid, 0)
+	process, err := unix.PidfdOpen(status.TGID, 0)
 	if err != nil {
 		return 0, err
 	}

@@ -31,7 +31,7 @@ func (g *Git) authorOf(ctx context.Context, w store.Workspace, dir string) (stor
 	}
 	configured := w.Plan.Author
 	if configured == (store.Author{}) && hasMachineKeys(owner) {
-		machine := &stage{dir: dir, env: machineEnvironment()}
+		machine := sourceAt(dir)
 		if _, err := os.Stat(dir); err != nil {
 			machine.dir = os.TempDir()
 		}
@@ -61,6 +61,8 @@ func gitConfigFor(author store.Author) string {
 	return fmt.Sprintf(`[user]
 	name = "%s"
 	email = "%s"
+[core]
+	quotePath = false
 [filter "lfs"]
 	clean = git-lfs clean -- %%f
 	smudge = git-lfs smudge -- %%f

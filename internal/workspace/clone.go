@@ -15,6 +15,19 @@ import (
 // maxSubmoduleDepth ends a cycle of submodules.
 const maxSubmoduleDepth = 5
 
+// portableSettings keep an admin's git configuration from shaping a clone. The
+// workspace's git does not have that configuration, and would see files with other
+// line endings as changed. A relative hooksPath would run the repository's own code here.
+var portableSettings = []string{
+	"core.autocrlf=false",
+	"core.attributesFile=",
+	"core.excludesFile=",
+	"core.fsmonitor=false",
+	"core.hooksPath=.git/hooks",
+	"init.defaultRefFormat=files", // The workspace may have a git that cannot read reftable.
+	"submodule.recurse=false",
+}
+
 // cloned is the outcome of a clone.
 type cloned struct {
 	// base is the commit that the branch starts from: none, if the repository is empty.
@@ -31,6 +44,7 @@ func (g *Git) clone(ctx context.Context, w store.Workspace) (result cloned, err 
 		return result, err
 	}
 	defer st.remove()
+	st = st.with(portableSettings...)
 	// --no-local keeps git from linking to the source's files.
 	if _, err := st.git(ctx, "clone", "--quiet", "--no-local", "--no-checkout", "--origin=origin", "--template=", "--", w.Plan.Repo, "."); err != nil {
 		if _, absent := os.Stat(w.Plan.Repo); absent == nil && strings.Contains(err.Error(), "does not exist") {
@@ -42,8 +56,7 @@ func (g *Git) clone(ctx context.Context, w store.Workspace) (result cloned, err 
 	if err != nil {
 		return result, err
 	}
-	// With the filter off, a missing git-lfs is for checkOutLFS to report.
-	checkout := []string{"-c", "filter.lfs.process=", "-c", "filter.lfs.required=false", "checkout", "--quiet", "-b", branchOf(w), base}
+	checkout := []string{"checkout", "--quiet", "-b", branchOf(w), base}
 	if base == "" {
 		checkout = []string{"symbolic-ref", "HEAD", "refs/heads/" + branchOf(w)}
 	}
@@ -56,7 +69,8 @@ func (g *Git) clone(ctx context.Context, w store.Workspace) (result cloned, err 
 	if err != nil {
 		return result, err
 	}
-	if err := st.script(ctx, checkout,
+	// With the filter off, a missing git-lfs is for checkOutLFS to report.
+	if err := st.with("filter.lfs.process=", "filter.lfs.required=false").script(ctx, checkout,
 		[]string{"config", "--", "user.name", author.Name},
 		[]string{"config", "--", "user.email", author.Email},
 		[]string{"config", "remote.origin.pushurl", "the owner pushes with `patchbay workspaces push`"},
@@ -167,7 +181,7 @@ func (g *Git) cloneSubmodule(ctx context.Context, st *stage, source, urlKey, pat
 	if checkoutIn(st.dir, path) == "" {
 		return nil, "", errors.New(".gitmodules says not to update it")
 	}
-	inner = &stage{dir: filepath.Join(st.dir, path), owner: st.owner, env: outer.env}
+	inner = &stage{dir: filepath.Join(st.dir, path), owner: st.owner, env: outer.env, settings: st.settings}
 	// Its commit may be on no branch, and is still no unpushed work.
 	return inner, from, inner.script(ctx, []string{"update-ref", "refs/remotes/patchbay/base", "HEAD"},
 		[]string{"config", "remote.origin.pushurl", "submodules are not pushed from a workspace"})

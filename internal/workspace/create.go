@@ -111,7 +111,7 @@ func (l *Lifecycle) plan(ctx context.Context, c *auth.Identity, req Request) (st
 		return w, err
 	}
 	if w.Plan.Repo == "" || protocol(w.Plan.Repo) != "file" {
-		return w, fault.Invalid.Errorf("dirty needs a repo that is a path on the daemon's machine: a URL has no uncommitted changes")
+		return w, fault.Invalid.Errorf("dirty needs a repo that is a path on the daemon's machine, such as --repo . (a URL has no uncommitted changes)")
 	}
 	if _, err := resolveRepoFor(c, w.Plan.Repo, req.Project); err != nil && !offersDirty {
 		return w, fault.Forbidden.Errorf("the uncommitted changes in the repository of the template %q are not yours to read: "+

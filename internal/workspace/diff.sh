@@ -1,7 +1,7 @@
 # Prints a line with the commit that a workspace's changes are to, and then the
 # patch from there to the files as they are. $1 is the commit that was cloned, $2
 # the workspace's branch, and the rest are paths. Both are empty without a clone.
-# Indexes and new objects go to a temporary directory.
+# requireLFSScript runs first. Indexes and new objects go to a temporary directory.
 base=$1 branch=$2; shift 2
 t=$(mktemp -d); trap 'rm -rf "$t"' EXIT
 git init -q --bare "$t/git"
@@ -61,4 +61,13 @@ to=$(tree now)
 if [ -n "$other" ] && merged=$(git merge-tree --write-tree "$base" "$other" 2>/dev/null); then base=$merged; fi
 from=$(tree "$base")
 [ -e .git ] || export GIT_DIR="$t/git"
+# The pointer of a changed Git LFS file would be of no use to whoever applies the
+# patch, since only this workspace has the content. So the patch holds the content.
+if [ -n "$uses_lfs" ]; then
+	export GIT_INDEX_FILE="$t/index"
+	git read-tree "$to"
+	git diff-tree -r -z --name-only --find-renames=100% --diff-filter=AM "$from" "$to" |
+		git -c filter.lfs.process= -c filter.lfs.clean= -c filter.lfs.required=false update-index -z --stdin
+	to=$(git write-tree)
+fi
 git -c core.quotePath=false diff-tree -r --patch --binary --find-renames "$from" "$to" -- "$@"

@@ -27,8 +27,7 @@ func (g *Git) carryChanges(ctx context.Context, w store.Workspace, st *stage, ba
 	if protocol(w.Plan.Repo) != "file" || GitRoot(w.Plan.Repo) != w.Plan.Repo {
 		return "", nil // A bare repository has no files to change.
 	}
-	// The machine's configuration says which files its user ignores everywhere.
-	source := &stage{dir: w.Plan.Repo, env: machineEnvironment()}
+	source := sourceAt(w.Plan.Repo)
 	paths, err := source.changedPaths(ctx)
 	if !wanted {
 		if len(paths) == 0 {
@@ -48,6 +47,12 @@ func (g *Git) carryChanges(ctx context.Context, w store.Workspace, st *stage, ba
 	if err != nil {
 		return "", fmt.Errorf("bring the uncommitted changes: %w", err)
 	}
+	if source.convertsLineEndings(ctx) {
+		// The files may have come with CRLF, which would make each of their lines a change.
+		if _, err := st.git(ctx, "config", "core.autocrlf", "input"); err != nil {
+			return "", err
+		}
+	}
 	g.records.appendLog(ctx, w.ID, "Brought uncommitted changes to "+english.Plural(len(paths)-len(skipped), "file", ""))
 	if len(skipped) > 0 {
 		note = printable(fmt.Sprintf("Changes in submodules and nested repositories were left behind: %.500s.", strings.Join(skipped, ", ")))
@@ -55,17 +60,19 @@ func (g *Git) carryChanges(ctx context.Context, w store.Workspace, st *stage, ba
 	return note, nil
 }
 
+// convertsLineEndings reports whether git stores the checkout's CRLF as LF.
+func (st *stage) convertsLineEndings(ctx context.Context) bool {
+	setting, _ := st.git(ctx, "config", "core.autocrlf") // It may be unset.
+	return slices.Contains([]string{"input", "true", "yes", "on", "1"}, strings.ToLower(setting))
+}
+
 // changedPaths lists what is modified, staged, deleted or new, without what git ignores.
 func (st *stage) changedPaths(ctx context.Context) ([]string, error) {
 	var out strings.Builder
-	// The repository is the user's own, so nothing in it is written and no monitor is started.
-	err := st.pipe(ctx, nil, &out,
-		"-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+	err := st.pipe(ctx, nil, &out, "status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
 	var paths []string
-	for entry := range strings.SplitSeq(out.String(), "\x00") {
-		if len(entry) > len("XY ") {
-			paths = append(paths, filepath.Clean(entry[len("XY "):]))
-		}
+	for _, entry := range splitPaths(out.String()) {
+		paths = append(paths, filepath.Clean(entry[len("XY "):]))
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths), err

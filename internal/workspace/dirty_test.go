@@ -64,3 +64,24 @@ func TestDirtyIsRefused(t *testing.T) {
 		t.Errorf("a template that offers dirty gave %q", got)
 	}
 }
+
+func TestAnAdminsGitConfigurationDoesNotShapeTheClone(t *testing.T) {
+	repo := workspacetest.Repository(t, map[string]string{"kept": "1\n2\n", "edited": "1\n2\n", "hooks/post-checkout": "#!/bin/sh\ntouch hooked\n"})
+	must(0, os.Chmod(filepath.Join(repo, "hooks/post-checkout"), 0o755))(t)
+	git(t, repo, "commit", "--all", "--message=Make the hook executable")
+	write(t, repo, "edited", "1\r\n2\r\n3\r\n")
+	write(t, repo, ".envrc", "KEY=1\n")
+	home := t.TempDir()
+	write(t, home, "ignore", ".envrc\n")
+	write(t, home, "config", fmt.Sprintf("[core]\nautocrlf = true\nhooksPath = hooks\nexcludesFile = %s/ignore\n", home))
+	t.Setenv("GIT_CONFIG_GLOBAL", filepath.Join(home, "config"))
+
+	f := setupAlone(t, fmt.Sprintf(`"app": {"repo": %q, "copy": [".envrc"]}`, repo))
+	must(f.create(f.admin, "w", "app", params{"dirty": "true"}))(t)
+	if got := f.sh(f.admin, "w", "cat kept .envrc"); got != "1\n2\nKEY=1" {
+		t.Errorf("the files have %q", got)
+	}
+	if diff := f.wantDiffOf("after the clone", "edited").Diff; !strings.HasSuffix(diff, "@@\n 1\n 2\n+3\n") {
+		t.Errorf("the diff is %q", diff)
+	}
+}

@@ -43,6 +43,8 @@ type stage struct {
 	dir   string
 	owner store.User
 	env   []string
+	// settings are NAME=VALUE pairs that override git's configuration.
+	settings []string
 }
 
 // newStage makes a stage for a workspace's repository, which the caller removes.
@@ -69,9 +71,11 @@ const bareDir = "repository"
 // initBare gives a stage a bare repository, unless it has one, whose origin is the workspace's.
 func (st *stage) initBare(ctx context.Context, w store.Workspace) error {
 	st.env = append(st.env, "GIT_DIR="+filepath.Join(st.dir, bareDir))
+	hash := "sha1" // The machine's configuration may prefer another.
 	if len(w.Status.Base) == 2*sha256.Size {
-		st.env = append(st.env, "GIT_DEFAULT_HASH=sha256")
+		hash = "sha256"
 	}
+	st.env = append(st.env, "GIT_DEFAULT_HASH="+hash)
 	return st.script(ctx, []string{"init", "--quiet", "--bare", "--template="}, []string{"config", "--", "remote.origin.url", w.Plan.Repo})
 }
 
@@ -80,12 +84,17 @@ func hasMachineKeys(owner store.User) bool {
 	return access.Can(auth.Delegate(owner, store.Scope{}), access.Use, access.MachineGitKeys{})
 }
 
+// keptGitVariables say where git and its configuration are, and how it reaches a host. The
+// other variables that start with GIT_ could point it at another repository, or trace a credential.
+var keptGitVariables = []string{"GIT_EXEC_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_PROXY_COMMAND"}
+
 // machineEnvironment has git run as it would for the daemon's account, but never
 // ask a question. A checkout leaves Git LFS's pointers, for checkOutLFS to replace.
 func machineEnvironment() []string {
 	env := slices.DeleteFunc(config.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return strings.HasPrefix(name, "GIT_") && !strings.HasPrefix(name, "GIT_SS")
+		isKept := slices.Contains(keptGitVariables, name) || strings.HasPrefix(name, "GIT_SSH") || strings.HasPrefix(name, "GIT_SSL_")
+		return strings.HasPrefix(name, "GIT_") && !isKept
 	})
 	return append(env, "LC_ALL=C", "GIT_LFS_SKIP_SMUDGE=1",
 		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS=false", "SSH_ASKPASS_REQUIRE=force",
@@ -103,13 +112,35 @@ func (g *Git) environment(ctx context.Context, owner store.User, repo string) ([
 		if protocol(repo) == "ssh" {
 			return nil, fault.Forbidden.Errorf("ssh would use the keys of the daemon's machine, which are for admins: use the repository's https URL")
 		}
-		env = append(env, "HOME="+g.staging, "XDG_CONFIG_HOME="+g.staging, "GIT_CONFIG_NOSYSTEM=1")
+		// A client certificate is one of the machine's keys too.
+		env = slices.DeleteFunc(env, func(entry string) bool {
+			return strings.HasPrefix(entry, "GIT_SSL_CERT=") || strings.HasPrefix(entry, "GIT_SSL_KEY=")
+		})
+		env = append(env, "HOME="+g.staging, "XDG_CONFIG_HOME="+g.staging, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 	}
 	credential, err := g.credentialVariables(ctx, owner.ID, repo)
 	return append(append(env, "GIT_ALLOW_PROTOCOL="+allowed), credential...), err
 }
 
 func (st *stage) remove() { os.RemoveAll(st.dir) }
+
+// with returns the same stage with more settings.
+func (st *stage) with(settings ...string) *stage {
+	changed := *st
+	changed.settings = slices.Concat(st.settings, settings)
+	return &changed
+}
+
+// sourceAt returns a stage for reading a user's own checkout, with the machine's
+// configuration. Nothing in the checkout is written, and no monitor is started for it.
+func sourceAt(dir string) *stage {
+	return &stage{dir: dir, env: append(machineEnvironment(), "GIT_OPTIONAL_LOCKS=0"), settings: []string{"core.fsmonitor=false"}}
+}
+
+// splitPaths reads what git prints with -z.
+func splitPaths(listed string) []string {
+	return strings.FieldsFunc(listed, func(r rune) bool { return r == 0 })
+}
 
 // git runs git, and returns its trimmed output.
 func (st *stage) git(ctx context.Context, args ...string) (string, error) {
@@ -122,8 +153,12 @@ func (st *stage) git(ctx context.Context, args ...string) (string, error) {
 
 // pipe runs git with this standard input and output.
 func (st *stage) pipe(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	var options []string
+	for _, setting := range st.settings {
+		options = append(options, "-c", setting)
+	}
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "git", args...)
+	cmd := exec.CommandContext(ctx, "git", append(options, args...)...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = st.dir, st.env, time.Second
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
 	err := cmd.Run()
@@ -135,8 +170,7 @@ func (st *stage) pipe(ctx context.Context, stdin io.Reader, stdout io.Writer, ar
 	if slices.ContainsFunc([]string{"could not read Username", "Authentication failed", "Git credentials for"}, saysSo) {
 		text = "the repository does not exist or needs a valid credential: store yours with `patchbay workspaces credential HOST`"
 	}
-	subcommand := slices.IndexFunc(args, func(arg string) bool { return !strings.ContainsAny(arg, "=") && !strings.HasPrefix(arg, "-") })
-	return fault.Conflict.Errorf("git %s: %.2000s", args[subcommand], text)
+	return fault.Conflict.Errorf("git %s: %.2000s", args[0], text)
 }
 
 // script runs git once for each list of arguments, until one fails.

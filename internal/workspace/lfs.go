@@ -25,8 +25,11 @@ import (
 const maxArguments = 300
 
 // requireLFSScript starts a script that needs git to compare a workspace's files.
+// It sets uses_lfs if the repository does.
 const requireLFSScript = `
-if git grep -qE --untracked '` + lfsAttribute + `' -- '` + attributeFiles + `' 2>/dev/null && ! git lfs version >/dev/null 2>&1; then
+uses_lfs=
+if git grep -qE --untracked '` + lfsAttribute + `' -- '` + attributeFiles + `' 2>/dev/null; then uses_lfs=1; fi
+if [ -n "$uses_lfs" ] && ! git lfs version >/dev/null 2>&1; then
 	echo "the repository uses Git LFS, and git-lfs is missing: install it, or add it to the image" >&2; exit 1
 fi
 `
@@ -60,10 +63,10 @@ func (g *Git) lfs(ctx context.Context, st *stage, repo, commit string, args ...s
 	if err != nil {
 		return err
 	}
-	authorized := &stage{dir: st.dir, env: slices.Concat(st.env, credential)}
 	// These settings take the place of all that .lfsconfig could say about where to connect.
-	settings := []string{"-c", "lfs.url=" + server, "-c", "lfs.pushurl=" + server, "-c", "lfs.skipdownloaderrors=false"}
-	_, err = authorized.git(ctx, slices.Concat(settings, []string{"lfs"}, args)...)
+	authorized := st.with("lfs.url="+server, "lfs.pushurl="+server, "lfs.skipdownloaderrors=false")
+	authorized.env = slices.Concat(st.env, credential)
+	_, err = authorized.git(ctx, append([]string{"lfs"}, args...)...)
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/patch"
 	"github.com/patchbay/patchbay/internal/workspace"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
@@ -136,4 +137,21 @@ func TestGitLFSOnAServerOfItsOwn(t *testing.T) {
 
 	nameServer("file://" + repo)
 	f.refused(errorOf(f.create(f.alice, "local", "app", nil)), fault.Conflict, "must be an https URL")
+}
+
+func TestADiffCarriesTheContentOfGitLFSFiles(t *testing.T) {
+	repo := lfsRepository(t)
+	commitTo(t, repo, "main", "old.bin")
+	f := setup(t, fmt.Sprintf(`"app": {"repo": %q}`, repo))
+	must(f.create(f.admin, "w", "app", nil))(t)
+	f.sh(f.admin, "w", `echo changed >a.bin; git commit -qam Change; printf '\0new' >new.bin; mv old.bin moved.bin`)
+	diff := f.wantDiffOf("after the changes", "a.bin old.bin new.bin")
+	if conflicts := must(patch.Apply(t.Context(), repo, diff.Diff))(t); conflicts != nil {
+		t.Errorf("it conflicts: %v", conflicts)
+	}
+	for name, want := range map[string]string{"a.bin": "changed", "new.bin": "\x00new", "moved.bin": "old.bin"} {
+		if got := must(os.ReadFile(repo + "/" + name))(t); strings.TrimSpace(string(got)) != want {
+			t.Errorf("%s has %q, want %q", name, got, want)
+		}
+	}
 }

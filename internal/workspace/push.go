@@ -87,6 +87,12 @@ git update-ref "refs/remotes/origin/$1" "$2"`
 
 // bundleScript writes HEAD's history, after a commit if $1 is a message.
 const bundleScript = requireLFSScript + `
+if [ -n "$1" ] && [ -n "$(git ls-files --unmerged)" ]; then
+	echo "a conflict is not resolved, and its markers would be committed: resolve it, and run git add" >&2; exit 1
+fi
+if [ -d .git/rebase-merge ] || [ -d .git/rebase-apply ]; then
+	echo "a rebase is under way, so HEAD lacks some commits: finish it or abort it" >&2; exit 1
+fi
 if [ -n "$1" ]; then git add --all; git diff --cached --quiet || git commit --quiet --message="$1" >&2; fi
 git bundle create --quiet - HEAD`
 

@@ -29,3 +29,12 @@ func TestPushToANamedBranch(t *testing.T) {
 		t.Errorf("the branch has %q", got)
 	}
 }
+
+func TestHalfFinishedWorkIsNotPushed(t *testing.T) {
+	f := setup(t, fmt.Sprintf(`"app": {"repo": %q}`, workspacetest.Repository(t, map[string]string{"a": "1\n"})))
+	must(f.create(f.alice, "w", "app", nil))(t)
+	f.sh(f.alice, "w", `git switch -qc other; echo 2 >a; git commit -qam Two; git switch -q -; echo 3 >a; git commit -qam Three; ! git merge other`)
+	f.refused(errorOf(f.Git.Push(t.Context(), f.alice, "w", workspace.Push{Message: "Merge"})), fault.Conflict, "a conflict is not resolved")
+	f.sh(f.alice, "w", `git merge --abort; ! git rebase other`)
+	f.refused(errorOf(f.Git.Push(t.Context(), f.alice, "w", workspace.Push{})), fault.Conflict, "a rebase is under way")
+}

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -114,6 +115,10 @@ func fileURL(path string) string {
 	return (&url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}).String()
 }
 
+// sshOnlyHost matches the names under which GitHub and GitLab take SSH on port 443,
+// and the aliases, such as github.com-work, by which people choose among their keys.
+var sshOnlyHost = regexp.MustCompile(`^(?:ssh\.|altssh\.)?(git(?:hub|lab)\.com)(?:-[\w-]+)?$`)
+
 // pullRequestURL returns the page that opens a pull request from a branch. It is
 // empty unless the repository's host is named like one of GitHub or GitLab.
 func pullRequestURL(repo, branch string) string {
@@ -126,9 +131,9 @@ func pullRequestURL(repo, branch string) string {
 	}
 	page := url.URL{Scheme: u.Scheme, Host: u.Host, Path: "/" + strings.TrimSuffix(strings.Trim(u.Path, "/"), ".git")}
 	if u.Scheme != "http" && u.Scheme != "https" {
-		page.Scheme, page.Host = "https", u.Hostname()
+		page.Scheme, page.Host = "https", sshOnlyHost.ReplaceAllString(u.Hostname(), "$1")
 	}
-	switch service, _, _ := strings.Cut(strings.ToLower(u.Hostname()), "."); service {
+	switch service, _, _ := strings.Cut(strings.ToLower(page.Host), "."); service {
 	case "github":
 		page.Path += "/pull/new/" + branch
 	case "gitlab":

@@ -9,6 +9,8 @@ func TestPullRequestURL(t *testing.T) {
 		"git@github.com:you/app.git":                "https://github.com/you/app/pull/new/fix/a%231",
 		"ssh://git@gitlab.example.com:2222/a/b/app": "https://gitlab.example.com/a/b/app" + gitLab,
 		"https://gitlab.com/you/app/":               "https://gitlab.com/you/app" + gitLab,
+		"git@github.com-work:you/app.git":           "https://github.com/you/app/pull/new/fix/a%231",
+		"ssh://git@altssh.gitlab.com:443/you/app":   "https://gitlab.com/you/app" + gitLab,
 		"https://example.com/github/app":            "",
 		"/home/you/github.com/app":                  "",
 	} {

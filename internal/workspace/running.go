@@ -11,8 +11,11 @@ import (
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
-// maxListedCommand keeps a list of long scripts short enough for a model.
-const maxListedCommand = 200
+// These keep a list of processes short enough for a model.
+const (
+	maxListedCommand  = 200
+	maxListedDetached = 100
+)
 
 // A Process is a command that Exec started. ExitCode is nil while it is running.
 type Process struct {
@@ -25,10 +28,18 @@ type Process struct {
 
 // A ProcessList has a workspace's processes, oldest first.
 type ProcessList struct {
-	Processes []Process `json:"processes"`
+	Processes []Process         `json:"processes"`
+	Detached  []DetachedProcess `json:"detached,omitempty" jsonschema:"What ended commands have left running. End one with kill and its pid."`
+}
+
+// A DetachedProcess has outlived the command that started it, as after "npm start &".
+type DetachedProcess struct {
+	PID     int    `json:"pid"`
+	Command string `json:"command"`
 }
 
 // List returns the commands of Exec that are running and, with all, the latest ones that have ended.
+// It also returns the processes that any command has left behind.
 func (cs *Commands) List(ctx context.Context, c *auth.Identity, name string, all bool) (ProcessList, error) {
 	list := ProcessList{Processes: []Process{}}
 	client, err := cs.agents.Client(ctx, c, name)
@@ -47,6 +58,10 @@ func (cs *Commands) List(ctx context.Context, c *auth.Identity, name string, all
 			ExitCode:   resultOf(p).ExitCode,
 			DurationMS: p.DurationMs,
 		})
+	}
+	detached := resp.GetDetached()
+	for _, p := range detached[:min(len(detached), maxListedDetached)] {
+		list.Detached = append(list.Detached, DetachedProcess{PID: int(p.Pid), Command: textfile.Clip(p.Command, maxListedCommand)})
 	}
 	return list, cs.agents.Error(err)
 }

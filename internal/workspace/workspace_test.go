@@ -44,6 +44,11 @@ func callerOf(u store.User) *auth.Identity { return &auth.Identity{UserID: u.ID,
 // setup opens a Service with these templates, given as the members of a JSON object.
 func setup(t *testing.T, templates string) *fixture {
 	t.Parallel()
+	return setupAlone(t, templates)
+}
+
+// setupAlone is setup for a test that changes the environment, and so cannot run beside others.
+func setupAlone(t *testing.T, templates string) *fixture {
 	f := &fixture{t: t, opts: workspacetest.Options(t, storetest.Open(t))}
 	f.opts.CheckEvery = 50 * time.Millisecond
 	f.admin = callerOf(storetest.User(t, f.opts.DB, "root", store.RoleAdmin))

@@ -2,12 +2,13 @@ package policy
 
 import (
 	"fmt"
-	"path/filepath"
 	"sync"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // maxCost stops a condition that a huge argument would keep busy.
@@ -23,17 +24,10 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		cel.ASTValidators(cel.ValidateRegexLiterals()),
 		cel.Function("within", cel.Overload("within", []*cel.Type{cel.StringType, cel.StringType}, cel.BoolType,
 			cel.BinaryBinding(func(path, dir ref.Val) ref.Val {
-				return types.Bool(within(string(path.(types.String)), string(dir.(types.String))))
+				return types.Bool(subpath.Within(string(path.(types.String)), string(dir.(types.String))))
 			}))),
 	)
 })
-
-// within reports whether path is dir or below it, once both are cleaned. It
-// does not look at the disk, which may be another machine's.
-func within(path, dir string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
-}
 
 // A condition is a rule's "when", compiled.
 type condition struct {

@@ -2,6 +2,8 @@ package textfile
 
 import (
 	"bytes"
+	"net/http"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/net/html/charset"
@@ -15,6 +17,8 @@ const byteOrderMark = "\uFEFF"
 type Encoding struct {
 	utf16   string // "utf-16le" or "utf-16be", or empty for UTF-8
 	hasMark bool
+	// isANSI says that it is Windows-1252, which is Latin-1 with curly quotes and the euro sign.
+	isANSI bool
 }
 
 // Decode returns data as UTF-8 without a byte order mark, and the encoding that
@@ -50,26 +54,61 @@ func charsetWithoutMark(data []byte) string {
 // UTF-8, because it takes anything else to be Windows-1252, which Notepad
 // calls ANSI.
 func DecodeOrANSI(data []byte) []byte {
-	text, _ := Decode(data)
-	if !utf8.Valid(text) {
-		text, _ = charmap.Windows1252.NewDecoder().Bytes(text) // Every byte decodes to something.
-	}
+	text, _ := decodeOrANSI(data)
 	return text
+}
+
+func decodeOrANSI(data []byte) ([]byte, Encoding) {
+	text, stored := Decode(data)
+	if !utf8.Valid(text) {
+		stored.isANSI = true
+		text, _ = stored.codec().NewDecoder().Bytes(text) // Every byte decodes to something.
+	}
+	return text, stored
+}
+
+// DecodeForEditing is DecodeOrANSI for a file that may be binary, and that may be
+// written back. It reports false unless data is text that Encode gives back unchanged.
+func DecodeForEditing(data []byte) (string, Encoding, bool) {
+	text, stored := decodeOrANSI(data)
+	// Any bytes can be read as Windows-1252, and many as UTF-16, so those need another sign of being text.
+	isText := stored == Encoding{} || strings.HasPrefix(http.DetectContentType(data), "text/")
+	if !isText || bytes.IndexByte(text, 0) >= 0 || !bytes.Equal(stored.Encode(text), data) {
+		return "", Encoding{}, false
+	}
+	return string(text), stored, true
+}
+
+// LegacyCharset names the character set if it is not one of Unicode's, and is otherwise empty.
+func (e Encoding) LegacyCharset() string {
+	if e.isANSI {
+		return charmap.Windows1252.String()
+	}
+	return ""
+}
+
+// CanEncode reports whether the encoding has every character of a text.
+func (e Encoding) CanEncode(text string) bool {
+	_, err := e.codec().NewEncoder().String(text)
+	return err == nil
 }
 
 // HasMark reports whether the text began with a byte order mark.
 func (e Encoding) HasMark() bool { return e.hasMark }
 
-// Encode stores UTF-8 text in this encoding.
+// Encode stores UTF-8 text in this encoding. For one that has a LegacyCharset, ask CanEncode first.
 func (e Encoding) Encode(text []byte) []byte {
 	if e.hasMark {
 		text = append([]byte(byteOrderMark), text...)
 	}
-	data, _ := e.codec().NewEncoder().Bytes(text) // UTF-16 can hold every character.
+	data, _ := e.codec().NewEncoder().Bytes(text) // Unicode's encodings have every character.
 	return data
 }
 
 func (e Encoding) codec() encoding.Encoding {
+	if e.isANSI {
+		return charmap.Windows1252
+	}
 	if e.utf16 == "" {
 		return encoding.Nop
 	}

@@ -50,3 +50,22 @@ func TestEightBitTextIsKeptForEditingAndConvertedForReading(t *testing.T) {
 		t.Errorf("read as %q", text)
 	}
 }
+
+func TestOnlyWhatCanBeWrittenBackIsDecodedForEditing(t *testing.T) {
+	for saved, want := range map[string]string{
+		"café\x01":          "café\x01",
+		"\xef\xbb\xbfcafé":  "café",
+		"\xff\xfe\xe9\x00":  "é",
+		"caf\xe9 \x80":      "café €",
+		"a\x00b\x00":        "",
+		"\xff\xfe\x00\xd8":  "",
+		"\xe9\x01\x02":      "",
+		"caf\xe9\x81":       "",
+		"\xef\xbb\xbfa\xe9": "",
+	} {
+		text, stored, ok := DecodeForEditing([]byte(saved))
+		if text != want || ok != (want != "") || ok && string(stored.Encode([]byte(text))) != saved {
+			t.Errorf("%q was read as %q, %t", saved, text, ok)
+		}
+	}
+}

@@ -84,24 +84,24 @@ func claudeProjectSettings(s settingsFile) []settingsFile {
 // ruleLists are permissions as Claude Code, Devin and Cursor's CLI write them.
 // A refusal in them comes before a question, and a question before an allowance.
 type ruleLists struct {
-	Allow nameList `json:"allow"`
-	Ask   nameList `json:"ask"`
-	Deny  nameList `json:"deny"`
+	Allow config.NameList `json:"allow"`
+	Ask   config.NameList `json:"ask"`
+	Deny  config.NameList `json:"deny"`
 }
 
 // each calls add with every list, the key that it has and what it decides.
-func (l ruleLists) each(add func(key string, v verdict, rules nameList)) {
+func (l ruleLists) each(add func(key string, v verdict, rules config.NameList)) {
 	add("allow", allow, l.Allow)
 	add("ask", ask, l.Ask)
 	add("deny", deny, l.Deny)
 }
 
 type claudeSettings struct {
-	Permissions  ruleLists `json:"permissions"`
-	AllowedTools nameList  `json:"allowedTools"`
+	Permissions  ruleLists       `json:"permissions"`
+	AllowedTools config.NameList `json:"allowedTools"`
 
-	Disabled        nameList        `json:"disabledMcpServers"`
-	DisabledProject nameList        `json:"disabledMcpjsonServers"`
+	Disabled        config.NameList `json:"disabledMcpServers"`
+	DisabledProject config.NameList `json:"disabledMcpjsonServers"`
 	AllowedServers  []claudeMatcher `json:"allowedMcpServers"`
 	DeniedServers   []claudeMatcher `json:"deniedMcpServers"`
 
@@ -124,7 +124,7 @@ func readClaudeSettings(e *Entry, s settingsFile) error {
 		in.AllowedServers != nil && !e.isOnAllowList(in.AllowedServers):
 		e.switchOff(s)
 	}
-	in.Permissions.each(func(key string, v verdict, rules nameList) {
+	in.Permissions.each(func(key string, v verdict, rules config.NameList) {
 		e.addClaudeRules(s, []string{"permissions", key}, v, rules)
 	})
 	e.addClaudeRules(s, []string{"allowedTools"}, allow, in.AllowedTools)
@@ -138,7 +138,7 @@ func readClaudeSettings(e *Entry, s settingsFile) error {
 
 // addClaudeRules reads a list of rules such as mcp__db, mcp__db__get_* and
 // mcp__db__run(mode:drop).
-func (e *Entry) addClaudeRules(s settingsFile, list []string, v verdict, rules nameList) {
+func (e *Entry) addClaudeRules(s settingsFile, list []string, v verdict, rules config.NameList) {
 	for _, text := range rules {
 		pattern, condition, hasCondition := strings.Cut(strings.TrimSpace(text), "(")
 		if pattern+"__" == claudeToolPrefix(e.Name) {

@@ -53,11 +53,11 @@ type foreignEntry struct {
 	StartupTimeoutSec config.Text    `json:"startup_timeout_sec"`
 	StartupTimeoutMs  config.Text    `json:"startup_timeout_ms"`
 
-	EnabledTools       nameList `json:"enabled_tools"`
-	DisabledTools      nameList `json:"disabled_tools"`
-	IncludeTools       nameList `json:"includeTools"`
-	ExcludeTools       nameList `json:"excludeTools"`
-	DisabledToolsCamel nameList `json:"disabledTools"`
+	EnabledTools       config.NameList `json:"enabled_tools"`
+	DisabledTools      config.NameList `json:"disabled_tools"`
+	IncludeTools       config.NameList `json:"includeTools"`
+	ExcludeTools       config.NameList `json:"excludeTools"`
+	DisabledToolsCamel config.NameList `json:"disabledTools"`
 	// Tools is Copilot's list of the only tools, or Codex's settings for each.
 	Tools        jsontext.Value `json:"tools"`
 	ApprovalMode string         `json:"default_tools_approval_mode"`
@@ -324,9 +324,9 @@ func inUnits(number float64, unit time.Duration) config.Duration {
 }
 
 func (e *Entry) readTools(in foreignEntry) error {
-	lists := []nameList{in.EnabledTools, in.IncludeTools}
+	lists := []config.NameList{in.EnabledTools, in.IncludeTools}
 	if in.Tools.Kind() != '{' {
-		var tools nameList
+		var tools config.NameList
 		if decode(in.Tools, &tools) != nil {
 			return errors.New(`"tools" has the wrong type`)
 		}

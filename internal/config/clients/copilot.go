@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 const copilotFolder = "${COPILOT_HOME:-~/.copilot}"
@@ -30,7 +32,7 @@ var copilot = Client{
 }
 
 type copilotSettings struct {
-	Disabled nameList `json:"disabledMcpServers"`
+	Disabled config.NameList `json:"disabledMcpServers"`
 	// Locations have the approvals that were given for good in each directory.
 	Locations map[string]struct {
 		Approvals []jsontext.Value `json:"tool_approvals"`

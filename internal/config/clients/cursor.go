@@ -25,8 +25,8 @@ var cursor = Client{
 // cursorSettings are the editor's list of SERVER:TOOL, and the rules of its
 // CLI, which have the form Mcp(SERVER:TOOL).
 type cursorSettings struct {
-	Allowlist   nameList  `json:"mcpAllowlist"`
-	Permissions ruleLists `json:"permissions"`
+	Allowlist   config.NameList `json:"mcpAllowlist"`
+	Permissions ruleLists       `json:"permissions"`
 }
 
 func readCursorSettings(e *Entry, s settingsFile) error {
@@ -46,7 +46,7 @@ func readCursorSettings(e *Entry, s settingsFile) error {
 	for _, text := range in.Allowlist {
 		add([]string{"mcpAllowlist"}, allow, text, "", "")
 	}
-	in.Permissions.each(func(key string, v verdict, rules nameList) {
+	in.Permissions.each(func(key string, v verdict, rules config.NameList) {
 		for _, text := range rules {
 			add([]string{"permissions", key}, v, text, "Mcp(", ")")
 		}

@@ -156,19 +156,3 @@ func unreadMembers(raw jsontext.Value, structs ...reflect.Type) []string {
 	}
 	return unread
 }
-
-// A nameList is a list of strings that may also be written as one string. It is
-// nil only if it was absent or null.
-type nameList []string
-
-// UnmarshalJSON reads an array of strings, or one string, without the spaces around each.
-func (l *nameList) UnmarshalJSON(data []byte) error {
-	if jsontext.Value(data).Kind() == '"' {
-		data = slices.Concat([]byte("["), data, []byte("]"))
-	}
-	err := json.Unmarshal(data, (*[]string)(l), lenient)
-	for i, name := range *l {
-		(*l)[i] = strings.TrimSpace(name)
-	}
-	return err
-}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 const geminiFolder = "${GEMINI_CLI_HOME:-~}/.gemini"
@@ -52,14 +54,14 @@ const (
 
 type geminiSettings struct {
 	MCP struct {
-		Allowed  nameList `json:"allowed"`
-		Excluded nameList `json:"excluded"`
+		Allowed  config.NameList `json:"allowed"`
+		Excluded config.NameList `json:"excluded"`
 	} `json:"mcp"`
 	Tools struct {
-		Core    nameList `json:"core"`
-		Allowed nameList `json:"allowed"`
-		Confirm nameList `json:"confirmationRequired"`
-		Exclude nameList `json:"exclude"`
+		Core    config.NameList `json:"core"`
+		Allowed config.NameList `json:"allowed"`
+		Confirm config.NameList `json:"confirmationRequired"`
+		Exclude config.NameList `json:"exclude"`
 	} `json:"tools"`
 	Hooks jsontext.Value `json:"hooks"`
 	// Rules are those of a file of policies.
@@ -90,7 +92,7 @@ func readGeminiSettings(e *Entry, s settingsFile) error {
 		e.addGeminiTrust(s, geminiTrustRank)
 	}
 	if in.Tools.Core != nil {
-		e.addGeminiList(s, "core", deny, geminiCoreRank, nameList{"*"})
+		e.addGeminiList(s, "core", deny, geminiCoreRank, config.NameList{"*"})
 	}
 	e.addGeminiList(s, "core", allow, geminiCoreRank, in.Tools.Core)
 	e.addGeminiList(s, "allowed", allow, geminiAllowedRank, in.Tools.Allowed)
@@ -119,7 +121,7 @@ func (e *Entry) addGeminiTrust(s settingsFile, rank int) {
 	e.permissions = append(e.permissions, permission{verdict: allow, tools: "*", source: s, rank: rank, restate: restate})
 }
 
-func (e *Entry) addGeminiList(s settingsFile, key string, v verdict, rank int, names nameList) {
+func (e *Entry) addGeminiList(s settingsFile, key string, v verdict, rank int, names config.NameList) {
 	for _, name := range names {
 		pattern := name
 		// A tool may be excluded by the server's own name for it, or as older versions wrote it.
@@ -135,11 +137,11 @@ func (e *Entry) addGeminiList(s settingsFile, key string, v verdict, rank int, n
 
 // A geminiPolicy is a rule in a file of policies. Any other member of it is a condition.
 type geminiPolicy struct {
-	Server   string         `json:"mcpName"`
-	Tools    nameList       `json:"toolName"`
-	Decision string         `json:"decision"`
-	Priority int            `json:"priority"`
-	Message  jsontext.Value `json:"denyMessage"`
+	Server   string          `json:"mcpName"`
+	Tools    config.NameList `json:"toolName"`
+	Decision string          `json:"decision"`
+	Priority int             `json:"priority"`
+	Message  jsontext.Value  `json:"denyMessage"`
 }
 
 var geminiVerdicts = map[string]verdict{"allow": allow, "ask_user": ask, "deny": deny}
@@ -161,7 +163,7 @@ func (e *Entry) addGeminiPolicy(s settingsFile, raw jsontext.Value) error {
 	conditions := unreadMembers(raw, reflect.TypeFor[geminiPolicy]())
 	rule.conditional = len(conditions) > 0 || valueAt(raw, "interactive") != nil
 	if in.Tools == nil {
-		in.Tools = nameList{"*"}
+		in.Tools = config.NameList{"*"}
 	}
 	for _, tool := range in.Tools {
 		pattern := tool

@@ -1,5 +1,7 @@
 package clients
 
+import "github.com/patchbay/patchbay/internal/config"
+
 // windsurf is also known as Devin Desktop, which has moved its files.
 var windsurf = Client{
 	Name:            "windsurf",
@@ -23,7 +25,7 @@ func readDevinSettings(e *Entry, s settingsFile) error {
 		Permissions ruleLists `json:"permissions"`
 	}
 	err := decode(s.content, &in)
-	in.Permissions.each(func(key string, v verdict, rules nameList) {
+	in.Permissions.each(func(key string, v verdict, rules config.NameList) {
 		e.addClaudeRules(s, []string{"permissions", key}, v, rules)
 	})
 	return err

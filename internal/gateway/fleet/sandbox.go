@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/patchbay/patchbay/internal/base/subpath"
 	"github.com/patchbay/patchbay/internal/base/textfile"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/sandbox"
@@ -222,6 +223,5 @@ func absolute(paths []string, dir string) []string {
 func holdsUserHome(dir string) bool {
 	dir, dirErr := filepath.EvalSymlinks(dir)
 	home, homeErr := filepath.EvalSymlinks(textfile.ExpandHome("~"))
-	relative, err := filepath.Rel(dir, home)
-	return dirErr == nil && homeErr == nil && err == nil && filepath.IsLocal(relative)
+	return dirErr == nil && homeErr == nil && subpath.Within(home, dir)
 }

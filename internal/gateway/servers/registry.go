@@ -6,13 +6,13 @@ package servers
 import (
 	"context"
 	"log/slog"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/patchbay/patchbay/internal/access"
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/subpath"
 	"github.com/patchbay/patchbay/internal/config"
 	"github.com/patchbay/patchbay/internal/gateway/credentials"
 	"github.com/patchbay/patchbay/internal/gateway/fleet"
@@ -154,8 +154,7 @@ func (r *Registry) reconcile(ctx context.Context, cfg *config.Config, policy *ac
 // OutsideHome reports whether there is a file, and it is outside the daemon's
 // home, where agents can edit it.
 func (r *Registry) OutsideHome(file string) bool {
-	relative, err := filepath.Rel(r.home, file)
-	return file != "" && (err != nil || !filepath.IsLocal(relative))
+	return file != "" && !subpath.Within(file, r.home)
 }
 
 // isSelf reports whether an entry would make the daemon its own upstream.

@@ -49,7 +49,7 @@ func fileTools(ops operation.Files) gateway.Builtins {
 		}, pathsText),
 		textTool(ops.Diff, presentation{
 			title:       "Get a workspace's diff",
-			description: "Get all changes since a workspace was created, committed or not and with new files, as a patch for git apply.",
+			description: "Get the changes made in a workspace, committed or not and with new files, as a patch for git apply.",
 			hints:       readOnly,
 		}, diffText),
 	}
@@ -57,6 +57,9 @@ func fileTools(ops operation.Files) gateway.Builtins {
 
 func fileText(file workspace.File) wire.Object {
 	text := labelEncoding(cmp.Or(file.Content, "[empty]"), file.Encoding)
+	if file.Charset != "" {
+		text += fmt.Sprintf("\n[not UTF-8, so read as %s; \"encoding\": \"base64\" gives the exact bytes]", file.Charset)
+	}
 	if file.Truncated {
 		text += fmt.Sprintf("\n[more follows: read again with offset %d]", file.NextOffset)
 	}

@@ -22,7 +22,7 @@ func processTools(ops operation.Processes) gateway.Builtins {
 		}),
 		tool(ops.List, presentation{
 			title:       "List a workspace's processes",
-			description: "List the commands from workspace_exec that are still running, with their process_id.",
+			description: "List the commands from workspace_exec that are still running, with their process_id, and what others have left running.",
 			hints:       readOnly,
 		}),
 		tool(ops.Ports, presentation{

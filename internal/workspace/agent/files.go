@@ -15,6 +15,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/patchbay/patchbay/internal/base/textfile"
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
@@ -204,11 +205,8 @@ func (s *Server) ReadFile(_ context.Context, req *agentv1.ReadFileRequest) (*age
 		return nil, fileError(req.Path, err)
 	}
 	resp := &agentv1.ReadFileResponse{Size: int64(len(data))}
-	text, _, ok := decodeText(data)
-	if latin1, charset := decodeLatin1(data); !ok && !req.Exact && charset != nil {
-		text, ok, resp.Charset = latin1, true, charset.String()
-	}
-	if !ok || req.Exact {
+	text, stored, isText := textfile.DecodeForEditing(data)
+	if !isText || req.Exact {
 		data = data[min(req.Offset, resp.Size):]
 		if len(data) > filePage {
 			data, resp.NextOffset = data[:filePage], req.Offset+filePage
@@ -217,6 +215,7 @@ func (s *Server) ReadFile(_ context.Context, req *agentv1.ReadFileRequest) (*age
 		return resp, nil
 	}
 
+	resp.Charset = stored.LegacyCharset()
 	text, resp.TotalLines = lineRange(text, req.StartLine, req.EndLine)
 	if req.StartLine > max(resp.TotalLines, 1) {
 		return nil, errorf(connect.CodeInvalidArgument, "start_line is %d, but %q has %d lines", req.StartLine, req.Path, resp.TotalLines)
@@ -253,22 +252,14 @@ func (s *Server) WriteFile(_ context.Context, req *agentv1.WriteFileRequest) (*a
 	data := req.GetBinary()
 	if text := req.GetText(); text != "" {
 		current, _ := s.load(name) // A file that cannot be read has no encoding or line endings to keep.
-		old, enc, isText := decodeText(current)
-		latin1, charset := decodeLatin1(current)
-		if !isText {
-			old = latin1
-		}
+		old, stored, _ := textfile.DecodeForEditing(current)
 		if usesCRLF(old) && !strings.Contains(text, "\r") {
 			text = withEndings(text, true)
 		}
-		data = encodeText(text, enc)
-		if !isText && charset != nil {
-			// Text that the old character set cannot hold makes it a UTF-8 file.
-			encoded, err := charset.NewEncoder().Bytes(data)
-			if err == nil {
-				data = encoded
-			}
+		if !stored.CanEncode(text) {
+			stored = textfile.Encoding{} // It becomes a UTF-8 file.
 		}
+		data = encodeText(text, stored)
 	}
 	if err := s.save(name, data); err != nil {
 		return nil, fileError(req.Path, err)
@@ -289,31 +280,23 @@ func (s *Server) EditFile(_ context.Context, req *agentv1.EditFileRequest) (*age
 	if err != nil {
 		return nil, fileError(req.Path, err)
 	}
-	text, enc, ok := decodeText(data)
-	latin1, charset := decodeLatin1(data)
-	switch {
-	case ok:
-	case charset != nil:
-		text = latin1
-	case !bytes.Contains(data, []byte{0}) && isASCII(req.OldText+req.NewText):
+	text, stored, isText := textfile.DecodeForEditing(data)
+	if !isText {
+		if bytes.Contains(data, []byte{0}) || !isASCII(req.OldText+req.NewText) {
+			return nil, errorf(connect.CodeFailedPrecondition, "%q is not UTF-8, UTF-16 or Latin-1 text: edit only its ASCII parts, write it whole, "+
+				"or change it with a command", req.Path)
+		}
 		text = string(data) // ASCII is the same in the older encodings, so it can be replaced in any.
-	default:
-		return nil, errorf(connect.CodeFailedPrecondition, "%q is not UTF-8 or UTF-16 text: edit only its ASCII parts, write it whole, "+
-			"or change it with a command", req.Path)
 	}
 	text, n, err := replace(text, req.OldText, req.NewText, req.ReplaceAll)
 	if err != nil {
 		return nil, errorf(connect.CodeInvalidArgument, "%q was not changed: %w", req.Path, err)
 	}
-	data = encodeText(text, enc)
-	if !ok && charset != nil {
-		data, err = charset.NewEncoder().Bytes(data)
-		if err != nil {
-			return nil, errorf(connect.CodeInvalidArgument, "%q was not changed: it is stored as %s, which lacks a character of new_text; "+
-				"use an escape for that, or write the whole file, which makes it UTF-8", req.Path, charset)
-		}
+	if !stored.CanEncode(text) {
+		return nil, errorf(connect.CodeInvalidArgument, "%q was not changed: it is stored as %s, which lacks a character of new_text; "+
+			"use an escape for that, or write the whole file, which makes it UTF-8", req.Path, stored.LegacyCharset())
 	}
-	if err := s.save(name, data); err != nil {
+	if err := s.save(name, encodeText(text, stored)); err != nil {
 		return nil, fileError(req.Path, err)
 	}
 	return &agentv1.EditFileResponse{Replacements: int32(n)}, nil

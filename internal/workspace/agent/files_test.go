@@ -123,7 +123,7 @@ func TestEdit(t *testing.T) {
 		{file: "caf\xe9", old: "caf", new: "th", want: "th\xe9"},
 		{file: "caf\xe9", old: "caf", new: "茶", err: "Windows 1252"},
 		{file: "caf\xe9 \x80\n", old: "café", new: "thé €", want: "th\xe9 \x80 \x80\n"},
-		{file: "\x81caf\xe9", old: "é", new: "ü", want: "\x81caf\xfc"},
+		{file: "\x81caf\xe9", old: "caf", new: "th", want: "\x81th\xe9"},
 		{file: "a\x00", old: "a", err: "not UTF-8"},
 		{file: "a", err: "empty"},
 	} {

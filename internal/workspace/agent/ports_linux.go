@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/procfs"
 
@@ -28,7 +27,7 @@ func (s *Server) listeningPorts(context.Context) ([]*agentv1.ListeningPort, erro
 	}
 	overIPv6, _ := proc.NetTCP6() // A kernel may lack IPv6.
 	sockets = append(sockets, overIPv6...)
-	processes, err := s.ownProcesses(proc)
+	attached, detached, err := s.ownProcesses()
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +36,7 @@ func (s *Server) listeningPorts(context.Context) ([]*agentv1.ListeningPort, erro
 	// In a container, even root may not see the descriptors of a server that
 	// runs as another user. Such a process is matched by its user instead.
 	byUser := map[uint64]procfs.Proc{}
-	for _, p := range slices.Backward(processes) {
+	for _, p := range slices.Backward(slices.Concat(attached, detached)) {
 		targets, err := p.FileDescriptorTargets()
 		for _, target := range targets {
 			holders[target] = p
@@ -58,31 +57,13 @@ func (s *Server) listeningPorts(context.Context) ([]*agentv1.ListeningPort, erro
 			p, found = byUser[socket.UID]
 		}
 		if found {
-			argv, _ := p.CmdLine() // It may have just exited.
 			ports = append(ports, &agentv1.ListeningPort{
 				Port:    uint32(socket.LocalPort),
 				Address: socket.LocalAddr.String(),
 				Pid:     int32(p.PID),
-				Command: strings.ToValidUTF8(strings.Join(argv, " "), "\ufffd"),
+				Command: commandLine(p),
 			})
 		}
 	}
 	return ports, nil
-}
-
-// ownProcesses lists the agent and what it has started, parents first. In a
-// workspace, orphans go to the agent's parent: the sandbox's helper, or process 1.
-func (s *Server) ownProcesses(proc procfs.FS) (own []procfs.Proc, err error) {
-	all, err := proc.AllProcs()
-	children := map[int][]procfs.Proc{}
-	for _, p := range all {
-		if stat, err := p.Stat(); err == nil && (s.secretHash != "" || stat.PPID != os.Getppid() || p.PID == os.Getpid()) {
-			children[stat.PPID] = append(children[stat.PPID], p)
-		}
-	}
-	own = children[os.Getppid()]
-	for i := 0; i < len(own); i++ {
-		own = append(own, children[own[i].PID]...)
-	}
-	return own, err
 }

@@ -175,9 +175,9 @@ func (s *Server) process(id string) (*process, error) {
 
 // ListProcesses implements AgentService.
 func (s *Server) ListProcesses(context.Context, *agentv1.ListProcessesRequest) (*agentv1.ListProcessesResponse, error) {
+	resp := agentv1.ListProcessesResponse{Detached: s.detachedProcesses()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var resp agentv1.ListProcessesResponse
 	for _, p := range s.processes {
 		resp.Processes = append(resp.Processes, p.status())
 	}

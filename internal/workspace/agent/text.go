@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -17,18 +16,6 @@ func encodeText(text string, stored textfile.Encoding) []byte {
 		text = strings.TrimPrefix(text, "\uFEFF")
 	}
 	return stored.Encode([]byte(text))
-}
-
-// decodeText reads data as text, if encoding that text gives data back. UTF-16
-// needs its byte order mark here, because a binary file could pass for it.
-func decodeText(data []byte) (text string, stored textfile.Encoding, ok bool) {
-	decoded, stored := textfile.Decode(data)
-	isText := utf8.Valid(decoded) && bytes.IndexByte(decoded, 0) < 0
-	isPlainUTF8 := stored == textfile.Encoding{}
-	if isText && (isPlainUTF8 || stored.HasMark() && bytes.Equal(stored.Encode(decoded), data)) {
-		return string(decoded), stored, true
-	}
-	return "", textfile.Encoding{}, false
 }
 
 func isASCII(text string) bool {

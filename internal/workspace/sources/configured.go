@@ -8,37 +8,28 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/tailscale/hujson"
+
+	"github.com/patchbay/patchbay/internal/config"
 )
 
 // clientSettings are the keys by which a project's settings for a client name more instruction files.
 type clientSettings struct {
 	// Instructions are OpenCode's paths and globs. It allows URLs too, which match no file here.
-	Instructions oneOrMany `json:"instructions"`
+	Instructions config.NameList `json:"instructions"`
 	// Context.FileName is Gemini CLI's, and ContextFileName is its earlier spelling.
 	Context struct {
-		FileName oneOrMany `json:"fileName"`
+		FileName config.NameList `json:"fileName"`
 	} `json:"context"`
-	ContextFileName oneOrMany `json:"contextFileName"`
+	ContextFileName config.NameList `json:"contextFileName"`
 }
 
 var settingsFiles = []string{"opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc", ".gemini/settings.json"}
-
-// oneOrMany is a JSON string, or an array of them.
-type oneOrMany []string
-
-func (list *oneOrMany) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		*list = []string{""}
-		return json.Unmarshal(data, &(*list)[0])
-	}
-	return json.Unmarshal(data, (*[]string)(list))
-}
 
 // readConfiguredInstructions reads the files that clients' settings in a folder name.
 func (s *scan) readConfiguredInstructions(in folder) {
 	for _, name := range settingsFiles {
 		settings := s.readSettings(filepath.Join(in.path, name))
-		for _, patterns := range []oneOrMany{settings.Instructions, settings.Context.FileName, settings.ContextFileName} {
+		for _, patterns := range []config.NameList{settings.Instructions, settings.Context.FileName, settings.ContextFileName} {
 			for _, pattern := range patterns {
 				s.readMatching(in, path.Clean(pattern))
 			}

@@ -42,8 +42,7 @@ func readText(open opener, name string, limit int64) (text string, size int64, e
 	if err != nil {
 		return "", info.Size(), err
 	}
-	data, _ = textfile.Decode(data)
-	text = strings.ToValidUTF8(string(data), "\uFFFD")
+	text = string(textfile.DecodeOrANSI(data))
 	if strings.ContainsRune(text, 0) {
 		return "", info.Size(), errNotText
 	}
@@ -63,11 +62,6 @@ func cause(err error) error {
 
 func absent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
-}
-
-func within(name, root string) bool {
-	rel, err := filepath.Rel(root, name)
-	return root != "" && err == nil && filepath.IsLocal(rel)
 }
 
 // resolve follows the links in a path whose end need not exist yet. A dangling

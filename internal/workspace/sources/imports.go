@@ -10,6 +10,8 @@ import (
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
 	mdtext "github.com/yuin/goldmark/text"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // maxImportHops is how long a chain of imports may be. Claude Code and Gemini CLI follow no more.
@@ -64,7 +66,8 @@ func (s *scan) readImport(in folder, name string) (r Resource, text string, ok b
 // hold credentials, are not.
 func (s *scan) mayImport(name string) bool {
 	isInside := func(name string) bool {
-		return (within(name, s.project) || within(name, s.source.Path)) && !slices.Contains(strings.Split(filepath.ToSlash(name), "/"), ".git")
+		isGitsOwn := slices.Contains(strings.Split(filepath.ToSlash(name), "/"), ".git")
+		return (subpath.Within(name, s.project) || subpath.Within(name, s.source.Path)) && !isGitsOwn
 	}
 	if !filepath.IsAbs(name) || !isInside(name) {
 		return false

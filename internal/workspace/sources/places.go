@@ -42,9 +42,11 @@ type rulePlace struct {
 	suffixes []string
 	// optIn says that a rule applies only as far as its front matter says so.
 	// Elsewhere, a rule that names no files always applies.
-	optIn   bool
-	nested  bool
-	imports bool
+	optIn bool
+	// commands says that the files are slash commands, which only a person starts.
+	commands bool
+	nested   bool
+	imports  bool
 }
 
 var rulePlaces = []rulePlace{
@@ -54,6 +56,12 @@ var rulePlaces = []rulePlace{
 	{path: ".windsurf/rules", suffixes: []string{".md"}, nested: true},
 	{path: ".devin/rules", suffixes: []string{".md"}, nested: true},
 	{path: ".clinerules", suffixes: []string{".md", ".txt"}},
+	{path: ".claude/commands", suffixes: []string{".md"}, commands: true},
+	{path: ".cursor/commands", suffixes: []string{".md"}, commands: true},
+	{path: ".github/prompts", suffixes: []string{".prompt.md"}, commands: true},
+	{path: ".opencode/commands", suffixes: []string{".md"}, commands: true},
+	{path: ".opencode/command", suffixes: []string{".md"}, commands: true},
+	{path: ".windsurf/workflows", suffixes: []string{".md"}, commands: true},
 }
 
 // A skillPlace is a folder of skills.

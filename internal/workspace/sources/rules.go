@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // readRules reads a folder's rules for one client.
@@ -59,6 +61,8 @@ func (p rulePlace) triggerOf(meta frontMatter, globs []string, description strin
 	stated, _ := meta.text("trigger") // A faulty one counts as none.
 	matchesAll := slices.Equal(globs, []string{"**"}) || slices.Equal(globs, []string{"**/*"})
 	switch {
+	case p.commands:
+		return Manual
 	case windsurfTriggers[stated] != "":
 		return windsurfTriggers[stated]
 	case meta.isTrue("alwaysapply") || matchesAll:
@@ -83,7 +87,7 @@ func (r *Resource) Governs(name string) bool {
 		rel, err := filepath.Rel(r.GlobRoot, name)
 		return err == nil && filepath.IsLocal(rel) && matchesGlobs(r.Globs, filepath.ToSlash(rel))
 	}
-	return r.Scope != "" && cmp.Or(r.Trigger, ByPath) == ByPath && within(name, filepath.Join(r.SourcePath, r.Scope))
+	return r.Scope != "" && cmp.Or(r.Trigger, ByPath) == ByPath && subpath.Within(name, filepath.Join(r.SourcePath, r.Scope))
 }
 
 // matchesGlobs reads globs as .gitignore would. One without a slash matches at

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/patchbay/patchbay/internal/base/gitignore"
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // A scan is one pass over the sources. Beside what it found, it records what
@@ -113,7 +114,7 @@ func (s *scan) readAdded(name string) {
 	// bounds is left to read, which reports it.
 	info, err := os.Stat(name)
 	switch {
-	case err == nil && info.IsDir() && (within(target, s.dir) || within(target, s.home)):
+	case err == nil && info.IsDir() && (subpath.Within(target, s.dir) || subpath.Within(target, s.home)):
 		s.readInstructions(name)
 		s.readTooling(name)
 		s.readSkills(name)
@@ -174,14 +175,14 @@ func (s *scan) mayRead(kind Kind, name, target string) bool {
 	switch {
 	case kind != MCPConfig && isConfig(target):
 		return false
-	case within(target, s.project):
+	case subpath.Within(target, s.project):
 		return true
 	case s.source.Builtin && s.source.Path != s.dir:
 		return true // These are the user's own skills, whose links the user made.
 	case target == s.source.Path:
-		return within(target, s.home)
+		return subpath.Within(target, s.home)
 	}
-	return within(target, s.home) &&
+	return subpath.Within(target, s.home) &&
 		(filepath.Base(name) == filepath.Base(target) || strings.EqualFold(filepath.Ext(target), ".md"))
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/patchbay/patchbay/internal/base/fault"
+	"github.com/patchbay/patchbay/internal/base/subpath"
 	"github.com/patchbay/patchbay/internal/base/wake"
 )
 
@@ -139,7 +140,7 @@ func (t *Tracker) Add(path string) (Source, error) {
 	if fault.KindOf(err) != fault.NotFound {
 		return s, err
 	}
-	if !within(s.Path, t.opts.Dir) && !within(s.Path, t.opts.Home) {
+	if !subpath.Within(s.Path, t.opts.Dir) && !subpath.Within(s.Path, t.opts.Home) {
 		return Source{}, fault.Invalid.Errorf("%s is outside the working directory and the home directory", s.Path)
 	}
 	return s, t.setAdded(append(slices.Clone(t.added), s.Path))

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/patchbay/patchbay/internal/base/subpath"
 )
 
 // settle lets an editor's save or a checkout finish before the scan.
@@ -143,7 +145,7 @@ func setWatches(w *fsnotify.Watcher, folders map[string]bool, budget int) (grew 
 // a new folder of the same name from being watched.
 func dropWatches(w *fsnotify.Watcher, moved string) {
 	for _, dir := range w.WatchList() {
-		if within(dir, moved) {
+		if subpath.Within(dir, moved) {
 			_ = w.Remove(dir)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,6 +60,7 @@ func workingDay(t *testing.T, driver workspace.Driver, template config.Template)
 	})
 	t.Run("fetches, and pushes to a named branch", ada.fetchAndPush)
 	t.Run("serves SSH and forwards ports", ada.connect)
+	t.Run("lists what a command has left running", ada.leaveRunning)
 	t.Run("copies folders in and out", ada.copyFolders)
 	t.Run("keeps caches for one user", func(t *testing.T) {
 		const read = `cat "$HOME/.cache/tool/x" "$TOOL_CACHE/x" 2>/dev/null || echo empty`
@@ -147,6 +150,19 @@ func (d day) connect(t *testing.T) {
 			t.Errorf("the forwarded connection gave %q, %v", got, err)
 		}
 		conn.Close()
+	}
+}
+
+func (d day) leaveRunning(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux keeps orphans in the workspace's tree of processes")
+	}
+	// The subshell keeps the command line of its parent while it waits for sleep.
+	d.want(t, "w", "(sleep 600; echo left behind) >/dev/null 2>&1 &", "")
+	list, err := d.Commands.List(t.Context(), d.owner, "w", false)
+	isLeftBehind := func(p workspace.DetachedProcess) bool { return strings.Contains(p.Command, "left behind") }
+	if err != nil || len(list.Processes) != 0 || !slices.ContainsFunc(list.Detached, isLeftBehind) {
+		t.Errorf("the processes are %+v, %v", list, err)
 	}
 }
 

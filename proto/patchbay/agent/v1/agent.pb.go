@@ -516,8 +516,10 @@ func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListProcessesResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Processes     []*Process             `protobuf:"bytes,1,rep,name=processes,proto3" json:"processes,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Processes []*Process             `protobuf:"bytes,1,rep,name=processes,proto3" json:"processes,omitempty"`
+	// What commands have left running after their own end. Only Linux lists these.
+	Detached      []*DetachedProcess `protobuf:"bytes,2,rep,name=detached,proto3" json:"detached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -559,6 +561,66 @@ func (x *ListProcessesResponse) GetProcesses() []*Process {
 	return nil
 }
 
+func (x *ListProcessesResponse) GetDetached() []*DetachedProcess {
+	if x != nil {
+		return x.Detached
+	}
+	return nil
+}
+
+type DetachedProcess struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id that it has inside the workspace.
+	Pid           int32  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	Command       string `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DetachedProcess) Reset() {
+	*x = DetachedProcess{}
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DetachedProcess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DetachedProcess) ProtoMessage() {}
+
+func (x *DetachedProcess) ProtoReflect() protoreflect.Message {
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DetachedProcess.ProtoReflect.Descriptor instead.
+func (*DetachedProcess) Descriptor() ([]byte, []int) {
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *DetachedProcess) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *DetachedProcess) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
 type ReadProcessOutputRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -573,7 +635,7 @@ type ReadProcessOutputRequest struct {
 
 func (x *ReadProcessOutputRequest) Reset() {
 	*x = ReadProcessOutputRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[10]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +647,7 @@ func (x *ReadProcessOutputRequest) String() string {
 func (*ReadProcessOutputRequest) ProtoMessage() {}
 
 func (x *ReadProcessOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[10]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +660,7 @@ func (x *ReadProcessOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProcessOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadProcessOutputRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{10}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadProcessOutputRequest) GetId() string {
@@ -641,7 +703,7 @@ type ReadProcessOutputResponse struct {
 
 func (x *ReadProcessOutputResponse) Reset() {
 	*x = ReadProcessOutputResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[11]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +715,7 @@ func (x *ReadProcessOutputResponse) String() string {
 func (*ReadProcessOutputResponse) ProtoMessage() {}
 
 func (x *ReadProcessOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[11]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +728,7 @@ func (x *ReadProcessOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProcessOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadProcessOutputResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{11}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReadProcessOutputResponse) GetProcess() *Process {
@@ -700,7 +762,7 @@ type FollowProcessRequest struct {
 
 func (x *FollowProcessRequest) Reset() {
 	*x = FollowProcessRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[12]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +774,7 @@ func (x *FollowProcessRequest) String() string {
 func (*FollowProcessRequest) ProtoMessage() {}
 
 func (x *FollowProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[12]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +787,7 @@ func (x *FollowProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowProcessRequest.ProtoReflect.Descriptor instead.
 func (*FollowProcessRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FollowProcessRequest) GetId() string {
@@ -754,7 +816,7 @@ type FollowProcessResponse struct {
 
 func (x *FollowProcessResponse) Reset() {
 	*x = FollowProcessResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[13]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -766,7 +828,7 @@ func (x *FollowProcessResponse) String() string {
 func (*FollowProcessResponse) ProtoMessage() {}
 
 func (x *FollowProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[13]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -779,7 +841,7 @@ func (x *FollowProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowProcessResponse.ProtoReflect.Descriptor instead.
 func (*FollowProcessResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FollowProcessResponse) GetOutput() []byte {
@@ -815,7 +877,7 @@ type SignalProcessRequest struct {
 
 func (x *SignalProcessRequest) Reset() {
 	*x = SignalProcessRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[14]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +889,7 @@ func (x *SignalProcessRequest) String() string {
 func (*SignalProcessRequest) ProtoMessage() {}
 
 func (x *SignalProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[14]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +902,7 @@ func (x *SignalProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcessRequest.ProtoReflect.Descriptor instead.
 func (*SignalProcessRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SignalProcessRequest) GetId() string {
@@ -866,7 +928,7 @@ type SignalProcessResponse struct {
 
 func (x *SignalProcessResponse) Reset() {
 	*x = SignalProcessResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[15]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +940,7 @@ func (x *SignalProcessResponse) String() string {
 func (*SignalProcessResponse) ProtoMessage() {}
 
 func (x *SignalProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[15]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +953,7 @@ func (x *SignalProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalProcessResponse.ProtoReflect.Descriptor instead.
 func (*SignalProcessResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SignalProcessResponse) GetProcess() *Process {
@@ -911,7 +973,7 @@ type TerminalSize struct {
 
 func (x *TerminalSize) Reset() {
 	*x = TerminalSize{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[16]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -923,7 +985,7 @@ func (x *TerminalSize) String() string {
 func (*TerminalSize) ProtoMessage() {}
 
 func (x *TerminalSize) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[16]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -936,7 +998,7 @@ func (x *TerminalSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TerminalSize.ProtoReflect.Descriptor instead.
 func (*TerminalSize) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{16}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TerminalSize) GetRows() uint32 {
@@ -967,7 +1029,7 @@ type RunProcessRequest struct {
 
 func (x *RunProcessRequest) Reset() {
 	*x = RunProcessRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[17]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1041,7 @@ func (x *RunProcessRequest) String() string {
 func (*RunProcessRequest) ProtoMessage() {}
 
 func (x *RunProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[17]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1054,7 @@ func (x *RunProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunProcessRequest.ProtoReflect.Descriptor instead.
 func (*RunProcessRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{17}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RunProcessRequest) GetCommand() *Command {
@@ -1031,7 +1093,7 @@ type RunProcessResponse struct {
 
 func (x *RunProcessResponse) Reset() {
 	*x = RunProcessResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[18]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1105,7 @@ func (x *RunProcessResponse) String() string {
 func (*RunProcessResponse) ProtoMessage() {}
 
 func (x *RunProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[18]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1118,7 @@ func (x *RunProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunProcessResponse.ProtoReflect.Descriptor instead.
 func (*RunProcessResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{18}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RunProcessResponse) GetEvent() isRunProcessResponse_Event {
@@ -1126,7 +1188,7 @@ type ListDirectoryRequest struct {
 
 func (x *ListDirectoryRequest) Reset() {
 	*x = ListDirectoryRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[19]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1200,7 @@ func (x *ListDirectoryRequest) String() string {
 func (*ListDirectoryRequest) ProtoMessage() {}
 
 func (x *ListDirectoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[19]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1213,7 @@ func (x *ListDirectoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDirectoryRequest.ProtoReflect.Descriptor instead.
 func (*ListDirectoryRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{19}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListDirectoryRequest) GetPath() string {
@@ -1180,7 +1242,7 @@ type DirectoryEntry struct {
 
 func (x *DirectoryEntry) Reset() {
 	*x = DirectoryEntry{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[20]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1254,7 @@ func (x *DirectoryEntry) String() string {
 func (*DirectoryEntry) ProtoMessage() {}
 
 func (x *DirectoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[20]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1267,7 @@ func (x *DirectoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DirectoryEntry.ProtoReflect.Descriptor instead.
 func (*DirectoryEntry) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{20}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DirectoryEntry) GetName() string {
@@ -1239,7 +1301,7 @@ type ListDirectoryResponse struct {
 
 func (x *ListDirectoryResponse) Reset() {
 	*x = ListDirectoryResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[21]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1313,7 @@ func (x *ListDirectoryResponse) String() string {
 func (*ListDirectoryResponse) ProtoMessage() {}
 
 func (x *ListDirectoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[21]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1326,7 @@ func (x *ListDirectoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDirectoryResponse.ProtoReflect.Descriptor instead.
 func (*ListDirectoryResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{21}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListDirectoryResponse) GetEntries() []*DirectoryEntry {
@@ -1299,7 +1361,7 @@ type ReadFileRequest struct {
 
 func (x *ReadFileRequest) Reset() {
 	*x = ReadFileRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[22]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1373,7 @@ func (x *ReadFileRequest) String() string {
 func (*ReadFileRequest) ProtoMessage() {}
 
 func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[22]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1386,7 @@ func (x *ReadFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileRequest.ProtoReflect.Descriptor instead.
 func (*ReadFileRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{22}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReadFileRequest) GetPath() string {
@@ -1388,7 +1450,7 @@ type ReadFileResponse struct {
 
 func (x *ReadFileResponse) Reset() {
 	*x = ReadFileResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[23]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1462,7 @@ func (x *ReadFileResponse) String() string {
 func (*ReadFileResponse) ProtoMessage() {}
 
 func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[23]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1475,7 @@ func (x *ReadFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadFileResponse.ProtoReflect.Descriptor instead.
 func (*ReadFileResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{23}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReadFileResponse) GetContent() isReadFileResponse_Content {
@@ -1499,7 +1561,7 @@ type WriteFileRequest struct {
 
 func (x *WriteFileRequest) Reset() {
 	*x = WriteFileRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[24]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1573,7 @@ func (x *WriteFileRequest) String() string {
 func (*WriteFileRequest) ProtoMessage() {}
 
 func (x *WriteFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[24]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1586,7 @@ func (x *WriteFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteFileRequest.ProtoReflect.Descriptor instead.
 func (*WriteFileRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{24}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WriteFileRequest) GetPath() string {
@@ -1585,7 +1647,7 @@ type WriteFileResponse struct {
 
 func (x *WriteFileResponse) Reset() {
 	*x = WriteFileResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[25]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1597,7 +1659,7 @@ func (x *WriteFileResponse) String() string {
 func (*WriteFileResponse) ProtoMessage() {}
 
 func (x *WriteFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[25]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,7 +1672,7 @@ func (x *WriteFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteFileResponse.ProtoReflect.Descriptor instead.
 func (*WriteFileResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{25}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *WriteFileResponse) GetSize() int64 {
@@ -1633,7 +1695,7 @@ type EditFileRequest struct {
 
 func (x *EditFileRequest) Reset() {
 	*x = EditFileRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[26]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1707,7 @@ func (x *EditFileRequest) String() string {
 func (*EditFileRequest) ProtoMessage() {}
 
 func (x *EditFileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[26]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1720,7 @@ func (x *EditFileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditFileRequest.ProtoReflect.Descriptor instead.
 func (*EditFileRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{26}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EditFileRequest) GetPath() string {
@@ -1698,7 +1760,7 @@ type EditFileResponse struct {
 
 func (x *EditFileResponse) Reset() {
 	*x = EditFileResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[27]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1710,7 +1772,7 @@ func (x *EditFileResponse) String() string {
 func (*EditFileResponse) ProtoMessage() {}
 
 func (x *EditFileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[27]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +1785,7 @@ func (x *EditFileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditFileResponse.ProtoReflect.Descriptor instead.
 func (*EditFileResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{27}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *EditFileResponse) GetReplacements() int32 {
@@ -1742,7 +1804,7 @@ type ImportArchiveRequest struct {
 
 func (x *ImportArchiveRequest) Reset() {
 	*x = ImportArchiveRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[28]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1754,7 +1816,7 @@ func (x *ImportArchiveRequest) String() string {
 func (*ImportArchiveRequest) ProtoMessage() {}
 
 func (x *ImportArchiveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[28]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1767,7 +1829,7 @@ func (x *ImportArchiveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportArchiveRequest.ProtoReflect.Descriptor instead.
 func (*ImportArchiveRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{28}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ImportArchiveRequest) GetChunk() []byte {
@@ -1785,7 +1847,7 @@ type ImportArchiveResponse struct {
 
 func (x *ImportArchiveResponse) Reset() {
 	*x = ImportArchiveResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[29]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1797,7 +1859,7 @@ func (x *ImportArchiveResponse) String() string {
 func (*ImportArchiveResponse) ProtoMessage() {}
 
 func (x *ImportArchiveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[29]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1810,7 +1872,7 @@ func (x *ImportArchiveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImportArchiveResponse.ProtoReflect.Descriptor instead.
 func (*ImportArchiveResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{29}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{30}
 }
 
 type ListenTCPRequest struct {
@@ -1821,7 +1883,7 @@ type ListenTCPRequest struct {
 
 func (x *ListenTCPRequest) Reset() {
 	*x = ListenTCPRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +1895,7 @@ func (x *ListenTCPRequest) String() string {
 func (*ListenTCPRequest) ProtoMessage() {}
 
 func (x *ListenTCPRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[30]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +1908,7 @@ func (x *ListenTCPRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenTCPRequest.ProtoReflect.Descriptor instead.
 func (*ListenTCPRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{30}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{31}
 }
 
 type ListenTCPResponse struct {
@@ -1860,7 +1922,7 @@ type ListenTCPResponse struct {
 
 func (x *ListenTCPResponse) Reset() {
 	*x = ListenTCPResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +1934,7 @@ func (x *ListenTCPResponse) String() string {
 func (*ListenTCPResponse) ProtoMessage() {}
 
 func (x *ListenTCPResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[31]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1885,7 +1947,7 @@ func (x *ListenTCPResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenTCPResponse.ProtoReflect.Descriptor instead.
 func (*ListenTCPResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{31}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListenTCPResponse) GetAddress() string {
@@ -1910,7 +1972,7 @@ type TunnelRequest struct {
 
 func (x *TunnelRequest) Reset() {
 	*x = TunnelRequest{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[32]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +1984,7 @@ func (x *TunnelRequest) String() string {
 func (*TunnelRequest) ProtoMessage() {}
 
 func (x *TunnelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[32]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +1997,7 @@ func (x *TunnelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelRequest.ProtoReflect.Descriptor instead.
 func (*TunnelRequest) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{32}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *TunnelRequest) GetAddress() string {
@@ -1976,7 +2038,7 @@ type TunnelResponse struct {
 
 func (x *TunnelResponse) Reset() {
 	*x = TunnelResponse{}
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[33]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1988,7 +2050,7 @@ func (x *TunnelResponse) String() string {
 func (*TunnelResponse) ProtoMessage() {}
 
 func (x *TunnelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[33]
+	mi := &file_patchbay_agent_v1_agent_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2001,7 +2063,7 @@ func (x *TunnelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TunnelResponse.ProtoReflect.Descriptor instead.
 func (*TunnelResponse) Descriptor() ([]byte, []int) {
-	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{33}
+	return file_patchbay_agent_v1_agent_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *TunnelResponse) GetData() []byte {
@@ -2053,9 +2115,13 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"timeout_ms\x18\x02 \x01(\x03R\ttimeoutMs\"L\n" +
 	"\x14StartProcessResponse\x124\n" +
 	"\aprocess\x18\x01 \x01(\v2\x1a.patchbay.agent.v1.ProcessR\aprocess\"\x16\n" +
-	"\x14ListProcessesRequest\"Q\n" +
+	"\x14ListProcessesRequest\"\x91\x01\n" +
 	"\x15ListProcessesResponse\x128\n" +
-	"\tprocesses\x18\x01 \x03(\v2\x1a.patchbay.agent.v1.ProcessR\tprocesses\"q\n" +
+	"\tprocesses\x18\x01 \x03(\v2\x1a.patchbay.agent.v1.ProcessR\tprocesses\x12>\n" +
+	"\bdetached\x18\x02 \x03(\v2\".patchbay.agent.v1.DetachedProcessR\bdetached\"=\n" +
+	"\x0fDetachedProcess\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\x12\x18\n" +
+	"\acommand\x18\x02 \x01(\tR\acommand\"q\n" +
 	"\x18ReadProcessOutputRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
@@ -2194,7 +2260,7 @@ func file_patchbay_agent_v1_agent_proto_rawDescGZIP() []byte {
 	return file_patchbay_agent_v1_agent_proto_rawDescData
 }
 
-var file_patchbay_agent_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
+var file_patchbay_agent_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_patchbay_agent_v1_agent_proto_goTypes = []any{
 	(*GetInfoRequest)(nil),               // 0: patchbay.agent.v1.GetInfoRequest
 	(*GetInfoResponse)(nil),              // 1: patchbay.agent.v1.GetInfoResponse
@@ -2206,142 +2272,144 @@ var file_patchbay_agent_v1_agent_proto_goTypes = []any{
 	(*StartProcessResponse)(nil),         // 7: patchbay.agent.v1.StartProcessResponse
 	(*ListProcessesRequest)(nil),         // 8: patchbay.agent.v1.ListProcessesRequest
 	(*ListProcessesResponse)(nil),        // 9: patchbay.agent.v1.ListProcessesResponse
-	(*ReadProcessOutputRequest)(nil),     // 10: patchbay.agent.v1.ReadProcessOutputRequest
-	(*ReadProcessOutputResponse)(nil),    // 11: patchbay.agent.v1.ReadProcessOutputResponse
-	(*FollowProcessRequest)(nil),         // 12: patchbay.agent.v1.FollowProcessRequest
-	(*FollowProcessResponse)(nil),        // 13: patchbay.agent.v1.FollowProcessResponse
-	(*SignalProcessRequest)(nil),         // 14: patchbay.agent.v1.SignalProcessRequest
-	(*SignalProcessResponse)(nil),        // 15: patchbay.agent.v1.SignalProcessResponse
-	(*TerminalSize)(nil),                 // 16: patchbay.agent.v1.TerminalSize
-	(*RunProcessRequest)(nil),            // 17: patchbay.agent.v1.RunProcessRequest
-	(*RunProcessResponse)(nil),           // 18: patchbay.agent.v1.RunProcessResponse
-	(*ListDirectoryRequest)(nil),         // 19: patchbay.agent.v1.ListDirectoryRequest
-	(*DirectoryEntry)(nil),               // 20: patchbay.agent.v1.DirectoryEntry
-	(*ListDirectoryResponse)(nil),        // 21: patchbay.agent.v1.ListDirectoryResponse
-	(*ReadFileRequest)(nil),              // 22: patchbay.agent.v1.ReadFileRequest
-	(*ReadFileResponse)(nil),             // 23: patchbay.agent.v1.ReadFileResponse
-	(*WriteFileRequest)(nil),             // 24: patchbay.agent.v1.WriteFileRequest
-	(*WriteFileResponse)(nil),            // 25: patchbay.agent.v1.WriteFileResponse
-	(*EditFileRequest)(nil),              // 26: patchbay.agent.v1.EditFileRequest
-	(*EditFileResponse)(nil),             // 27: patchbay.agent.v1.EditFileResponse
-	(*ImportArchiveRequest)(nil),         // 28: patchbay.agent.v1.ImportArchiveRequest
-	(*ImportArchiveResponse)(nil),        // 29: patchbay.agent.v1.ImportArchiveResponse
-	(*ListenTCPRequest)(nil),             // 30: patchbay.agent.v1.ListenTCPRequest
-	(*ListenTCPResponse)(nil),            // 31: patchbay.agent.v1.ListenTCPResponse
-	(*TunnelRequest)(nil),                // 32: patchbay.agent.v1.TunnelRequest
-	(*TunnelResponse)(nil),               // 33: patchbay.agent.v1.TunnelResponse
-	nil,                                  // 34: patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
-	nil,                                  // 35: patchbay.agent.v1.Command.EnvEntry
-	nil,                                  // 36: patchbay.agent.v1.TunnelRequest.EnvEntry
-	(*DeclaredServer)(nil),               // 37: patchbay.agent.v1.DeclaredServer
-	(*GrepRequest)(nil),                  // 38: patchbay.agent.v1.GrepRequest
-	(*GlobRequest)(nil),                  // 39: patchbay.agent.v1.GlobRequest
-	(*ContextSourcesRequest)(nil),        // 40: patchbay.agent.v1.ContextSourcesRequest
-	(*GetContextSourceRequest)(nil),      // 41: patchbay.agent.v1.GetContextSourceRequest
-	(*AddContextSourceRequest)(nil),      // 42: patchbay.agent.v1.AddContextSourceRequest
-	(*RemoveContextSourceRequest)(nil),   // 43: patchbay.agent.v1.RemoveContextSourceRequest
-	(*GetContextSnapshotRequest)(nil),    // 44: patchbay.agent.v1.GetContextSnapshotRequest
-	(*ResyncContextRequest)(nil),         // 45: patchbay.agent.v1.ResyncContextRequest
-	(*WatchContextRequest)(nil),          // 46: patchbay.agent.v1.WatchContextRequest
-	(*ReadContextRequest)(nil),           // 47: patchbay.agent.v1.ReadContextRequest
-	(*WatchDeclaredServersRequest)(nil),  // 48: patchbay.agent.v1.WatchDeclaredServersRequest
-	(*ReportServersRequest)(nil),         // 49: patchbay.agent.v1.ReportServersRequest
-	(*ListPortsRequest)(nil),             // 50: patchbay.agent.v1.ListPortsRequest
-	(*PrepareHomeRequest)(nil),           // 51: patchbay.agent.v1.PrepareHomeRequest
-	(*GrepResponse)(nil),                 // 52: patchbay.agent.v1.GrepResponse
-	(*GlobResponse)(nil),                 // 53: patchbay.agent.v1.GlobResponse
-	(*ContextSourcesResponse)(nil),       // 54: patchbay.agent.v1.ContextSourcesResponse
-	(*GetContextSourceResponse)(nil),     // 55: patchbay.agent.v1.GetContextSourceResponse
-	(*AddContextSourceResponse)(nil),     // 56: patchbay.agent.v1.AddContextSourceResponse
-	(*RemoveContextSourceResponse)(nil),  // 57: patchbay.agent.v1.RemoveContextSourceResponse
-	(*GetContextSnapshotResponse)(nil),   // 58: patchbay.agent.v1.GetContextSnapshotResponse
-	(*ResyncContextResponse)(nil),        // 59: patchbay.agent.v1.ResyncContextResponse
-	(*WatchContextResponse)(nil),         // 60: patchbay.agent.v1.WatchContextResponse
-	(*ReadContextResponse)(nil),          // 61: patchbay.agent.v1.ReadContextResponse
-	(*WatchDeclaredServersResponse)(nil), // 62: patchbay.agent.v1.WatchDeclaredServersResponse
-	(*ReportServersResponse)(nil),        // 63: patchbay.agent.v1.ReportServersResponse
-	(*ListPortsResponse)(nil),            // 64: patchbay.agent.v1.ListPortsResponse
-	(*PrepareHomeResponse)(nil),          // 65: patchbay.agent.v1.PrepareHomeResponse
+	(*DetachedProcess)(nil),              // 10: patchbay.agent.v1.DetachedProcess
+	(*ReadProcessOutputRequest)(nil),     // 11: patchbay.agent.v1.ReadProcessOutputRequest
+	(*ReadProcessOutputResponse)(nil),    // 12: patchbay.agent.v1.ReadProcessOutputResponse
+	(*FollowProcessRequest)(nil),         // 13: patchbay.agent.v1.FollowProcessRequest
+	(*FollowProcessResponse)(nil),        // 14: patchbay.agent.v1.FollowProcessResponse
+	(*SignalProcessRequest)(nil),         // 15: patchbay.agent.v1.SignalProcessRequest
+	(*SignalProcessResponse)(nil),        // 16: patchbay.agent.v1.SignalProcessResponse
+	(*TerminalSize)(nil),                 // 17: patchbay.agent.v1.TerminalSize
+	(*RunProcessRequest)(nil),            // 18: patchbay.agent.v1.RunProcessRequest
+	(*RunProcessResponse)(nil),           // 19: patchbay.agent.v1.RunProcessResponse
+	(*ListDirectoryRequest)(nil),         // 20: patchbay.agent.v1.ListDirectoryRequest
+	(*DirectoryEntry)(nil),               // 21: patchbay.agent.v1.DirectoryEntry
+	(*ListDirectoryResponse)(nil),        // 22: patchbay.agent.v1.ListDirectoryResponse
+	(*ReadFileRequest)(nil),              // 23: patchbay.agent.v1.ReadFileRequest
+	(*ReadFileResponse)(nil),             // 24: patchbay.agent.v1.ReadFileResponse
+	(*WriteFileRequest)(nil),             // 25: patchbay.agent.v1.WriteFileRequest
+	(*WriteFileResponse)(nil),            // 26: patchbay.agent.v1.WriteFileResponse
+	(*EditFileRequest)(nil),              // 27: patchbay.agent.v1.EditFileRequest
+	(*EditFileResponse)(nil),             // 28: patchbay.agent.v1.EditFileResponse
+	(*ImportArchiveRequest)(nil),         // 29: patchbay.agent.v1.ImportArchiveRequest
+	(*ImportArchiveResponse)(nil),        // 30: patchbay.agent.v1.ImportArchiveResponse
+	(*ListenTCPRequest)(nil),             // 31: patchbay.agent.v1.ListenTCPRequest
+	(*ListenTCPResponse)(nil),            // 32: patchbay.agent.v1.ListenTCPResponse
+	(*TunnelRequest)(nil),                // 33: patchbay.agent.v1.TunnelRequest
+	(*TunnelResponse)(nil),               // 34: patchbay.agent.v1.TunnelResponse
+	nil,                                  // 35: patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
+	nil,                                  // 36: patchbay.agent.v1.Command.EnvEntry
+	nil,                                  // 37: patchbay.agent.v1.TunnelRequest.EnvEntry
+	(*DeclaredServer)(nil),               // 38: patchbay.agent.v1.DeclaredServer
+	(*GrepRequest)(nil),                  // 39: patchbay.agent.v1.GrepRequest
+	(*GlobRequest)(nil),                  // 40: patchbay.agent.v1.GlobRequest
+	(*ContextSourcesRequest)(nil),        // 41: patchbay.agent.v1.ContextSourcesRequest
+	(*GetContextSourceRequest)(nil),      // 42: patchbay.agent.v1.GetContextSourceRequest
+	(*AddContextSourceRequest)(nil),      // 43: patchbay.agent.v1.AddContextSourceRequest
+	(*RemoveContextSourceRequest)(nil),   // 44: patchbay.agent.v1.RemoveContextSourceRequest
+	(*GetContextSnapshotRequest)(nil),    // 45: patchbay.agent.v1.GetContextSnapshotRequest
+	(*ResyncContextRequest)(nil),         // 46: patchbay.agent.v1.ResyncContextRequest
+	(*WatchContextRequest)(nil),          // 47: patchbay.agent.v1.WatchContextRequest
+	(*ReadContextRequest)(nil),           // 48: patchbay.agent.v1.ReadContextRequest
+	(*WatchDeclaredServersRequest)(nil),  // 49: patchbay.agent.v1.WatchDeclaredServersRequest
+	(*ReportServersRequest)(nil),         // 50: patchbay.agent.v1.ReportServersRequest
+	(*ListPortsRequest)(nil),             // 51: patchbay.agent.v1.ListPortsRequest
+	(*PrepareHomeRequest)(nil),           // 52: patchbay.agent.v1.PrepareHomeRequest
+	(*GrepResponse)(nil),                 // 53: patchbay.agent.v1.GrepResponse
+	(*GlobResponse)(nil),                 // 54: patchbay.agent.v1.GlobResponse
+	(*ContextSourcesResponse)(nil),       // 55: patchbay.agent.v1.ContextSourcesResponse
+	(*GetContextSourceResponse)(nil),     // 56: patchbay.agent.v1.GetContextSourceResponse
+	(*AddContextSourceResponse)(nil),     // 57: patchbay.agent.v1.AddContextSourceResponse
+	(*RemoveContextSourceResponse)(nil),  // 58: patchbay.agent.v1.RemoveContextSourceResponse
+	(*GetContextSnapshotResponse)(nil),   // 59: patchbay.agent.v1.GetContextSnapshotResponse
+	(*ResyncContextResponse)(nil),        // 60: patchbay.agent.v1.ResyncContextResponse
+	(*WatchContextResponse)(nil),         // 61: patchbay.agent.v1.WatchContextResponse
+	(*ReadContextResponse)(nil),          // 62: patchbay.agent.v1.ReadContextResponse
+	(*WatchDeclaredServersResponse)(nil), // 63: patchbay.agent.v1.WatchDeclaredServersResponse
+	(*ReportServersResponse)(nil),        // 64: patchbay.agent.v1.ReportServersResponse
+	(*ListPortsResponse)(nil),            // 65: patchbay.agent.v1.ListPortsResponse
+	(*PrepareHomeResponse)(nil),          // 66: patchbay.agent.v1.PrepareHomeResponse
 }
 var file_patchbay_agent_v1_agent_proto_depIdxs = []int32{
-	34, // 0: patchbay.agent.v1.SetEnvironmentRequest.env:type_name -> patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
-	35, // 1: patchbay.agent.v1.Command.env:type_name -> patchbay.agent.v1.Command.EnvEntry
-	37, // 2: patchbay.agent.v1.Command.server:type_name -> patchbay.agent.v1.DeclaredServer
+	35, // 0: patchbay.agent.v1.SetEnvironmentRequest.env:type_name -> patchbay.agent.v1.SetEnvironmentRequest.EnvEntry
+	36, // 1: patchbay.agent.v1.Command.env:type_name -> patchbay.agent.v1.Command.EnvEntry
+	38, // 2: patchbay.agent.v1.Command.server:type_name -> patchbay.agent.v1.DeclaredServer
 	4,  // 3: patchbay.agent.v1.StartProcessRequest.command:type_name -> patchbay.agent.v1.Command
 	5,  // 4: patchbay.agent.v1.StartProcessResponse.process:type_name -> patchbay.agent.v1.Process
 	5,  // 5: patchbay.agent.v1.ListProcessesResponse.processes:type_name -> patchbay.agent.v1.Process
-	5,  // 6: patchbay.agent.v1.ReadProcessOutputResponse.process:type_name -> patchbay.agent.v1.Process
-	5,  // 7: patchbay.agent.v1.FollowProcessResponse.exited:type_name -> patchbay.agent.v1.Process
-	5,  // 8: patchbay.agent.v1.SignalProcessResponse.process:type_name -> patchbay.agent.v1.Process
-	4,  // 9: patchbay.agent.v1.RunProcessRequest.command:type_name -> patchbay.agent.v1.Command
-	16, // 10: patchbay.agent.v1.RunProcessRequest.terminal:type_name -> patchbay.agent.v1.TerminalSize
-	20, // 11: patchbay.agent.v1.ListDirectoryResponse.entries:type_name -> patchbay.agent.v1.DirectoryEntry
-	36, // 12: patchbay.agent.v1.TunnelRequest.env:type_name -> patchbay.agent.v1.TunnelRequest.EnvEntry
-	0,  // 13: patchbay.agent.v1.AgentService.GetInfo:input_type -> patchbay.agent.v1.GetInfoRequest
-	2,  // 14: patchbay.agent.v1.AgentService.SetEnvironment:input_type -> patchbay.agent.v1.SetEnvironmentRequest
-	6,  // 15: patchbay.agent.v1.AgentService.StartProcess:input_type -> patchbay.agent.v1.StartProcessRequest
-	8,  // 16: patchbay.agent.v1.AgentService.ListProcesses:input_type -> patchbay.agent.v1.ListProcessesRequest
-	10, // 17: patchbay.agent.v1.AgentService.ReadProcessOutput:input_type -> patchbay.agent.v1.ReadProcessOutputRequest
-	12, // 18: patchbay.agent.v1.AgentService.FollowProcess:input_type -> patchbay.agent.v1.FollowProcessRequest
-	14, // 19: patchbay.agent.v1.AgentService.SignalProcess:input_type -> patchbay.agent.v1.SignalProcessRequest
-	17, // 20: patchbay.agent.v1.AgentService.RunProcess:input_type -> patchbay.agent.v1.RunProcessRequest
-	19, // 21: patchbay.agent.v1.AgentService.ListDirectory:input_type -> patchbay.agent.v1.ListDirectoryRequest
-	22, // 22: patchbay.agent.v1.AgentService.ReadFile:input_type -> patchbay.agent.v1.ReadFileRequest
-	24, // 23: patchbay.agent.v1.AgentService.WriteFile:input_type -> patchbay.agent.v1.WriteFileRequest
-	26, // 24: patchbay.agent.v1.AgentService.EditFile:input_type -> patchbay.agent.v1.EditFileRequest
-	38, // 25: patchbay.agent.v1.AgentService.Grep:input_type -> patchbay.agent.v1.GrepRequest
-	39, // 26: patchbay.agent.v1.AgentService.Glob:input_type -> patchbay.agent.v1.GlobRequest
-	28, // 27: patchbay.agent.v1.AgentService.ImportArchive:input_type -> patchbay.agent.v1.ImportArchiveRequest
-	40, // 28: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
-	41, // 29: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
-	42, // 30: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
-	43, // 31: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
-	44, // 32: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
-	45, // 33: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
-	46, // 34: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
-	47, // 35: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
-	48, // 36: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
-	49, // 37: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
-	32, // 38: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
-	32, // 39: patchbay.agent.v1.AgentService.ServeSSH:input_type -> patchbay.agent.v1.TunnelRequest
-	50, // 40: patchbay.agent.v1.AgentService.ListPorts:input_type -> patchbay.agent.v1.ListPortsRequest
-	51, // 41: patchbay.agent.v1.AgentService.PrepareHome:input_type -> patchbay.agent.v1.PrepareHomeRequest
-	30, // 42: patchbay.agent.v1.AgentService.ListenTCP:input_type -> patchbay.agent.v1.ListenTCPRequest
-	1,  // 43: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
-	3,  // 44: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
-	7,  // 45: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
-	9,  // 46: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
-	11, // 47: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
-	13, // 48: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
-	15, // 49: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
-	18, // 50: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
-	21, // 51: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
-	23, // 52: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
-	25, // 53: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
-	27, // 54: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
-	52, // 55: patchbay.agent.v1.AgentService.Grep:output_type -> patchbay.agent.v1.GrepResponse
-	53, // 56: patchbay.agent.v1.AgentService.Glob:output_type -> patchbay.agent.v1.GlobResponse
-	29, // 57: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
-	54, // 58: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
-	55, // 59: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
-	56, // 60: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
-	57, // 61: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
-	58, // 62: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
-	59, // 63: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
-	60, // 64: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
-	61, // 65: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
-	62, // 66: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
-	63, // 67: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
-	33, // 68: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
-	33, // 69: patchbay.agent.v1.AgentService.ServeSSH:output_type -> patchbay.agent.v1.TunnelResponse
-	64, // 70: patchbay.agent.v1.AgentService.ListPorts:output_type -> patchbay.agent.v1.ListPortsResponse
-	65, // 71: patchbay.agent.v1.AgentService.PrepareHome:output_type -> patchbay.agent.v1.PrepareHomeResponse
-	31, // 72: patchbay.agent.v1.AgentService.ListenTCP:output_type -> patchbay.agent.v1.ListenTCPResponse
-	43, // [43:73] is the sub-list for method output_type
-	13, // [13:43] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	10, // 6: patchbay.agent.v1.ListProcessesResponse.detached:type_name -> patchbay.agent.v1.DetachedProcess
+	5,  // 7: patchbay.agent.v1.ReadProcessOutputResponse.process:type_name -> patchbay.agent.v1.Process
+	5,  // 8: patchbay.agent.v1.FollowProcessResponse.exited:type_name -> patchbay.agent.v1.Process
+	5,  // 9: patchbay.agent.v1.SignalProcessResponse.process:type_name -> patchbay.agent.v1.Process
+	4,  // 10: patchbay.agent.v1.RunProcessRequest.command:type_name -> patchbay.agent.v1.Command
+	17, // 11: patchbay.agent.v1.RunProcessRequest.terminal:type_name -> patchbay.agent.v1.TerminalSize
+	21, // 12: patchbay.agent.v1.ListDirectoryResponse.entries:type_name -> patchbay.agent.v1.DirectoryEntry
+	37, // 13: patchbay.agent.v1.TunnelRequest.env:type_name -> patchbay.agent.v1.TunnelRequest.EnvEntry
+	0,  // 14: patchbay.agent.v1.AgentService.GetInfo:input_type -> patchbay.agent.v1.GetInfoRequest
+	2,  // 15: patchbay.agent.v1.AgentService.SetEnvironment:input_type -> patchbay.agent.v1.SetEnvironmentRequest
+	6,  // 16: patchbay.agent.v1.AgentService.StartProcess:input_type -> patchbay.agent.v1.StartProcessRequest
+	8,  // 17: patchbay.agent.v1.AgentService.ListProcesses:input_type -> patchbay.agent.v1.ListProcessesRequest
+	11, // 18: patchbay.agent.v1.AgentService.ReadProcessOutput:input_type -> patchbay.agent.v1.ReadProcessOutputRequest
+	13, // 19: patchbay.agent.v1.AgentService.FollowProcess:input_type -> patchbay.agent.v1.FollowProcessRequest
+	15, // 20: patchbay.agent.v1.AgentService.SignalProcess:input_type -> patchbay.agent.v1.SignalProcessRequest
+	18, // 21: patchbay.agent.v1.AgentService.RunProcess:input_type -> patchbay.agent.v1.RunProcessRequest
+	20, // 22: patchbay.agent.v1.AgentService.ListDirectory:input_type -> patchbay.agent.v1.ListDirectoryRequest
+	23, // 23: patchbay.agent.v1.AgentService.ReadFile:input_type -> patchbay.agent.v1.ReadFileRequest
+	25, // 24: patchbay.agent.v1.AgentService.WriteFile:input_type -> patchbay.agent.v1.WriteFileRequest
+	27, // 25: patchbay.agent.v1.AgentService.EditFile:input_type -> patchbay.agent.v1.EditFileRequest
+	39, // 26: patchbay.agent.v1.AgentService.Grep:input_type -> patchbay.agent.v1.GrepRequest
+	40, // 27: patchbay.agent.v1.AgentService.Glob:input_type -> patchbay.agent.v1.GlobRequest
+	29, // 28: patchbay.agent.v1.AgentService.ImportArchive:input_type -> patchbay.agent.v1.ImportArchiveRequest
+	41, // 29: patchbay.agent.v1.AgentService.ContextSources:input_type -> patchbay.agent.v1.ContextSourcesRequest
+	42, // 30: patchbay.agent.v1.AgentService.GetContextSource:input_type -> patchbay.agent.v1.GetContextSourceRequest
+	43, // 31: patchbay.agent.v1.AgentService.AddContextSource:input_type -> patchbay.agent.v1.AddContextSourceRequest
+	44, // 32: patchbay.agent.v1.AgentService.RemoveContextSource:input_type -> patchbay.agent.v1.RemoveContextSourceRequest
+	45, // 33: patchbay.agent.v1.AgentService.GetContextSnapshot:input_type -> patchbay.agent.v1.GetContextSnapshotRequest
+	46, // 34: patchbay.agent.v1.AgentService.ResyncContext:input_type -> patchbay.agent.v1.ResyncContextRequest
+	47, // 35: patchbay.agent.v1.AgentService.WatchContext:input_type -> patchbay.agent.v1.WatchContextRequest
+	48, // 36: patchbay.agent.v1.AgentService.ReadContext:input_type -> patchbay.agent.v1.ReadContextRequest
+	49, // 37: patchbay.agent.v1.AgentService.WatchDeclaredServers:input_type -> patchbay.agent.v1.WatchDeclaredServersRequest
+	50, // 38: patchbay.agent.v1.AgentService.ReportServers:input_type -> patchbay.agent.v1.ReportServersRequest
+	33, // 39: patchbay.agent.v1.AgentService.Tunnel:input_type -> patchbay.agent.v1.TunnelRequest
+	33, // 40: patchbay.agent.v1.AgentService.ServeSSH:input_type -> patchbay.agent.v1.TunnelRequest
+	51, // 41: patchbay.agent.v1.AgentService.ListPorts:input_type -> patchbay.agent.v1.ListPortsRequest
+	52, // 42: patchbay.agent.v1.AgentService.PrepareHome:input_type -> patchbay.agent.v1.PrepareHomeRequest
+	31, // 43: patchbay.agent.v1.AgentService.ListenTCP:input_type -> patchbay.agent.v1.ListenTCPRequest
+	1,  // 44: patchbay.agent.v1.AgentService.GetInfo:output_type -> patchbay.agent.v1.GetInfoResponse
+	3,  // 45: patchbay.agent.v1.AgentService.SetEnvironment:output_type -> patchbay.agent.v1.SetEnvironmentResponse
+	7,  // 46: patchbay.agent.v1.AgentService.StartProcess:output_type -> patchbay.agent.v1.StartProcessResponse
+	9,  // 47: patchbay.agent.v1.AgentService.ListProcesses:output_type -> patchbay.agent.v1.ListProcessesResponse
+	12, // 48: patchbay.agent.v1.AgentService.ReadProcessOutput:output_type -> patchbay.agent.v1.ReadProcessOutputResponse
+	14, // 49: patchbay.agent.v1.AgentService.FollowProcess:output_type -> patchbay.agent.v1.FollowProcessResponse
+	16, // 50: patchbay.agent.v1.AgentService.SignalProcess:output_type -> patchbay.agent.v1.SignalProcessResponse
+	19, // 51: patchbay.agent.v1.AgentService.RunProcess:output_type -> patchbay.agent.v1.RunProcessResponse
+	22, // 52: patchbay.agent.v1.AgentService.ListDirectory:output_type -> patchbay.agent.v1.ListDirectoryResponse
+	24, // 53: patchbay.agent.v1.AgentService.ReadFile:output_type -> patchbay.agent.v1.ReadFileResponse
+	26, // 54: patchbay.agent.v1.AgentService.WriteFile:output_type -> patchbay.agent.v1.WriteFileResponse
+	28, // 55: patchbay.agent.v1.AgentService.EditFile:output_type -> patchbay.agent.v1.EditFileResponse
+	53, // 56: patchbay.agent.v1.AgentService.Grep:output_type -> patchbay.agent.v1.GrepResponse
+	54, // 57: patchbay.agent.v1.AgentService.Glob:output_type -> patchbay.agent.v1.GlobResponse
+	30, // 58: patchbay.agent.v1.AgentService.ImportArchive:output_type -> patchbay.agent.v1.ImportArchiveResponse
+	55, // 59: patchbay.agent.v1.AgentService.ContextSources:output_type -> patchbay.agent.v1.ContextSourcesResponse
+	56, // 60: patchbay.agent.v1.AgentService.GetContextSource:output_type -> patchbay.agent.v1.GetContextSourceResponse
+	57, // 61: patchbay.agent.v1.AgentService.AddContextSource:output_type -> patchbay.agent.v1.AddContextSourceResponse
+	58, // 62: patchbay.agent.v1.AgentService.RemoveContextSource:output_type -> patchbay.agent.v1.RemoveContextSourceResponse
+	59, // 63: patchbay.agent.v1.AgentService.GetContextSnapshot:output_type -> patchbay.agent.v1.GetContextSnapshotResponse
+	60, // 64: patchbay.agent.v1.AgentService.ResyncContext:output_type -> patchbay.agent.v1.ResyncContextResponse
+	61, // 65: patchbay.agent.v1.AgentService.WatchContext:output_type -> patchbay.agent.v1.WatchContextResponse
+	62, // 66: patchbay.agent.v1.AgentService.ReadContext:output_type -> patchbay.agent.v1.ReadContextResponse
+	63, // 67: patchbay.agent.v1.AgentService.WatchDeclaredServers:output_type -> patchbay.agent.v1.WatchDeclaredServersResponse
+	64, // 68: patchbay.agent.v1.AgentService.ReportServers:output_type -> patchbay.agent.v1.ReportServersResponse
+	34, // 69: patchbay.agent.v1.AgentService.Tunnel:output_type -> patchbay.agent.v1.TunnelResponse
+	34, // 70: patchbay.agent.v1.AgentService.ServeSSH:output_type -> patchbay.agent.v1.TunnelResponse
+	65, // 71: patchbay.agent.v1.AgentService.ListPorts:output_type -> patchbay.agent.v1.ListPortsResponse
+	66, // 72: patchbay.agent.v1.AgentService.PrepareHome:output_type -> patchbay.agent.v1.PrepareHomeResponse
+	32, // 73: patchbay.agent.v1.AgentService.ListenTCP:output_type -> patchbay.agent.v1.ListenTCPResponse
+	44, // [44:74] is the sub-list for method output_type
+	14, // [14:44] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_patchbay_agent_v1_agent_proto_init() }
@@ -2352,16 +2420,16 @@ func file_patchbay_agent_v1_agent_proto_init() {
 	file_patchbay_agent_v1_context_proto_init()
 	file_patchbay_agent_v1_search_proto_init()
 	file_patchbay_agent_v1_workspace_proto_init()
-	file_patchbay_agent_v1_agent_proto_msgTypes[18].OneofWrappers = []any{
+	file_patchbay_agent_v1_agent_proto_msgTypes[19].OneofWrappers = []any{
 		(*RunProcessResponse_Stdout)(nil),
 		(*RunProcessResponse_Stderr)(nil),
 		(*RunProcessResponse_ExitCode)(nil),
 	}
-	file_patchbay_agent_v1_agent_proto_msgTypes[23].OneofWrappers = []any{
+	file_patchbay_agent_v1_agent_proto_msgTypes[24].OneofWrappers = []any{
 		(*ReadFileResponse_Text)(nil),
 		(*ReadFileResponse_Binary)(nil),
 	}
-	file_patchbay_agent_v1_agent_proto_msgTypes[24].OneofWrappers = []any{
+	file_patchbay_agent_v1_agent_proto_msgTypes[25].OneofWrappers = []any{
 		(*WriteFileRequest_Text)(nil),
 		(*WriteFileRequest_Binary)(nil),
 	}
@@ -2371,7 +2439,7 @@ func file_patchbay_agent_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_patchbay_agent_v1_agent_proto_rawDesc), len(file_patchbay_agent_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   37,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
