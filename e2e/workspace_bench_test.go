@@ -95,7 +95,8 @@ func BenchmarkWorkspaceCaches(b *testing.B) {
 	var elapsed, processor [2]float64
 	for i, name := range []string{"first", "second"} {
 		s.run("workspaces", "create", name, "--repo", repo)
-		script := `TIMEFORMAT="%R %U %S"; { time GOFLAGS=-modcacherw GOPROXY=` + proxy.URL + ` go test -vet=off -run - ./internal/cli >log 2>&1; } 2>&1 || cat log`
+		test := "GOFLAGS=-modcacherw GOPROXY=" + proxy.URL + " go test -vet=off -run - ./internal/cli"
+		script := `TIMEFORMAT="%R %U %S"; { time ` + test + ` >log 2>&1; } 2>&1 || cat log`
 		var user, system float64
 		output := s.run("workspaces", "exec", name, script)
 		if _, err := fmt.Sscanf(output, "%f %f %f\n", &elapsed[i], &user, &system); err != nil || strings.Count(output, "\n") > 1 {

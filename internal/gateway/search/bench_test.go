@@ -1,13 +1,14 @@
 package search
 
 import (
-	"regexp"
 	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -114,10 +115,24 @@ func (s dataSet) quality(ix *Index, usage ...Usage) (hit1, hit5, mrr float64) {
 	return hit1 / n, hit5 / n, mrr / n
 }
 
+// timeQueries makes all the queries in each round. It keeps each query's fastest
+// time, which other work on the machine does not disturb, and reports their mean and the slowest.
 func (s dataSet) timeQueries(b *testing.B, ix *Index, usage ...Usage) {
-	for i := 0; b.Loop(); i++ {
-		ix.Search(s.queries[i%len(s.queries)].Query, 5, nil, usage...)
+	fastest := slices.Repeat([]time.Duration{time.Hour}, len(s.queries))
+	for b.Loop() {
+		for i, q := range s.queries {
+			start := time.Now()
+			ix.Search(q.Query, 5, nil, usage...)
+			fastest[i] = min(fastest[i], time.Since(start))
+		}
 	}
+	var total time.Duration
+	for _, took := range fastest {
+		total += took
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(total.Seconds()*1000/float64(len(fastest)), "ms/query")
+	b.ReportMetric(slices.Max(fastest).Seconds()*1000, "ms/slowest-query")
 }
 
 func BenchmarkRanking(b *testing.B) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
@@ -180,19 +181,38 @@ func BenchmarkGrep(b *testing.B) {
 	defer server.root.Close()
 	for name, pattern := range map[string]string{"word": "findNeedle", "expression": `func [a-z]+Needle\(`} {
 		b.Run(name+"/patchbay", func(b *testing.B) {
-			for b.Loop() {
+			reportFastest(b, func() {
 				resp, err := server.Grep(b.Context(), &agentv1.GrepRequest{Pattern: pattern})
 				if err != nil || len(resp.Lines) != 50 {
 					b.Fatal(resp, err)
 				}
-			}
+			})
 		})
 		for tool, argv := range map[string][]string{"git": {"git", "grep", "-nE", pattern}, "ripgrep": {"rg", "-n", pattern, "."}} {
-			b.Run(name+"/"+tool, func(b *testing.B) {
-				for b.Loop() {
-					run(b, argv...)
-				}
-			})
+			b.Run(name+"/"+tool, func(b *testing.B) { reportFastest(b, func() { run(b, argv...) }) })
 		}
 	}
+}
+
+// reportFastest reports the least elapsed time and the least processor time that work took, with its child processes.
+func reportFastest(b *testing.B, work func()) {
+	processorTime := func() (total time.Duration) {
+		for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+			var usage syscall.Rusage
+			if err := syscall.Getrusage(who, &usage); err != nil {
+				b.Fatal(err)
+			}
+			total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+		}
+		return total
+	}
+	elapsed, processor := time.Hour, time.Hour
+	for b.Loop() {
+		start, used := time.Now(), processorTime()
+		work()
+		elapsed, processor = min(elapsed, time.Since(start)), min(processor, processorTime()-used)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(elapsed.Seconds(), "s")
+	b.ReportMetric(processor.Seconds(), "cpu-s")
 }

@@ -50,7 +50,9 @@ func TestEachClientsFilesAreFound(t *testing.T) {
 			".cursorrules", ".windsurfrules", ".clinerules/style.md", ".claude/rules/go/errors.md", ".windsurf/rules/a.md",
 			"docs/guide/a.md", "CONTEXT.md",
 		},
-		Manual: {".claude/commands/git/pr.md", ".cursor/commands/a.md", ".github/prompts/a.prompt.md", ".opencode/commands/a.md", ".windsurf/workflows/a.md"},
+		Manual: {
+			".claude/commands/git/pr.md", ".cursor/commands/a.md", ".github/prompts/a.prompt.md", ".opencode/commands/a.md", ".windsurf/workflows/a.md",
+		},
 		ByPath: {"api/AGENTS.override.md", "web/CLAUDE.md", "web/CLAUDE.local.md", "web/GEMINI.md", "web/.claude/CLAUDE.md", "web/.claude/rules/a.md"},
 	} {
 		for _, name := range names {
