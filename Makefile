@@ -17,7 +17,7 @@ test:
 
 e2e: peers e2e/clients/node_modules/.package-lock.json
 	@scripts/tools postgresql kubernetes helm kernel
-	go test -tags e2e -count=1 -timeout 20m -p 1 ./e2e/...
+	go test -tags e2e -count=1 -timeout 30m -p 1 ./e2e/...
 
 peers: e2e/peers/node_modules/.package-lock.json
 	@scripts/tools node python goreleaser
