@@ -1,6 +1,6 @@
 version: "2"
 run:
-  timeout: 10m
+  timeout: 20m
   build-tags: [e2e, upgrade]
 linters:
   default: standard

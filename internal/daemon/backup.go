@@ -78,9 +78,16 @@ func (d *Daemon) Restore(ctx context.Context, backup io.Reader, masterKey string
 		if err := d.Workspaces.KeepAcrossRestore(ctx, source, restore); err != nil {
 			return err
 		}
-		if d.options.AdminToken != "" {
-			return d.Auth.Bootstrap(ctx, "", d.options.AdminToken)
-		}
-		return d.Auth.RenewTokenFile(ctx, d.options.Home.TokenFile())
+		return d.adoptRestored(ctx)
 	})
+}
+
+// adoptRestored adds to a restored database what a start would add: the admin's
+// token, and the pins of a configuration file that the backup has never seen.
+func (d *Daemon) adoptRestored(ctx context.Context) error {
+	err := errors.Join(d.Workspaces.Templates.FromFile().PinFirstLoad(ctx), d.Chats.Models.FileProviders().PinFirstLoad(ctx))
+	if d.options.AdminToken != "" {
+		return errors.Join(err, d.Auth.Bootstrap(ctx, "", d.options.AdminToken))
+	}
+	return errors.Join(err, d.Auth.RenewTokenFile(ctx, d.options.Home.TokenFile()))
 }

@@ -4,12 +4,15 @@ package daemon_test
 
 import (
 	"bytes"
+	"errors"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/patchbay/patchbay/internal/daemon"
 	"github.com/patchbay/patchbay/internal/daemon/daemontest"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
@@ -87,4 +90,20 @@ func TestARestoreKeepsAndStopsTheWorkspacesThatTheBackupLacks(t *testing.T) {
 	if text, _ := d.Modern("/mcp/all").Call("workspace_read_file", `{"workspace": "both", "path": "note"}`); !strings.Contains(text, "of both") {
 		t.Errorf("the workspace that the backup has gives %s", text)
 	}
+}
+
+func TestARestoredDatabaseLearnsOfTheDaemonsConfigurationFile(t *testing.T) {
+	_, backup := daemontest.Start(t, "{}").Do(http.MethodGet, "/api/v1/backup", "")
+	file := filepath.Join(t.TempDir(), ".mcp.json")
+	replaceFile(t, file, `{"templates": {"app": {}}, "providers": {"p": {"type": "openai", "baseURL": "http://127.0.0.1:9/v1"}},
+		"models": {"m": {"provider": "p", "model": "any"}}}`)
+	d := daemontest.Start(t, "{}", func(o *daemon.Options) { o.Config = file })
+
+	d.API("POST /restore", backup, nil)
+	d.SignIn(d.Options.Home)
+	held, err := d.Chats.Models.FileProviders().HeldNames(t.Context())
+	heldTemplates, templatesErr := d.Workspaces.Templates.FromFile().HeldNames(t.Context())
+	equal(t, errors.Join(err, templatesErr), nil)
+	equal(t, len(held)+len(heldTemplates), 0)
+	d.API("GET /models", "", nil)
 }

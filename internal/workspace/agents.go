@@ -82,6 +82,10 @@ func (a *Agents) Error(err error) error {
 	if !ok || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return agent.Plain(err)
 	}
+	// An agent that lacks a procedure answers with a plain 404, which is no error of Connect's own.
+	if e.Code() == connect.CodeUnimplemented {
+		return fault.Conflict.Errorf("the workspace's agent is of an older version of Patchbay: stop the workspace and start it again")
+	}
 	if !connect.IsWireError(err) || e.Code() == connect.CodeUnavailable {
 		a.lostContact.Raise()
 		return fault.Unavailable.Errorf("the workspace stopped answering, so what was asked may or may not have been done; "+
@@ -95,8 +99,6 @@ func (a *Agents) Error(err error) error {
 		kind = fault.NotFound
 	case connect.CodePermissionDenied:
 		kind = fault.Forbidden
-	case connect.CodeUnimplemented:
-		return fault.Conflict.Errorf("the workspace's agent is of an older version of Patchbay: stop the workspace and start it again")
 	case connect.CodeResourceExhausted:
 		kind = fault.Exhausted
 	}

@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -51,7 +52,8 @@ func (s Settings[T]) HeldNames(ctx context.Context) ([]string, error) {
 		return nil, nil
 	}
 	pins, err := s.DB.SettingPins(ctx, s.Kind, s.File)
-	if err != nil {
+	// A restored database may not know the file yet. Then nothing in it is pinned.
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
 	isPinned := func(name string) bool { return pins[name] == s.Digest(s.Entries[name]) }
