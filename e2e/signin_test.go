@@ -142,6 +142,23 @@ func TestAClientSignsInWithoutAProvider(t *testing.T) {
 	})
 	laptop.Await("team", catalog.Ready)
 	contains(t, laptop.run("tools", "call", "jira__do", "text=linked"), "linked")
+
+	// The laptop's dashboard can undo that, and do it again.
+	b.base = laptop.Base
+	b.do(chromedp.Navigate(laptop.Base + "/settings/team"))
+	b.fill("token", laptop.Token)
+	b.click("main form", "Sign in")
+	b.awaitLive("/settings/team")
+	b.see("#links", s.Base, "1 tool")
+	b.looks("linked")
+	b.agree("#links", "Unlink")
+	b.click("#links", "Link a team's Patchbay")
+	b.submit("Link", "url", s.Base)
+	b.eval("window.open = () => null") // The sign-in then stays in this tab.
+	b.click("#links", "Sign in")
+	b.see("main", "to act as you?")
+	b.click("main", "Allow")
+	laptop.Await("team", catalog.Ready)
 }
 
 // inBrowser runs a command, which must succeed, and gives open each address that

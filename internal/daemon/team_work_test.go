@@ -67,7 +67,8 @@ func TestAHarnessFollowsItsOwner(t *testing.T) {
 func TestAHarnessLosesItsModelWithTheOrganization(t *testing.T) {
 	needSandbox(t)
 	d := startWithHarness(t, `"mcpServers": {}`)
-	d.API("PUT /models/ours", `{"provider": "p", "model": "scripted", "default": true, "organizations": ["default"], "harness": `+acptest.Harness()+"}", nil)
+	model := `{"provider": "p", "model": "scripted", "default": true, "organizations": ["default"], "harness": ` + acptest.Harness() + "}"
+	d.API("PUT /models/ours", model, nil)
 	c, agent := agentsPort(d)
 	d.API("DELETE /orgs/default/members/bob", "", nil)
 	// The refusal ends the turn, which may close the port before the answer is through.

@@ -112,7 +112,12 @@ func (s *Server) serveRegistration(w http.ResponseWriter, r *http.Request) {
 	asked.ID = store.NewID("cli")
 	client := asked.stored()
 	asked.Name = client.Name
-	answer := registration{metadata: asked, IssuedAt: time.Now().Unix(), GrantTypes: grantTypes, ResponseTypes: []oidc.ResponseType{oidc.ResponseTypeCode}}
+	answer := registration{
+		metadata:      asked,
+		IssuedAt:      time.Now().Unix(),
+		GrantTypes:    grantTypes,
+		ResponseTypes: []oidc.ResponseType{oidc.ResponseTypeCode},
+	}
 	if asked.AuthMethod == oidc.AuthMethodBasic || asked.AuthMethod == oidc.AuthMethodPost {
 		answer.Secret, answer.SecretExpiresAt = rand.Text(), new(int64) // Zero means never.
 		client.SecretHash = auth.HashOf(answer.Secret)

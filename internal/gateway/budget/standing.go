@@ -88,7 +88,8 @@ func (s Standing) Resets() string { return s.ResetsAt.Format("2006-01-02 at 15:0
 
 // Message tells someone whom the budget has stopped why, and for how long.
 func (s Standing) Message() string {
-	return fmt.Sprintf("The budget of %s for %s is used up. It resets on %s; until then only an admin can raise it.", s.Allowance(), s.Whose(), s.Resets())
+	const message = "The budget of %s for %s is used up. It resets on %s; until then only an admin can raise it."
+	return fmt.Sprintf(message, s.Allowance(), s.Whose(), s.Resets())
 }
 
 // Standings returns the budgets that bind the caller, or for an admin or an auditor

@@ -680,7 +680,7 @@ func userRow(p auth.Person, workspaces []string) templ.Component {
 					label:   "Delete",
 					path:    at("settings", "users", p.ID, "delete"),
 					class:   "small danger",
-					confirm: "Delete " + p.Name + "? Their tokens and credentials go with them.",
+					confirm: "Delete " + p.Name + "? Their tokens, credentials and chats go with them.",
 				}).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/csv"
 	"fmt"
 	"net/http"
@@ -189,6 +190,16 @@ func readBudget(r request) (config.Budget, error) {
 func budgetPath(path string, s budget.Standing, pairs ...string) string {
 	measure, _ := s.Limit()
 	return link(path, append(pairs, "user", s.User, "organization", s.Organization, "measure", measure, "per", s.Per)...)
+}
+
+// budgetID names a budget's row by what the budget is, so that an open dialog stays with it when other rows come and go.
+func budgetID(s budget.Standing) string {
+	return fmt.Sprintf("budget-%.6x", sha256.Sum256([]byte(budgetPath("", s, "used-by", s.UsedBy))))
+}
+
+// boundByBudget names all whom a change to a budget concerns.
+func boundByBudget(s budget.Standing) string {
+	return pick(s.User == config.EachUser, "each user", s.Whose())
 }
 
 func budgetTone(s budget.Standing) string {

@@ -552,8 +552,8 @@ func budgetsPage(all []budget.Standing) templ.Component {
 				}()
 			}
 			ctx = templ.InitializeContext(ctx)
-			for i, s := range all {
-				templ_7745c5c3_Err = budgetRow(fmt.Sprint("budget-", i), s).Render(ctx, templ_7745c5c3_Buffer)
+			for _, s := range all {
+				templ_7745c5c3_Err = budgetRow(budgetID(s), s).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}
@@ -738,7 +738,7 @@ func budgetRow(id string, s budget.Standing) templ.Component {
 				label:   "Delete",
 				path:    budgetPath("/settings/budgets/delete", s, "amount", "0"),
 				class:   "small danger",
-				confirm: "Delete the budget of " + s.Allowance() + "?",
+				confirm: "Delete the budget of " + s.Allowance() + " for " + boundByBudget(s) + "?",
 			}).Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
@@ -765,7 +765,7 @@ func budgetRow(id string, s budget.Standing) templ.Component {
 				}
 				return nil
 			})
-			templ_7745c5c3_Err = dialog("change-"+id, "Change the budget of "+s.Allowance(), button{label: "Save", path: budgetPath("/settings/budgets", s)}).Render(templ.WithChildren(ctx, templ_7745c5c3_Var33), templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = dialog("change-"+id, "Change the budget of "+s.Allowance()+" for "+boundByBudget(s), button{label: "Save", path: budgetPath("/settings/budgets", s)}).Render(templ.WithChildren(ctx, templ_7745c5c3_Var33), templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
