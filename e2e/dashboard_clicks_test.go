@@ -21,7 +21,8 @@ func (b *browser) pointAt(selector string) (click func()) {
 	b.t.Helper()
 	b.until(`document.querySelector(%s)?.ariaDisabled === null`, selector)
 	centre := func(edge, size string) float64 {
-		n, err := strconv.ParseFloat(b.eval(fmt.Sprintf(`(r => r.%s + r.%s / 2)(document.querySelector(%q).getBoundingClientRect())`, edge, size, selector)), 64)
+		middle := fmt.Sprintf(`(r => r.%s + r.%s / 2)(document.querySelector(%q).getBoundingClientRect())`, edge, size, selector)
+		n, err := strconv.ParseFloat(b.eval(middle), 64)
 		succeed(b.t, err)
 		return n
 	}

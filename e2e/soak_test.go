@@ -127,7 +127,8 @@ func (s *soak) configuration() string {
 		}
 		entries = append(entries, fmt.Sprint("s", i), entry)
 	}
-	return `{"limits": {"callTimeout": "3s", "connectTimeout": "5s", "callsPerServer": ` + strconv.Itoa(soakCallSlots) + `},` + daemontest.Servers(entries...)[1:]
+	limits := fmt.Sprintf(`{"callTimeout": "3s", "connectTimeout": "5s", "callsPerServer": %d}`, soakCallSlots)
+	return `{"limits": ` + limits + "," + daemontest.Servers(entries...)[1:]
 }
 
 func (s *soak) rekey(user, server int) {

@@ -60,7 +60,8 @@ func TestOpenSSHReachesAWorkspace(t *testing.T) {
 	_, port, _ := net.SplitHostPort(address)
 	sh(fmt.Sprintf(`ssh -F config w.patchbay 'nohup busybox httpd -f -p %s -h tree >/dev/null 2>&1 &'`, address))
 	daemontest.Eventually(t, "the server listens", func() bool { return strings.Contains(s.run("workspaces", "ports", "w"), port) })
-	if text, _ := s.Modern("/mcp/all").Call("workspace_ports", `{"workspace": "w"}`); strings.Count(text, `"port"`) != 1 || !strings.Contains(text, "httpd") {
+	text, _ := s.Modern("/mcp/all").Call("workspace_ports", `{"workspace": "w"}`)
+	if strings.Count(text, `"port"`) != 1 || !strings.Contains(text, "httpd") {
 		t.Errorf("workspace_ports gave %s", text)
 	}
 	// The request ends before the answer starts.

@@ -46,7 +46,8 @@ func (t *loopTurn) remedyFor(failure *llm.Error, req llm.Request) func(*store.Ch
 		if e.RefusedTools[refused[0]] > 0 {
 			remedy = "The chat goes on without that tool."
 		}
-		e.Append(RoleNotice, fmt.Sprintf("The provider refused the definition of %s (%v). %s", headline(strings.Join(refused, ", "), 200), failure, remedy), nil)
+		names := headline(strings.Join(refused, ", "), 200)
+		e.Append(RoleNotice, fmt.Sprintf("The provider refused the definition of %s (%v). %s", names, failure, remedy), nil)
 		if e.RefusedTools == nil {
 			e.RefusedTools = map[string]int{}
 		}

@@ -42,7 +42,8 @@ func TestRefusedReasoningIsLeftOut(t *testing.T) {
 		return obedient(r)
 	})
 	f.run()
-	f.expect(f.create("call echo"), store.ChatWaiting, "user: ", "tool: ", "notice: The provider refused the model's earlier reasoning", "assistant: done")
+	f.expect(f.create("call echo"), store.ChatWaiting,
+		"user: ", "tool: ", "notice: The provider refused the model's earlier reasoning", "assistant: done")
 }
 
 func TestARefusedToolDoesNotBreakAChat(t *testing.T) {

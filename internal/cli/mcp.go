@@ -34,7 +34,8 @@ func (a *app) mcpCommand() *cobra.Command {
 	}
 	cmd.Flags().StringSliceVar(&bridge.AllowedTools, "allowed-tools", nil, "list and call only these `TOOLS`; * stands for any text")
 	cmd.Flags().StringVar(&profile, "profile", "", "list and call only the tools of a `PROFILE`")
-	cmd.Flags().StringVar(&mode, "mode", "", "list all tools, those that are worth their tokens, or only those that search: `all|lean|search` (default: by their number)")
+	cmd.Flags().StringVar(&mode, "mode", "",
+		"list all tools, those that are worth their tokens, or only those that search: `all|lean|search` (default: by their number)")
 	cmd.Flags().IntVar(&bridge.MaxTools, "max-tools", 0, "in the mode lean, list at most `N` tools")
 	cmd.Flags().StringVar(&bridge.Instructions, "instructions", "", "`TEXT` for the model, before the servers' own instructions")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -54,7 +54,8 @@ func TestAScriptsCallsAreItsCallers(t *testing.T) {
 			t.Errorf("%s\ngave %q (failed: %v), want %q", c.script, text, failed, c.want)
 		}
 	}
-	if text, failed := d.Modern("/mcp/all").Call("run_script", `{"script": "", "timeout_ms": 99999999}`); !failed || !strings.Contains(text, "scriptTimeout") {
+	const tooPatient = `{"script": "", "timeout_ms": 99999999}`
+	if text, failed := d.Modern("/mcp/all").Call("run_script", tooPatient); !failed || !strings.Contains(text, "scriptTimeout") {
 		t.Errorf("too long a timeout gave %s", text)
 	}
 	daemontest.Eventually(t, "the inner calls are logged", func() bool {

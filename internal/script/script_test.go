@@ -78,7 +78,8 @@ func TestWhatAScriptReturns(t *testing.T) {
 		`const p = call("echo", {n: 1}); await null; return [search("a")[0].name, (await search("b"))[0].name, await p]`: `["a","b",{"n":1}]`,
 		`await new Promise(done => setTimeout(done, 1)); clearTimeout(setTimeout(() => { throw 1 }, 1e12)); return 1`:    `1`,
 
-		`const {id} = await call("echo", {id: 9007199254740993n}); return [typeof id, id + 1n]`:                                      `["bigint",9007199254740994]`,
+		`const {id} = await call("echo", {id: 9007199254740993n}); return [typeof id, id + 1n]`: `["bigint",9007199254740994]`,
+
 		`return JSON.stringify(JSON.parse('[-12345678901234567890123, "12345678901234567", 0.1234567890123456, 9007199254740991]'))`: `[-12345678901234567890123,"12345678901234567",0.1234567890123456,9007199254740991]`, //nolint:lll // Both halves are data.
 
 		`return [typeof require, typeof process, typeof fetch].join()`:                           `undefined,undefined,undefined`,

@@ -16,7 +16,10 @@ var causePatterns = []struct {
 	{pattern: regexp.MustCompile(`^(Exception in thread "[^"]*" )?[\w.]*(Error|Exception)( \[\w+\])?: \S|^panic: |panicked at `), preferLast: true},
 	// A line that calls itself an error, other than npm's bare code.
 	{pattern: regexp.MustCompile(`(?i)^\W*(npm |docker: )?(error|err!|fatal)\b`)},
-	{pattern: regexp.MustCompile(`(?i)\b(error|fatal|required|missing|not set|not found|denied|refused|invalid|cannot|failed|unable)\b`), preferLast: true},
+	{
+		pattern:    regexp.MustCompile(`(?i)\b(error|fatal|required|missing|not set|not found|denied|refused|invalid|cannot|failed|unable)\b`),
+		preferLast: true,
+	},
 }
 
 // noise matches the lines that never explain a failure: frames of a stack, the

@@ -39,7 +39,8 @@ type Log struct {
 
 // Printf adds a line.
 func (l *Log) Printf(format string, args ...any) {
-	text := strings.Clone(strings.ToValidUTF8(textfile.Clip(l.Secrets.Text(textfile.WithoutEscapes(fmt.Sprintf(format, args...))), maxLineBytes), "\uFFFD"))
+	text := l.Secrets.Text(textfile.WithoutEscapes(fmt.Sprintf(format, args...)))
+	text = strings.Clone(strings.ToValidUTF8(textfile.Clip(text, maxLineBytes), "\uFFFD"))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.seq++

@@ -230,10 +230,10 @@ type ProcessError struct {
 
 // Error has the cause on its first line, which is all that a list of servers has room for.
 func (e *ProcessError) Error() string {
-	switch {
-	case e.Cause == "":
+	switch e.Cause {
+	case "":
 		return e.Err.Error() + "; its last output:\n" + e.Stderr
-	case e.Cause == e.Stderr:
+	case e.Stderr:
 		return e.Err.Error() + ": " + e.Cause
 	}
 	return e.Err.Error() + ": " + e.Cause + "\nIts last output:\n" + e.Stderr

@@ -55,7 +55,8 @@ func TestDirtyIsRefused(t *testing.T) {
 	git(t, repo, "branch", "old")
 	commitTo(t, repo, "main", "a")
 	write(t, repo, "a", "a draft\n")
-	f := setup(t, fmt.Sprintf(`"closed": {"repo": %[1]q}, "open": {"repo": %[1]q, "parameters": {"dirty": {"type": "boolean", "default": false}}}`, repo))
+	f := setup(t, fmt.Sprintf(`"closed": {"repo": %[1]q},
+		"open": {"repo": %[1]q, "parameters": {"dirty": {"type": "boolean", "default": false}}}`, repo))
 	f.refused(errorOf(f.create(f.alice, "a", "closed", params{"dirty": "true"})), fault.Forbidden, "not yours to read")
 	f.refused(errorOf(f.create(f.admin, "b", "", params{"repo": "https://git.invalid/app", "dirty": "true"})), fault.Invalid, "a URL has no")
 	f.refused(errorOf(f.create(f.admin, "c", "", params{"repo": text(repo), "ref": "old", "dirty": "true"})), fault.Conflict, "leave out dirty or ref")

@@ -75,7 +75,7 @@ func (id *Identity) EndsWithin(lifetime time.Duration) bool {
 	return !id.bearerExpiry.IsZero() && (lifetime <= 0 || time.Until(id.bearerExpiry) < lifetime)
 }
 
-// AgentHeader, on an MCP request, asks for only an agent's rights. A linked Patchbay
+// AgentHeader makes an MCP request ask for only an agent's rights. A linked Patchbay
 // sends it, so that a team's rules about agents hold whichever token it was given.
 const AgentHeader = "Patchbay-Agent"
 

@@ -42,7 +42,7 @@ type signedBlock struct {
 // message has changed since it was written. So each is kept with a hash of all
 // that preceded it, and is sent back only while that hash is the same.
 func (x *exchange) messagesRequest(req Request) (_ anthropic.MessageNewParams, prefix string) {
-	params := anthropic.MessageNewParams{Model: anthropic.Model(req.Model), MaxTokens: int64(cmp.Or(req.MaxTokens, smallMaxTokens))}
+	params := anthropic.MessageNewParams{Model: req.Model, MaxTokens: int64(cmp.Or(req.MaxTokens, smallMaxTokens))}
 	if req.MaxTokens == 0 && x.mayOffer("max_tokens") {
 		params.MaxTokens = int64(min(thinkingMaxTokens, max(smallMaxTokens, cmp.Or(req.Window/2, thinkingMaxTokens))))
 	}

@@ -38,7 +38,8 @@ func (c *Service) WithStored(ctx context.Context, s Server, user string, fields 
 		return nil, err
 	}
 	if record.Exists() && record.Audience != s.audience() {
-		return nil, fault.Conflict.Errorf("the entry of %q has changed, so its stored fields cannot be kept; confirm it first, or fill in each field", s.Name)
+		return nil, fault.Conflict.Errorf(
+			"the entry of %q has changed, so its stored fields cannot be kept; confirm it first, or fill in each field", s.Name)
 	}
 	merged := map[string]string{}
 	for _, name := range keep {

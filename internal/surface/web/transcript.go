@@ -75,11 +75,13 @@ func (d *dashboard) catchUp(r request, id operation.ChatID, t *transcript) error
 	for event, err := range followed.Events(r.Context()) {
 		if err != nil {
 			return err
-		} else if event.Status != nil {
+		}
+		if event.Status != nil {
 			event.Status.WorkspaceName = t.WorkspaceName
 			t.Chat = *event.Status
 			break
-		} else if event.Delta != nil {
+		}
+		if event.Delta != nil {
 			t.draft = pick(t.isLatest, event.Delta.Text, "")
 			continue
 		}

@@ -21,11 +21,12 @@ func (s *Server) listeningPorts(context.Context) ([]*agentv1.ListeningPort, erro
 	if err != nil {
 		return nil, err
 	}
-	sockets, err := proc.NetTCP()
+	sockets, err := proc.NetTCP() //nolint:staticcheck // The successor needs a netlink socket, which a sandbox may refuse.
 	if err != nil {
 		return nil, err
 	}
-	overIPv6, _ := proc.NetTCP6() // A kernel may lack IPv6.
+	// A kernel may lack IPv6.
+	overIPv6, _ := proc.NetTCP6() //nolint:staticcheck // As above.
 	sockets = append(sockets, overIPv6...)
 	attached, detached, err := s.ownProcesses()
 	if err != nil {
