@@ -23,6 +23,10 @@ const (
 	// worthReturning is how much must have been allocated for a quiet daemon to
 	// collect and give memory back.
 	worthReturning = 8 << 20
+	// After loadTicks busy ticks in a row, which is longer than a start takes, the
+	// memory is kept for a while. Load comes in bursts, and the next would fault it in again.
+	loadTicks     = 3
+	keepAfterLoad = 10 * time.Second
 )
 
 // PaceMemory fits the garbage collector to a daemon's life until ctx ends. Its
@@ -40,17 +44,27 @@ func PaceMemory(ctx context.Context) {
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
 	var before, returnedAt uint64
+	var busyInARow int
+	var keepUntil time.Time
 	for percent := 100; wake.Sleep(ctx, memoryTick); {
 		metrics.Read(samples)
 		allocated, live := samples[0].Value.Uint64(), samples[1].Value.Uint64()
-		switch recent := allocated - before; {
-		case recent > busyAbove && before > 0:
+		recent := allocated - before
+		busyInARow++
+		if recent <= busyAbove || before == 0 {
+			busyInARow = 0
+		}
+		if busyInARow >= loadTicks {
+			keepUntil = time.Now().Add(keepAfterLoad)
+		}
+		switch {
+		case busyInARow > 0:
 			headroom := min(busyTicks*recent, maxHeadroom)
 			if wanted := max(100, int(headroom/max(live, 4<<20))*100); wanted != percent {
 				percent = wanted
 				debug.SetGCPercent(percent)
 			}
-		case recent < quietBelow && allocated-returnedAt > max(worthReturning, live):
+		case recent < quietBelow && allocated-returnedAt > max(worthReturning, live) && time.Now().After(keepUntil):
 			percent, returnedAt = 100, allocated
 			debug.SetGCPercent(percent)
 			debug.FreeOSMemory()

@@ -93,13 +93,17 @@ func TestARestoreKeepsAndStopsTheWorkspacesThatTheBackupLacks(t *testing.T) {
 }
 
 func TestARestoredDatabaseLearnsOfTheDaemonsConfigurationFile(t *testing.T) {
-	_, backup := daemontest.Start(t, "{}").Do(http.MethodGet, "/api/v1/backup", "")
+	other := daemontest.Start(t, "{}")
+	_, backup := other.Do(http.MethodGet, "/api/v1/backup", "")
+	key, _ := os.ReadFile(other.Options.Home.Path("master.key"))
 	file := filepath.Join(t.TempDir(), ".mcp.json")
 	replaceFile(t, file, `{"templates": {"app": {}}, "providers": {"p": {"type": "openai", "baseURL": "http://127.0.0.1:9/v1"}},
 		"models": {"m": {"provider": "p", "model": "any"}}}`)
 	d := daemontest.Start(t, "{}", func(o *daemon.Options) { o.Config = file })
 
-	d.API("POST /restore", backup, nil)
+	if status, text := d.Do(http.MethodPost, "/api/v1/restore", backup, "Patchbay-Master-Key", strings.TrimSpace(string(key))); status >= 300 {
+		t.Fatal(status, text)
+	}
 	d.SignIn(d.Options.Home)
 	held, err := d.Chats.Models.FileProviders().HeldNames(t.Context())
 	heldTemplates, templatesErr := d.Workspaces.Templates.FromFile().HeldNames(t.Context())
