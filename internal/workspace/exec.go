@@ -37,7 +37,7 @@ const (
 
 // A Command is a shell command to run in a workspace.
 type Command struct {
-	Command    string `json:"command" jsonschema:"A shell command. It runs with sh -c in the workspace's directory, with no input."`
+	Command    string `json:"command" jsonschema:"A shell command. It runs in the workspace's directory, with no input."`
 	TimeoutMS  int64  `json:"timeout_ms,omitempty" jsonschema:"When to end the command and its children. By default 240000, or never in the background."`
 	Background bool   `json:"background,omitempty" jsonschema:"Return a process_id at once and leave the command running."`
 }
