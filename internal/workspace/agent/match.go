@@ -24,8 +24,35 @@ type lineMatcher struct {
 	// Every match holds one of the literals, if there are any. Looking for those
 	// first is many times faster than the regular expression. They are ASCII, and
 	// are in lower case if foldsCase is set.
-	literals  [][]byte
+	literals  []literal
 	foldsCase bool
+}
+
+// A literal is a text to look for. bytes.Contains is fastest when the text's first
+// byte is rare, so the part that starts at the rarest byte is looked for first.
+type literal struct{ whole, fromRarest []byte }
+
+// commonBytes are the most frequent in source code, from the most. Any other is rarer.
+const commonBytes = " \tetrnsaoiclud(),.pmf=_h\"gbvy/kxw"
+
+func newLiteral(text string) literal {
+	rarity := func(b byte) int {
+		if rank := strings.IndexByte(commonBytes, b); rank >= 0 {
+			return rank
+		}
+		return len(commonBytes)
+	}
+	rarest := 0
+	for i := range len(text) {
+		if rarity(text[i]) > rarity(text[rarest]) {
+			rarest = i
+		}
+	}
+	return literal{whole: []byte(text), fromRarest: []byte(text[rarest:])}
+}
+
+func (l literal) isIn(data []byte) bool {
+	return bytes.Contains(data, l.fromRarest) && bytes.Contains(data, l.whole)
 }
 
 func newLineMatcher(req *agentv1.GrepRequest) (*lineMatcher, error) {
@@ -46,13 +73,13 @@ func newLineMatcher(req *agentv1.GrepRequest) (*lineMatcher, error) {
 	m := &lineMatcher{pattern: pattern, context: int(req.Context)}
 	tree, _ := syntax.Parse(expression, syntax.Perl) // It has just been compiled.
 	literals := requiredLiterals(tree)
-	m.foldsCase = slices.ContainsFunc(literals, func(literal *syntax.Regexp) bool { return literal.Flags&syntax.FoldCase != 0 })
-	for _, literal := range literals {
-		text := string(literal.Rune)
+	m.foldsCase = slices.ContainsFunc(literals, func(re *syntax.Regexp) bool { return re.Flags&syntax.FoldCase != 0 })
+	for _, re := range literals {
+		text := string(re.Rune)
 		if m.foldsCase {
 			text = strings.ToLower(text)
 		}
-		m.literals = append(m.literals, []byte(text))
+		m.literals = append(m.literals, newLiteral(text))
 	}
 	return m, nil
 }
@@ -102,7 +129,7 @@ func (m *lineMatcher) mayMatch(data []byte, buffers *grepBuffers) bool {
 			}
 		}
 	}
-	return m.literals == nil || slices.ContainsFunc(m.literals, func(literal []byte) bool { return bytes.Contains(data, literal) })
+	return m.literals == nil || slices.ContainsFunc(m.literals, func(l literal) bool { return l.isIn(data) })
 }
 
 // linesOf returns the matching lines of the file in the buffers, with those

@@ -60,7 +60,7 @@ func (s *Server) entries(dir string) []fs.DirEntry {
 		return nil
 	}
 	defer f.Close()
-	entries, _ := f.ReadDir(-1)
+	entries, _ := readNamesAndTypes(f)
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	return entries
 }
