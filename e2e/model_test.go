@@ -103,6 +103,9 @@ func (m *clientModel) handler(resultMark string, answer func(w io.Writer, id str
 		}
 		var next *modelCall
 		m.mu.Lock()
+		if m.offered == nil {
+			m.latest = body // With its default model, Codex has no member tools in any request.
+		}
 		if len(request.Tools) > 0 {
 			m.offered, m.results, m.latest = toolNames(request.Tools, ""), results, body
 			if len(results) < len(m.calls) {
