@@ -74,21 +74,24 @@ func (a *app) applyChat(ctx context.Context, c *client, args []string) error {
 	if err != nil {
 		return err
 	}
-	conflicts, err := patch.Apply(ctx, dir, work.Patch())
+	result, err := patch.Apply(ctx, dir, args[0], work.Patch())
 	if err != nil {
 		return err
 	}
 	applied := struct {
-		Changes   patch.Stats      `json:"changes"`
-		Conflicts []patch.Conflict `json:"conflicts"`
-	}{Changes: work.Changes, Conflicts: append([]patch.Conflict{}, conflicts...)}
+		Changes patch.Stats `json:"changes"`
+		patch.Result
+	}{Changes: work.Changes, Result: result}
 	err = a.show(applied, func() {
 		a.printf("Applied %s. Nothing is staged or committed.\n", describeChanges(work.Changes))
-		for _, conflict := range conflicts {
+		for _, conflict := range result.Conflicts {
 			a.printf("Conflict in %s: %s.\n", conflict.Path, conflict.Detail)
 		}
+		for _, path := range result.LeftOver {
+			a.printf("The chat no longer changes %s. What was applied to it before has not been undone.\n", path)
+		}
 	})
-	if err == nil && conflicts != nil {
+	if err == nil && len(result.Conflicts) > 0 {
 		return exitStatus(1)
 	}
 	return err

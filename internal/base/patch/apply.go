@@ -1,8 +1,6 @@
 package patch
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,47 +12,55 @@ import (
 	"strings"
 )
 
-// A Conflict is a file in which a patch and a checkout disagree.
-type Conflict struct {
-	Path string `json:"path"`
-	// Detail says where each side's version now is.
-	Detail string `json:"detail"`
+// A Result says what applying a patch has left for a person to do.
+type Result struct {
+	Conflicts []Conflict `json:"conflicts"`
+	// LeftOver are the files that an earlier version of the patch changed, and this one does not. They stay as they are.
+	LeftOver []string `json:"left_over,omitempty"`
 }
 
 // Apply merges a patch into the files of the checkout that dir is in, uncommitted
 // changes included. It leaves the index and HEAD alone. Where the two conflict,
 // both are kept: between markers, or else with the patch's side in a file beside.
-func Apply(ctx context.Context, dir, text string) ([]Conflict, error) {
+//
+// The checkout remembers the patch under a name. When a later version is applied
+// under that name, it replaces the earlier one's changes and does not conflict with them.
+func Apply(ctx context.Context, dir, name, text string) (Result, error) {
 	scratch, err := os.MkdirTemp("", "patchbay-apply")
 	if err != nil {
-		return nil, err
+		return Result{}, err
 	}
 	defer os.RemoveAll(scratch)
-	c := checkout{ctx: ctx, dir: dir, index: filepath.Join(scratch, "index")}
 	// Run in a folder below the top, git would skip the rest of the patch without a word.
-	top, err := c.git("", "rev-parse", "--show-toplevel")
+	located, err := checkout{ctx: ctx, dir: dir}.git("", "rev-parse", "--show-toplevel", "--absolute-git-dir")
 	if err != nil {
-		return nil, fmt.Errorf("%s is not in a git checkout: %w", dir, err)
+		return Result{}, fmt.Errorf("%s is not in a git checkout: %w", dir, err)
 	}
-	c.dir = strings.TrimSuffix(top, "\n")
-	if unmerged, _ := (checkout{ctx: ctx, dir: c.dir}).unmerged(); unmerged != nil {
-		return nil, fmt.Errorf("%s has a conflict that is not resolved yet; finish or abort that merge first", unmerged[0])
+	top, gitDir, _ := strings.Cut(strings.TrimSuffix(located, "\n"), "\n")
+	if unmerged, _ := (checkout{ctx: ctx, dir: top}).unmerged(); unmerged != nil {
+		return Result{}, fmt.Errorf("%s has a conflict that is not resolved yet; finish or abort that merge first", unmerged[0])
 	}
+	c := checkout{ctx: ctx, dir: top, index: filepath.Join(scratch, "index")}
 
-	files := Parse(text)
-	if err := c.stage(files); err != nil {
-		return nil, err
+	record := filepath.Join(gitDir, "patchbay-applied", filepath.Base(name)+".diff")
+	recorded, _ := os.ReadFile(record) // There is none the first time.
+	files, earlier := Parse(text), Parse(string(recorded))
+	if err := c.stage(slices.Concat(files, earlier)); err != nil {
+		return Result{}, err
 	}
+	leftOver := c.undoReplaced(earlier, files)
 	var refused []File
-	// git changes nothing if it cannot merge some file. The others are then applied one by one.
-	if !c.apply(text) {
-		for _, f := range files {
-			if !c.apply(f.Text) {
-				refused = append(refused, f)
-			}
-		}
+	for _, batch := range inOrder(files) {
+		refused = append(refused, c.applyWhatFits(batch)...)
 	}
-	return c.settle(files, refused)
+	conflicts, err := c.settle(files, refused)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(record), 0o777)
+	}
+	if err == nil {
+		err = os.WriteFile(record, []byte(text), 0o666)
+	}
+	return Result{Conflicts: conflicts, LeftOver: leftOver}, err
 }
 
 // A checkout runs git on a working tree, with an index of its own unless index is empty.
@@ -77,32 +83,117 @@ func (c checkout) git(stdin string, args ...string) (string, error) {
 	return string(output), err
 }
 
+func (c checkout) lstat(path string) (fs.FileInfo, error) {
+	return os.Lstat(filepath.Join(c.dir, path))
+}
+
 // stage puts the files that a patch touches into the index as they now are, since git merges only with the index.
 func (c checkout) stage(files []File) error {
 	_, _ = c.git("", "read-tree", "HEAD") // A new repository has no commit, and then the index starts empty.
-	var paths strings.Builder
+	var present, absent strings.Builder
 	for _, f := range files {
 		for _, path := range []string{f.OldPath, f.Path} {
 			if !filepath.IsLocal(path) {
 				return fmt.Errorf("the patch names %q, which is outside the checkout", path)
 			}
-			if info, err := os.Lstat(filepath.Join(c.dir, path)); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
-				paths.WriteString(path + "\x00")
+			if info, err := c.lstat(path); err == nil && !info.IsDir() {
+				present.WriteString(path + "\x00")
+			} else {
+				absent.WriteString(path + "\x00")
 			}
 		}
 	}
-	_, err := c.git(paths.String(), "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+	if _, err := c.git(absent.String(), "update-index", "--force-remove", "-z", "--stdin"); err != nil {
+		return err
+	}
+	_, err := c.git(present.String(), "update-index", "--add", "--replace", "-z", "--stdin")
 	return err
 }
 
-// apply reports whether git has applied a patch, be it with conflicts.
-func (c checkout) apply(text string) bool {
-	_, err := c.git(text, "apply", "--3way", "--whitespace=nowarn")
-	if err == nil {
+// undoReplaced takes back each part of an earlier patch that the new one has another
+// version of, unless its lines have changed since. It returns the paths that only the earlier one has.
+func (c checkout) undoReplaced(earlier, files []File) (leftOver []string) {
+	byOldPath := map[string][]File{}
+	for _, f := range files {
+		byOldPath[f.OldPath] = append(byOldPath[f.OldPath], f)
+	}
+	for _, old := range slices.Backward(earlier) {
+		replacesOld := func(f File) bool { return f.Text != old.Text && f.sharesStartWith(old) }
+		if versions := byOldPath[old.OldPath]; versions == nil {
+			leftOver = append(leftOver, old.Path)
+		} else if slices.ContainsFunc(versions, replacesOld) {
+			_, _ = c.git(old.Text, "apply", "--reverse", "--index", "--whitespace=nowarn") // What does not fit is merged like any other change.
+		}
+	}
+	slices.Sort(leftOver)
+	return slices.Compact(leftOver)
+}
+
+// inOrder groups files into deletions, renames and the rest, since each group can free a name that the next one takes.
+func inOrder(files []File) [][]File {
+	var deleted, renamed, others []File
+	for _, f := range files {
+		switch {
+		case f.IsDeleted:
+			deleted = append(deleted, f)
+		case f.isRename():
+			renamed = append(renamed, f)
+		default:
+			others = append(others, f)
+		}
+	}
+	return [][]File{deleted, renamed, others}
+}
+
+// applyWhatFits returns the files that git cannot merge. git changes nothing if there is one, so they are found by halving.
+func (c checkout) applyWhatFits(files []File) (refused []File) {
+	switch half := len(files) / 2; {
+	case len(files) == 0 || c.applyAll(files):
+		return nil
+	case half == 0:
+		return files
+	default:
+		return slices.Concat(c.applyWhatFits(files[:half]), c.applyWhatFits(files[half:]))
+	}
+}
+
+// applyAll reports whether git has applied the files, be it with conflicts.
+func (c checkout) applyAll(files []File) bool {
+	method := "--3way"
+	var text strings.Builder
+	for _, f := range files {
+		if c.isInTheWay(f) {
+			return false
+		}
+		// A merge would write its markers into a link's target.
+		if info, err := c.lstat(f.OldPath); f.isLink || err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			method = "--index"
+		}
+		text.WriteString(f.Text)
+	}
+	if _, err := c.git(text.String(), "apply", method, "--whitespace=nowarn"); err == nil {
 		return true
 	}
 	unmerged, _ := c.unmerged()
-	return slices.ContainsFunc(Parse(text), func(f File) bool { return slices.Contains(unmerged, f.Path) })
+	return slices.ContainsFunc(files, func(f File) bool { return slices.Contains(unmerged, f.Path) })
+}
+
+// isInTheWay reports whether something in the checkout has the name that a file is to get. git would
+// let a renamed file overwrite another, and finds a folder in its way only when it has done half its work.
+func (c checkout) isInTheWay(f File) bool {
+	if !f.IsNew && !f.isRename() || strings.HasPrefix(f.Path, f.OldPath+"/") {
+		return false
+	}
+	info, err := c.lstat(f.Path)
+	switch {
+	case err != nil:
+		return !errors.Is(err, fs.ErrNotExist) // A file has the name of one of its folders.
+	case !info.IsDir():
+		return f.isRename()
+	}
+	// A folder goes away if the renamed file is all that it holds.
+	entries, _ := os.ReadDir(filepath.Join(c.dir, f.Path))
+	return len(entries) != 1 || f.OldPath != f.Path+"/"+entries[0].Name()
 }
 
 // unmerged lists the paths that have a conflict in the index.
@@ -114,89 +205,4 @@ func (c checkout) unmerged() (paths []string, err error) {
 		}
 	}
 	return slices.Compact(paths), err
-}
-
-// settle describes the conflicts, and saves the patch's side of those that markers do not hold.
-func (c checkout) settle(files, refused []File) (conflicts []Conflict, _ error) {
-	unmerged, err := c.unmerged()
-	if err != nil {
-		return nil, err
-	}
-	root, err := os.OpenRoot(c.dir)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	for _, f := range files {
-		isRefused := slices.Contains(refused, f)
-		if !isRefused && !slices.Contains(unmerged, f.Path) {
-			continue
-		}
-		detail, err := c.keepBothSides(root, f, isRefused)
-		if err != nil {
-			return conflicts, fmt.Errorf("%s was not merged: %w", f.Path, err)
-		} else if detail != "" {
-			conflicts = append(conflicts, Conflict{Path: f.Path, Detail: detail})
-		}
-	}
-	return conflicts, nil
-}
-
-// keepBothSides returns "" for a file that already is as the patch would have it.
-func (c checkout) keepBothSides(root *os.Root, f File, isRefused bool) (detail string, err error) {
-	_, missing := root.Lstat(f.Path)
-	_, oldIsMissing := root.Lstat(f.OldPath)
-	ours, _ := root.ReadFile(f.Path)
-	onlyMoves := f.OldPath != f.Path && f.hunks == "" && !f.IsBinary
-	switch {
-	case f.IsDeleted && missing != nil, onlyMoves && missing == nil && oldIsMissing != nil:
-		return "", nil
-	case f.IsDeleted:
-		return "the patch deletes it, but it has changed here, so it is kept", nil
-	case !isRefused && !f.IsBinary && bytes.Contains(ours, []byte("<<<<<<< ours")):
-		return "both versions are in the file, between markers", nil
-	}
-	theirs, err := c.versionIn(f)
-	if err != nil {
-		name, err := createBeside(root, f.Path, ".rej", f.Text)
-		return "this repository lacks the version that the patch starts from, so the change is in " + name + "; fetch, and try again", err
-	} else if missing == nil && theirs == string(ours) {
-		return "", nil
-	}
-	name, err := createBeside(root, f.Path, ".theirs", theirs)
-	return "it is left as it was here, and the patch's version is " + name, err
-}
-
-// versionIn returns a file as the patch leaves it, given the version that the patch was made from.
-func (c checkout) versionIn(f File) (string, error) {
-	c.index += ".theirs"
-	defer os.Remove(c.index)
-	if _, err := c.git(f.Text, "apply", "--build-fake-ancestor="+c.index); err != nil {
-		return "", err
-	}
-	if _, err := c.git(f.Text, "apply", "--cached", "--whitespace=nowarn"); err != nil {
-		return "", err
-	}
-	return c.git("", "cat-file", "--filters", ":0:"+f.Path)
-}
-
-// createBeside writes a new file whose name is a path's with a suffix, and a number if that
-// is taken. If the path's folder is gone, or is none that may be written, the file goes to the top.
-func createBeside(root *os.Root, path, suffix, content string) (name string, _ error) {
-	inGit := slices.ContainsFunc(strings.Split(path, "/"), func(folder string) bool { return strings.EqualFold(folder, ".git") })
-	if info, err := root.Stat(filepath.Dir(path)); err != nil || !info.IsDir() || inGit {
-		path = filepath.Base(path)
-	}
-	name = path + suffix
-	for n := 2; ; n++ {
-		f, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if errors.Is(err, fs.ErrExist) {
-			name = fmt.Sprint(path, suffix, n)
-			continue
-		} else if err != nil {
-			return name, err
-		}
-		_, err = f.WriteString(content)
-		return name, cmp.Or(err, f.Close())
-	}
 }

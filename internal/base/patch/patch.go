@@ -4,6 +4,7 @@ package patch
 import (
 	"fmt"
 	"iter"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,9 @@ import (
 // of a hunk begins with its mark. "--- " and "+++ " do not tell a header from a
 // changed line that begins with "-- " or "++ ".
 const fileStart = "diff --git "
+
+// linkModeLine matches a line of a header that gives the mode of a symbolic link.
+var linkModeLine = regexp.MustCompile(`^(index \S+|\w+ file mode) 120000$`)
 
 // A File is the part of a patch that changes one file.
 type File struct {
@@ -28,6 +32,18 @@ type File struct {
 	// Text is this part as it stands in the patch, and hunks its end.
 	Text  string
 	hunks string
+	// oldBlob is git's id for the content that the part starts from, perhaps shortened. It is empty if the content stays.
+	oldBlob string
+	isLink  bool
+}
+
+func (f File) isRename() bool { return f.OldPath != f.Path }
+
+// sharesStartWith reports whether a part was made from the same content as an earlier part about the same
+// path. That does not matter if the earlier one changed no content, and is unknown if this one changes none.
+func (f File) sharesStartWith(earlier File) bool {
+	shared := min(len(f.oldBlob), len(earlier.oldBlob))
+	return earlier.oldBlob == "" || shared > 0 && f.oldBlob[:shared] == earlier.oldBlob[:shared]
 }
 
 // A Kind says what a line of a hunk is.
@@ -87,7 +103,10 @@ func parseFile(text string) File {
 			f.OldMode = mode
 		} else if mode, ok := strings.CutPrefix(line, "new mode "); ok {
 			f.NewMode = mode
+		} else if blobs, ok := strings.CutPrefix(line, "index "); ok {
+			f.oldBlob, _, _ = strings.Cut(blobs, "..")
 		}
+		f.isLink = f.isLink || linkModeLine.MatchString(line)
 		f.IsNew = f.IsNew || strings.HasPrefix(line, "new file mode ")
 		f.IsDeleted = f.IsDeleted || strings.HasPrefix(line, "deleted file mode ")
 		if line == "GIT binary patch" || strings.HasPrefix(line, "Binary files ") {
@@ -116,7 +135,7 @@ func (f File) Remark() string {
 		remarks = append(remarks, "new")
 	case f.IsDeleted:
 		remarks = append(remarks, "deleted")
-	case f.OldPath != f.Path:
+	case f.isRename():
 		remarks = append(remarks, "renamed from "+f.OldPath)
 	}
 	if f.OldMode != f.NewMode {

@@ -16,10 +16,13 @@ import (
 	"github.com/patchbay/patchbay/internal/base/patch"
 )
 
-// files maps paths to contents. In a change, gone removes a file.
+// files maps paths to contents. In a change, gone removes a file. A content that begins with linkTo makes a link.
 type files map[string]string
 
-const gone = "(gone)"
+const (
+	gone   = "(gone)"
+	linkTo = "(link) "
+)
 
 func TestMain(m *testing.M) {
 	os.Setenv("GIT_CONFIG_GLOBAL", os.DevNull)
@@ -44,11 +47,21 @@ func git(t *testing.T, dir string, args ...string) string {
 
 func write(t *testing.T, dir string, change files) {
 	t.Helper()
+	// All that goes is removed first, so that a file and a folder can trade names.
+	for name := range change {
+		path := filepath.Join(dir, name)
+		if os.Remove(path) == nil {
+			_ = os.Remove(filepath.Dir(path)) // It stays unless it is empty.
+		}
+	}
 	for name, content := range change {
 		path := filepath.Join(dir, name)
-		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
 		if content == gone {
-			check(t, os.Remove(path))
+			continue
+		}
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		if target, isLink := strings.CutPrefix(content, linkTo); isLink {
+			check(t, os.Symlink(target, path))
 		} else {
 			check(t, os.WriteFile(path, []byte(content), 0o644))
 		}
@@ -77,6 +90,8 @@ func read(t *testing.T, dir string) files {
 	check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if name == ".git" {
 			return fs.SkipDir
+		} else if target, notLink := os.Readlink(filepath.Join(dir, name)); notLink == nil {
+			all[name] = linkTo + target
 		} else if err == nil && !entry.IsDir() {
 			var content []byte
 			content, err = os.ReadFile(filepath.Join(dir, name))
@@ -114,14 +129,19 @@ func TestParse(t *testing.T) {
 }
 
 func TestApplyLosesNothing(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("links need a privilege there")
+	}
 	const text = "1\n2\n3\n4\n5\n6\n7\n"
 	with := strings.Replace
-	start := files{"a": text, "dir/b": "b\n", "bin": "\x00base"}
+	start := files{"a": text, "dir/b": "b\n", "bin": "\x00base", "sub/link": linkTo + "old"}
 	for name, c := range map[string]struct {
 		ours, theirs files
+		// earlier is a version of theirs that was applied before, and afterEarlier what we changed then.
+		earlier, afterEarlier files
 		// want is what differs from start afterwards.
-		want      files
-		conflicts []string
+		want                files
+		conflicts, leftOver []string
 	}{
 		"a clean checkout": {
 			theirs: files{"a": gone, "moved": text, "new/c": "c \r\n", "bin": "\x00theirs"},
@@ -147,6 +167,56 @@ func TestApplyLosesNothing(t *testing.T) {
 			ours: files{"a": gone, "dir/b": "ours\n"}, theirs: files{"a": text + "8\n", "dir/b": gone, "c": "c\n"},
 			want: files{"a": gone, "a.theirs": text + "8\n", "dir/b": "ours\n", "c": "c\n"}, conflicts: []string{"a", "dir/b"},
 		},
+		"a renamed file that we changed": {
+			ours: files{"a": with(text, "1", "ours", 1)}, theirs: files{"a": gone, "moved": text + "8\n"},
+			want: files{"a": gone, "moved": with(text, "1", "ours", 1) + "8\n"},
+		},
+		"a rename to a name that we use": {
+			ours: files{"moved": "ours\n"}, theirs: files{"a": gone, "moved": text},
+			want: files{"moved": "ours\n"}, conflicts: []string{"moved"},
+		},
+		"a rename with changes to a name that we use": {
+			ours: files{"moved": "ours\n"}, theirs: files{"a": gone, "moved": text + "8\n"},
+			want: files{"moved": "ours\n", "moved.theirs": text + "8\n"}, conflicts: []string{"moved"},
+		},
+		"a renamed file that we deleted": {
+			ours: files{"a": gone}, theirs: files{"a": gone, "moved": text},
+			want: files{"a": gone}, conflicts: []string{"moved"},
+		},
+		"links": {
+			ours:   files{"sub/link": linkTo + "ours", "a": "ours\n", "c": linkTo + "ours"},
+			theirs: files{"sub/link": linkTo + "theirs", "a": linkTo + "theirs", "c": "theirs\n", "bin": linkTo + "a"},
+			want: files{
+				"sub/link": linkTo + "ours", "sub/link.theirs": "theirs", "a": "ours\n", "a.theirs": "theirs",
+				"c": linkTo + "ours", "c.theirs": "theirs\n", "bin": linkTo + "a",
+			},
+			conflicts: []string{"a", "c", "sub/link"},
+		},
+		"files and folders that trade names": {
+			ours:   files{"c/ours": "ours\n", "d": "ours\n"},
+			theirs: files{"dir/b": gone, "dir": "now a file\n", "a": gone, "a/a": text, "c": "theirs\n", "d/e": "theirs\n"},
+			want: files{
+				"dir/b": gone, "dir": "now a file\n", "a": gone, "a/a": text,
+				"c/ours": "ours\n", "c.theirs": "theirs\n", "d": "ours\n", "e.theirs": "theirs\n",
+			},
+			conflicts: []string{"c", "d/e"},
+		},
+		"a later version": {
+			earlier:      files{"a": with(text, "7", "first", 1), "c": "first\n", "dir/b": "first\n", "bin": "\x00first", "d": "dropped\n"},
+			afterEarlier: files{"a": "ours\n2\n3\n4\n5\n6\nfirst\n", "dir/b": "b\n"},
+			theirs:       files{"a": with(text, "7", "second", 1), "c": "second\n", "dir/b": "first\n", "bin": "\x00second"},
+			want:         files{"a": "ours\n2\n3\n4\n5\n6\nsecond\n", "c": "second\n", "dir/b": "first\n", "bin": "\x00second", "d": "dropped\n"},
+			leftOver:     []string{"d"},
+		},
+		"a later version of what we changed since": {
+			earlier: files{"c": "first\n"}, afterEarlier: files{"c": "ours\n"}, theirs: files{"c": "second\n"},
+			want: files{"c": "<<<<<<< ours\nours\n=======\nsecond\n>>>>>>> theirs\n"}, conflicts: []string{"c"},
+		},
+		"the same version again": {
+			earlier: files{"a": linkTo + "bin", "dir/b": gone, "dir": "now a file\n"},
+			theirs:  files{"a": linkTo + "bin", "dir/b": gone, "dir": "now a file\n"},
+			want:    files{"a": linkTo + "bin", "dir/b": gone, "dir": "now a file\n"},
+		},
 		"applied already": {
 			ours:   files{"a": gone, "moved": text, "c": "c\n", "dir/b": gone, "bin": "\x00theirs"},
 			theirs: files{"a": gone, "moved": text, "c": "c\n", "dir/b": gone, "bin": "\x00theirs"},
@@ -163,16 +233,24 @@ func TestApplyLosesNothing(t *testing.T) {
 					git(t, dir, "commit", "--allow-empty", "--message=Ours")
 				}
 				index := git(t, dir, "ls-files", "--stage")
-				conflicts, err := patch.Apply(t.Context(), filepath.Join(dir, "dir"), diff(t, start, c.theirs))
+				if c.earlier != nil {
+					_, err := patch.Apply(t.Context(), dir, "work", diff(t, start, c.earlier))
+					check(t, err)
+					write(t, dir, c.afterEarlier)
+				}
+				result, err := patch.Apply(t.Context(), filepath.Join(dir, "sub"), "work", diff(t, start, c.theirs))
 				check(t, err)
+				if !slices.Equal(result.LeftOver, c.leftOver) {
+					t.Errorf("left over = %v", result.LeftOver)
+				}
 				want := t.TempDir()
 				write(t, want, start)
 				write(t, want, c.want)
 				if diff := cmp.Diff(read(t, want), read(t, dir)); diff != "" {
 					t.Errorf("(-want +got)\n%s", diff)
 				}
-				if !slices.EqualFunc(conflicts, c.conflicts, func(got patch.Conflict, path string) bool { return got.Path == path }) {
-					t.Errorf("conflicts = %v", conflicts)
+				if !slices.EqualFunc(result.Conflicts, c.conflicts, func(got patch.Conflict, path string) bool { return got.Path == path }) {
+					t.Errorf("conflicts = %v", result.Conflicts)
 				}
 				if git(t, dir, "ls-files", "--stage") != index {
 					t.Error("the index has changed")
@@ -185,11 +263,11 @@ func TestApplyLosesNothing(t *testing.T) {
 func TestApplyToAnotherHistory(t *testing.T) {
 	dir := repository(t, files{"a": "unrelated\n"})
 	text := diff(t, files{"a": "old\n"}, files{"a": "new\n"})
-	conflicts, err := patch.Apply(t.Context(), dir, text)
-	if got := read(t, dir); err != nil || len(conflicts) != 1 || !cmp.Equal(got, files{"a": "unrelated\n", "a.rej": text}) {
-		t.Errorf("got %v with %v, %v", got, conflicts, err)
+	result, err := patch.Apply(t.Context(), dir, "work", text)
+	if got := read(t, dir); err != nil || len(result.Conflicts) != 1 || !cmp.Equal(got, files{"a": "unrelated\n", "a.rej": text}) {
+		t.Errorf("got %v with %v, %v", got, result, err)
 	}
-	if _, err := patch.Apply(t.Context(), dir, "diff --git a/../x b/../x\nnew file mode 100644\n"); err == nil {
+	if _, err := patch.Apply(t.Context(), dir, "work", "diff --git a/../x b/../x\nnew file mode 100644\n"); err == nil {
 		t.Error("a path outside the checkout was taken")
 	}
 }
