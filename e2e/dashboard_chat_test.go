@@ -31,12 +31,21 @@ func TestDashboardChatReview(t *testing.T) {
 		t.Skip("the agent would ask for each call")
 	}
 	s.API("PUT /providers/local", fmt.Sprintf(`{"type": "anthropic", "base_url": %q}`, llmtest.New(t, assistant).URL), nil)
-	s.API("PUT /providers/local/key", fmt.Sprintf(`{"key": %q}`, llmtest.Key), nil)
 	s.API("PUT /models/coder", `{"provider": "local", "model": "scripted", "harness": `+acptest.Harness()+"}", nil)
 	s.API("POST /workspaces", `{"name": "fix", "template": "app"}`, nil)
 	b := signedIn(t, s)
 
 	b.visit("/settings/models")
+	b.click("#own-key-local", "Set your key")
+	b.submit("Save key", "key", "a-wrong-key")
+	b.click("#shared-key-local", "Set the shared key")
+	b.picture("shared-key")
+	b.submit("Save key", "key", llmtest.Key)
+	b.see("#shared-key-local", "Stored")
+	b.agree("#own-key-local", "Delete")
+	b.see("#own-key-local", "None")
+	b.see("#shared-key-local", "Stored")
+
 	b.click(".heading", "Add model")
 	b.submit("Save model", "name", "coder", "model", "other")
 	b.see("dialog[open] [data-error]", "already is a model")
@@ -82,6 +91,36 @@ func TestDashboardChatReview(t *testing.T) {
 	b.visit("/chats/" + c.ID)
 	b.see("#messages", "On login.go, line 7:\n> <-ready", "Where is ready declared?")
 	followsUnlessScrolled(b, s, c.ID)
+}
+
+func TestDashboardChatApprovesOneCallForADoubleClick(t *testing.T) {
+	self, err := os.Executable()
+	succeed(t, err)
+	s := workspaceSite(t, fmt.Sprintf(`{"rules": [{"tool": "patchbay/workspace_exec", "action": "ask"}], "templates": {"app": {"read": [%q]}}}`, self))
+	s.API("PUT /providers/local", fmt.Sprintf(`{"type": "anthropic", "base_url": %q}`, llmtest.New(t, assistant).URL), nil)
+	s.API("PUT /models/coder", `{"provider": "local", "model": "scripted", "harness": `+acptest.Harness()+"}", nil)
+	s.API("POST /workspaces", `{"name": "w", "template": "app"}`, nil)
+	var c chat.Chat
+	// The first command fills the window, so that each later request for approval comes to lie in the same place.
+	s.API("POST /chats", `{"workspace": "w", "prompt": "run seq 99`+strings.Repeat(`\n`, 60)+`run echo alpha\nrun echo beta"}`, &c)
+	b := signedIn(t, s)
+	b.visit("/chats/" + c.ID)
+	b.click("#latest", "Approve")
+	b.see("#latest", "echo alpha")
+
+	const approve = "#latest form[action$=approve] button"
+	click := b.pointAt(approve)
+	advance := b.stopClock()
+	click()
+	b.see("#latest", "echo beta")
+	advance(1800)
+	click()
+	b.see("#toasts", "the click was not taken")
+	contains(t, s.run("approvals", "list"), "echo beta")
+
+	advance(2000)
+	b.pointAt(approve)()
+	b.see("#controls", "Done")
 }
 
 // followsUnlessScrolled checks that a chat's page keeps its end in view until the reader scrolls away.

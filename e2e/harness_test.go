@@ -35,10 +35,12 @@ type realHarness struct {
 	name, providerType string
 	// shell is its tool for commands, and shellArgument that tool's argument.
 	shell, shellArgument string
+	// modelSuffix is an ending of the model's name that is meant for the agent, and not for the provider.
+	modelSuffix string
 }
 
 var realHarnesses = []realHarness{
-	{name: "claude-code", providerType: "anthropic", shell: "Bash", shellArgument: "command"},
+	{name: "claude-code", providerType: "anthropic", shell: "Bash", shellArgument: "command", modelSuffix: "[1m]"},
 	{name: "codex", providerType: "openai", shell: "exec_command", shellArgument: "cmd"},
 	{name: "opencode", providerType: "openai", shell: "bash", shellArgument: "command"},
 }
@@ -160,8 +162,8 @@ func harnessSite(t *testing.T, h realHarness, model *harnessModel, rules string)
 	s.env = append(s.env, "PATH="+path, "ANTHROPIC_API_KEY="+plantedKey, "OPENAI_API_KEY="+plantedKey)
 	s.serve()
 	workspacetest.Cleanup(t, s.home.Path("workspaces"))
-	s.run("models", "add", "coder", "--type", h.providerType, "--base-url", provider.URL+"/v1", "--model", "scripted", "--harness", h.name,
-		"--effort", "low", "--input-price", "1000")
+	s.run("models", "add", "coder", "--type", h.providerType, "--base-url", provider.URL+"/v1", "--model", "scripted"+h.modelSuffix,
+		"--harness", h.name, "--effort", "low", "--input-price", "1000")
 	s.API("PUT /providers/coder/key", fmt.Sprintf(`{"key": %q}`, plantedKey), nil)
 	s.run("workspaces", "create", "w", "--template", "closed")
 	return s

@@ -187,7 +187,7 @@ func (s *Service) Send(ctx context.Context, who *auth.Identity, id, text, busy s
 		case e.Status == store.ChatRequiresAction:
 			receipt.Warnings = append(receipt.Warnings, "A call awaits a person's approval, and this message waits behind it.")
 		}
-		if reason := s.overBudget(e.Chat); reason != "" {
+		if reason := s.overLifetimeLimit(e.Chat); reason != "" {
 			receipt.Warnings = append(receipt.Warnings, reason)
 		}
 		return nil

@@ -9,9 +9,14 @@ import (
 	"github.com/patchbay/patchbay/internal/store"
 )
 
-// These are the ways in which a model ends a turn badly, whichever runner asked it.
+// These are the ways in which a turn ends badly, whichever runner takes it.
 
 const truncatedNotice = "The reply was cut off at the model's limit on output. Send a message to have it go on."
+
+// turnFailed ends a turn with an error that the user may see.
+func turnFailed(err error) Ending {
+	return Ending{Notice: "The turn failed: " + err.Error(), Failed: true}
+}
 
 // modelFailed ends a turn whose request to the model failed for good.
 func modelFailed(c store.Chat, err error) Ending {

@@ -163,7 +163,7 @@ func (f testTools) Call(ctx context.Context, _ store.Chat, name string, args []b
 	case "screenshot":
 		return Result{Text: "[image]", Images: []llm.Image{{MediaType: "image/png", Data: "AAAA"}}}
 	case "create_workspace":
-		return Result{Text: "created", Workspace: "ws1"}
+		return Result{Text: "created", Workspace: CreatedWorkspace{ID: "ws1"}}
 	default:
 		return Result{Text: string(args)}
 	}

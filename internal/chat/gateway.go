@@ -127,39 +127,39 @@ func isUsefulTo(c store.Chat, tool string) bool {
 }
 
 // Call runs a tool, first making a workspace if the tool needs one.
-func (t GatewayTools) Call(ctx context.Context, c store.Chat, name string, args []byte, held func(string)) Result {
-	made := ""
+func (t GatewayTools) Call(ctx context.Context, c store.Chat, name string, args []byte, parked func(string)) Result {
+	var made CreatedWorkspace
 	if c.WorkspaceID == "" && strings.HasPrefix(name, "workspace_") && !strings.Contains(name, "__") && wire.String(wire.Get(args, "workspace")) == "" {
-		created := t.createWorkspace(ctx, c, held)
+		created := t.createWorkspace(ctx, c, parked)
 		if created.IsError {
 			return created
 		}
-		made, c.WorkspaceID = created.Workspace, created.Workspace
+		made, c.WorkspaceID = created.Workspace, created.Workspace.ID
 	}
-	out, structured := t.call(ctx, c, name, args, held)
+	out, structured := t.call(ctx, c, name, args, parked)
 	out.Workspace = made
 	if name == "create_workspace" && !out.IsError {
-		out.Workspace = wire.String(wire.Get(structured, "id"))
+		out.Workspace = CreatedWorkspace{ID: wire.String(wire.Get(structured, "id")), LacksChanges: wire.Present(wire.Get(structured, "left_behind"))}
 	}
 	return out
 }
 
 // createWorkspace makes a clone of a chat's project, or else an empty workspace.
-func (t GatewayTools) createWorkspace(ctx context.Context, c store.Chat, held func(string)) Result {
+func (t GatewayTools) createWorkspace(ctx context.Context, c store.Chat, parked func(string)) Result {
 	request := `{"template":"scratch"}`
 	if workspace.GitRoot(c.Project) != "" {
 		request = `{"template":"git","parameters":{"repo":"."}}`
 	}
-	return t.Call(ctx, c, "create_workspace", []byte(request), held)
+	return t.Call(ctx, c, "create_workspace", []byte(request), parked)
 }
 
-func (t GatewayTools) call(ctx context.Context, c store.Chat, name string, args wire.Raw, held func(string)) (out Result, structured wire.Raw) {
+func (t GatewayTools) call(ctx context.Context, c store.Chat, name string, args wire.Raw, parked func(string)) (out Result, structured wire.Raw) {
 	caller, err := t.lastingCallerOf(ctx, c)
 	// On stdio a message is one line, and models indent.
 	if err := cmp.Or(err, args.Compact()); err != nil {
 		return failure("The call was not run: %v", err), nil
 	}
-	caller.Parked, caller.Denied = held, func() { out.Refused = true }
+	caller.Parked, caller.Denied = parked, func() { out.Refused = true }
 	result, err := t.Gateway.CallTool(ctx, caller, name, args)
 	out.Text, out.Images = renderResult(result)
 	out.IsError = wire.IsTrue(result.Get("isError"))

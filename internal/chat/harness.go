@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 
-	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/chat/acp"
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/store"
@@ -55,39 +53,24 @@ func (r ByModel) TakeTurn(ctx context.Context, turn *Turn) (Ending, error) {
 	return r.Loop.TakeTurn(ctx, turn)
 }
 
-// A harnessTurn is what a Harness knows during one turn.
+// A harnessTurn is what a Harness knows during one turn, in which it may start the agent several times.
 type harnessTurn struct {
 	*Harness
-	// These are set before each start of the agent.
+	turn *Turn
+
+	// The rest is set before each start of the agent.
 	model     model
 	workspace workspace.Workspace
-	// asks says that the agent's requests for permission go to a person.
-	asks bool
+	// mustAsk says that the agent's requests for permission go to a person.
+	mustAsk bool
 	// ownerMayAnswer says that the rule which asks lets the chat's owner be that person.
 	ownerMayAnswer bool
-	// prompting lasts while the agent may work, and stop ends it.
-	prompting context.Context
-	stop      context.CancelFunc
-
-	// mu guards the rest while the agent runs. Its updates, its requests to the
-	// model and its calls of tools all arrive on goroutines of their own.
-	mu   sync.Mutex
-	turn *Turn
-	// The message that is arriving has this id, text and thinking.
-	messageID      string
-	text, thinking strings.Builder
-	textGrew       wake.Flag
-	// approvals are those that calls wait for, oldest first.
-	approvals []string
-	// ending is set if Patchbay has ended the turn, and failure if a commit has failed.
-	ending  *Ending
-	failure error
 }
 
 // TakeTurn implements [Runner].
 func (h *Harness) TakeTurn(ctx context.Context, turn *Turn) (Ending, error) {
-	t := &harnessTurn{Harness: h, turn: turn, textGrew: wake.NewFlag()}
-	if err := t.noteRestart(ctx); err != nil {
+	t := &harnessTurn{Harness: h, turn: turn}
+	if err := t.answerLostCalls(ctx); err != nil {
 		return Ending{}, err
 	}
 	for restarts := 0; !turn.Stopped(ctx) && t.hasWork(); restarts++ {
@@ -129,8 +112,8 @@ func (t *harnessTurn) hasWork() bool {
 	return len(unsent) > 0 || !t.session().Answered
 }
 
-// noteRestart answers the calls that a dead worker left open.
-func (t *harnessTurn) noteRestart(ctx context.Context) error {
+// answerLostCalls answers the calls that a dead worker left open.
+func (t *harnessTurn) answerLostCalls(ctx context.Context) error {
 	calls := t.turn.history.unanswered()
 	if len(calls) == 0 && t.turn.chat.Approval == "" {
 		return nil
@@ -144,20 +127,33 @@ func (t *harnessTurn) noteRestart(ctx context.Context) error {
 	})
 }
 
-// nextPrompt returns what to send the agent, and the id of the last user's message that it will then have had.
-func (t *harnessTurn) nextPrompt(isNewSession bool) (prompt string, sent int64) {
-	sent = t.session().Sent
-	earlier, unsent := t.turn.history.splitUnsent(sent)
+// A pendingPrompt is what an agent is to be told next.
+type pendingPrompt struct {
+	// message has the user's messages that the agent has not been given. It is empty if the agent is only to go on.
+	message string
+	// recap goes before the message in a new session. It is empty at the start of a chat.
+	recap string
+	// agent is what the chat remembers once the prompt is sent. Its Session is the one to load, if there is one.
+	agent store.ChatAgent
+}
+
+func (t *harnessTurn) nextPrompt() pendingPrompt {
+	last := t.session()
+	next := pendingPrompt{agent: store.ChatAgent{Harness: t.model.Harness.String(), Workspace: t.workspace.ID, Sent: last.Sent}}
+	if last.Harness == next.agent.Harness && last.Workspace == next.agent.Workspace {
+		next.agent.Session = last.Session
+	}
+	earlier, unsent := t.turn.history.splitUnsent(last.Sent)
 	var texts []string
 	for _, m := range unsent {
 		texts = append(texts, m.Text)
-		sent = m.ID
+		next.agent.Sent = m.ID
 	}
-	prompt = cmp.Or(strings.Join(texts, "\n\n"), continuePrompt)
-	if isNewSession && len(earlier.messages(0, 0)) > 0 {
-		prompt = recapIntro + earlier.plainText(t.model.Window()) + recapOutro + prompt
+	next.message = strings.Join(texts, "\n\n")
+	if len(earlier.messages(0, 0)) > 0 {
+		next.recap = recapIntro + earlier.plainText(t.model.Window()) + recapOutro
 	}
-	return prompt, sent
+	return next
 }
 
 // takeOverFromAgent lets the loop go on with a chat that a coding agent had. The

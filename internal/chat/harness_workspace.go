@@ -50,7 +50,7 @@ func (t *harnessTurn) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	t.workspace, err = t.Workspaces.Service.Records.Get(ctx, caller.Identity, t.turn.chat.WorkspaceID)
-	t.asks = t.workspace.Unconfined != "" || decision.Effect == access.Ask
+	t.mustAsk = t.workspace.Unconfined != "" || decision.Effect == access.Ask
 	t.ownerMayAnswer = decision.SelfApproved
 	t.Workspaces.Tools.awaitProject(ctx, t.turn.chat)
 	return err
@@ -105,8 +105,8 @@ func (t *harnessTurn) explainStart(err error) error {
 	return fault.Conflict.Errorf("%s is not on the PATH of the workspace %q; %s", acp.Argv(harness)[0], t.workspace.Name, advice)
 }
 
-// missing says how to install a harness that local workspaces would not find, and is empty if they would.
-func (m *Models) missing(harness *config.Harness) string {
+// harnessWarning says how to install a harness that local workspaces would not find, and is empty if they would.
+func (m *Models) harnessWarning(harness *config.Harness) string {
 	if harness == nil || !m.LocalWorkspaces {
 		return ""
 	}

@@ -31,10 +31,11 @@ func (s *Service) overLimit(c store.Chat) string {
 	if steps := s.limits(c).MaxSteps; c.TurnSteps >= steps {
 		return fmt.Sprintf("The turn reached its limit of %d steps. To go on, send a message or run `patchbay chats limit %s --steps N`.", steps, c.ID)
 	}
-	return s.overBudget(c)
+	return s.overLifetimeLimit(c)
 }
 
-func (s *Service) overBudget(c store.Chat) string {
+// overLifetimeLimit is overLimit for the limits on the whole chat, which a new turn does not reset.
+func (s *Service) overLifetimeLimit(c store.Chat) string {
 	switch l := s.limits(c); {
 	case l.MaxTokens > 0 && c.Usage.InputTokens+c.Usage.OutputTokens >= l.MaxTokens:
 		return fmt.Sprintf("The chat reached its limit of %d tokens. To go on, run `patchbay chats limit %s --tokens N`.", l.MaxTokens, c.ID)

@@ -28,8 +28,8 @@ type Tools interface {
 	// instructions for it.
 	List(ctx context.Context, c store.Chat) (tools []llm.Tool, instructions string, err error)
 	// Call runs a tool. If a person has to approve the call, it passes the
-	// approval's id to held, and then "" when the wait is over.
-	Call(ctx context.Context, c store.Chat, name string, args []byte, held func(approval string)) Result
+	// approval's id to parked, and then "" when the wait is over.
+	Call(ctx context.Context, c store.Chat, name string, args []byte, parked func(approval string)) Result
 }
 
 // A Result is the outcome of a call, as the model reads it.
@@ -39,8 +39,8 @@ type Result struct {
 	IsError bool
 	// Refused means that policy kept the call from running.
 	Refused bool
-	// Workspace is the id of a workspace that the call made for the chat.
-	Workspace string
+	// Workspace is one that the call made for the chat, if it made one.
+	Workspace CreatedWorkspace
 }
 
 // A loopTurn is what a Loop knows during one turn.

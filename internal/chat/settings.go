@@ -57,7 +57,10 @@ type ProviderSetting struct {
 	Name string `json:"name"`
 	ProviderSpec
 	InFile bool `json:"in_file"`
-	OwnKey bool `json:"own_key"`
+	// OwnKey and SharedKey say which keys are stored, and KeyInFile that the configuration file gives one.
+	OwnKey    bool `json:"own_key"`
+	SharedKey bool `json:"shared_key"`
+	KeyInFile bool `json:"key_in_file"`
 	Obstacle
 }
 
@@ -93,6 +96,11 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 		if err != nil {
 			return s, err
 		}
+		shared, err := m.key(ctx, vault.Everyone, p)
+		if err != nil {
+			return s, err
+		}
+		configured, _ := expand(p.APIKey) // withKey reports the error.
 		if _, err := m.withKey(ctx, who.UserID, name, p); err != nil {
 			obstacles[name] = Obstacle{Problem: err.Error(), Cause: fault.WithoutCommand(err).Error()}
 		}
@@ -101,7 +109,13 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 			p.BaseURL = ""
 		}
 		s.Providers = append(s.Providers, ProviderSetting{
-			Name: name, ProviderSpec: ProviderSpec(p.Provider), InFile: p.inFile, OwnKey: own != "", Obstacle: obstacles[name],
+			Name:         name,
+			ProviderSpec: ProviderSpec(p.Provider),
+			InFile:       p.inFile,
+			OwnKey:       own != "",
+			SharedKey:    shared != "",
+			KeyInFile:    configured != "",
+			Obstacle:     obstacles[name],
 		})
 	}
 	usable := r.openTo(who).usable()
@@ -109,7 +123,7 @@ func (m *Models) Settings(ctx context.Context, who *auth.Identity) (Settings, er
 	for _, id := range slices.Sorted(maps.Keys(r.models)) {
 		entry := r.models[id]
 		isDefault := slices.ContainsFunc(usable, func(c ModelConfig) bool { return c.ID == id && c.IsDefault })
-		reason, warning := r.unusable(entry), m.missing(entry.Harness)
+		reason, warning := r.unusable(entry), m.harnessWarning(entry.Harness)
 		if h := entry.Harness; h != nil && !access.Can(who, access.Audit, access.Installation{}) {
 			entry.Harness = &config.Harness{Name: h.Name, HarnessCommand: config.HarnessCommand{Command: h.Command}}
 		}
@@ -219,32 +233,44 @@ func (m *Models) DeleteModel(ctx context.Context, id string) error {
 }
 
 // SetKey stores the caller's key for a provider or, if shared, everyone's.
-// An empty key deletes it.
 func (m *Models) SetKey(ctx context.Context, who *auth.Identity, provider, key string, shared bool) error {
-	if err := access.Require(who, access.Own, access.Account{Shared: shared}); err != nil {
+	p, place, err := m.findKey(ctx, who, provider, shared)
+	key = strings.Trim(key, " \t\r\n\uFEFF")
+	switch {
+	case err != nil:
 		return err
+	case shared && p.PerUser:
+		return fault.Invalid.Errorf("the provider %q takes a key from each user, so it would not use a shared one", provider)
+	case key == "" || len(key) > 8<<10 || strings.ContainsFunc(key, unicode.IsControl):
+		return fault.Invalid.Errorf("a key must be one line of at most 8 KiB, and cannot be blank")
 	}
-	userID := who.UserID
-	if shared {
-		userID = vault.Everyone
-	}
-	r, err := m.load(ctx)
+	return m.Vault.Put(ctx, place, vault.Record{Fields: map[string]string{keyField: key}})
+}
+
+// DeleteKey deletes the caller's key for a provider or, if shared, everyone's.
+func (m *Models) DeleteKey(ctx context.Context, who *auth.Identity, provider string, shared bool) error {
+	_, place, err := m.findKey(ctx, who, provider, shared)
 	if err != nil {
 		return err
 	}
-	key = strings.Trim(key, " \t\r\n\uFEFF")
-	switch p, ok := r.providers[provider]; {
-	case !ok:
-		return notFound(store.ErrNotFound, "provider", provider)
-	case shared && p.PerUser && key != "":
-		return fault.Invalid.Errorf("the provider %q takes a key from each user, so it would not use a shared one", provider)
-	case len(key) > 8<<10 || strings.ContainsFunc(key, unicode.IsControl):
-		return fault.Invalid.Errorf("a key must be one line of at most 8 KiB")
-	case key == "":
-		return m.Vault.Delete(ctx, vault.Key{Subject: p.id, UserID: userID})
-	default:
-		return m.Vault.Put(ctx, vault.Key{Subject: p.id, UserID: userID}, vault.Record{Fields: map[string]string{keyField: key}})
+	return m.Vault.Delete(ctx, place)
+}
+
+// findKey returns a provider, and the place in the vault of a key for it that the caller may change.
+func (m *Models) findKey(ctx context.Context, who *auth.Identity, provider string, shared bool) (providerEntry, vault.Key, error) {
+	if err := access.Require(who, access.Own, access.Account{Shared: shared}); err != nil {
+		return providerEntry{}, vault.Key{}, err
 	}
+	r, err := m.load(ctx)
+	p, exists := r.providers[provider]
+	if err == nil && !exists {
+		err = notFound(store.ErrNotFound, "provider", provider)
+	}
+	place := vault.Key{Subject: p.id, UserID: who.UserID}
+	if shared {
+		place.UserID = vault.Everyone
+	}
+	return p, place, err
 }
 
 func notFound(err error, kind, name string) error {

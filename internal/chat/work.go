@@ -3,14 +3,12 @@ package chat
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/patchbay/patchbay/internal/access/auth"
 	"github.com/patchbay/patchbay/internal/base/fault"
@@ -85,14 +83,8 @@ type Work struct {
 	Warning string `json:"warning,omitempty"`
 }
 
-// Patch returns the patch's exact bytes.
-func (w Work) Patch() string {
-	decoded, _ := appendDecoded(nil, w.Diff.Diff, w.Encoding) // The daemon has encoded it.
-	return string(decoded)
-}
-
-// Work returns a chat's changes: those in its workspace while that runs and live may read
-// them, and otherwise those that were attached at the end of its last turn.
+// Work returns a chat's changes. While its workspace runs, live reads them from there. If it does not
+// run, or the caller may not read it, they are those that were attached at the end of the last turn.
 func (s *Service) Work(ctx context.Context, who *auth.Identity, id string, live func(workspaceID string) (workspace.Diff, error)) (Work, error) {
 	c, err := s.load(ctx, who, id)
 	if err != nil {
@@ -112,10 +104,7 @@ func (s *Service) Work(ctx context.Context, who *auth.Identity, id string, live 
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return Work{}, err
 	}
-	work = Work{Diff: workspace.Diff{Diff: string(saved), Encoding: "text"}, Changes: patch.Sum(patch.Parse(string(saved)))}
-	if !utf8.Valid(saved) {
-		work.Diff = workspace.Diff{Diff: base64.StdEncoding.EncodeToString(saved), Encoding: "base64"}
-	}
+	work = Work{Diff: workspace.NewDiff(string(saved), ""), Changes: patch.Sum(patch.Parse(string(saved)))}
 	if c.DiffIsStale {
 		work.Warning = "The workspace could not be read when the last turn ended, so this may lack that turn's changes."
 	}

@@ -40,7 +40,7 @@ func (t *Turn) work(ctx context.Context) error {
 	case errors.Is(err, panics.ErrPanicked):
 		return t.failAfterPanic(ctx)
 	case fault.KindOf(err) != fault.Internal:
-		end = Ending{Notice: "The turn failed: " + err.Error(), Failed: true}
+		end = turnFailed(err)
 	case ctx.Err() == nil || len(t.history.unanswered()) > 0:
 		return err
 	}

@@ -19,10 +19,24 @@ import (
 	agentv1 "github.com/patchbay/patchbay/proto/patchbay/agent/v1"
 )
 
-// adoptWorkspace makes a workspace that a chat has created its own, unless it has one or id is empty.
-func adoptWorkspace(e *store.ChatEdit, id string) {
-	if e.WorkspaceID == "" && id != "" {
-		e.WorkspaceID, e.CreatedWorkspace = id, id
+// A CreatedWorkspace is a workspace that a chat has just made. Its zero value is none.
+type CreatedWorkspace struct {
+	ID string
+	// LacksChanges says that the repository has uncommitted changes which the clone does not.
+	LacksChanges bool
+}
+
+const lacksChangesNotice = "The agent works on a clone of your commits, without your uncommitted changes. To include them, " +
+	"run `patchbay workspaces create NAME --repo . --dirty` and start a chat in that workspace."
+
+// adoptWorkspace makes a workspace that a chat has created its own, unless it already has one.
+func adoptWorkspace(e *store.ChatEdit, created CreatedWorkspace) {
+	if e.WorkspaceID != "" || created.ID == "" {
+		return
+	}
+	e.WorkspaceID, e.CreatedWorkspace = created.ID, created.ID
+	if created.LacksChanges {
+		e.Append(RoleNotice, lacksChangesNotice, nil)
 	}
 }
 
@@ -125,7 +139,7 @@ func (g GatewayWorkspaces) Diff(ctx context.Context, c store.Chat, limit int) ([
 	if len(diff.Diff) > limit {
 		return nil, fmt.Errorf("it is larger than %d MiB; use `patchbay workspaces diff`", limit>>20)
 	}
-	return appendDecoded(nil, diff.Diff, diff.Encoding)
+	return []byte(diff.Patch()), nil
 }
 
 // Stop implements [Workspaces].

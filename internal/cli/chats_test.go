@@ -63,6 +63,7 @@ func TestChatsAndModels(t *testing.T) {
 	expect(t, 0, words("models list"), `its provider "m" is disabled`)
 	expect(t, 0, words("models enable --provider m"))
 	expect(t, 0, words("chats new still there"), "still there")
+	expect(t, 0, words("models add m --type anthropic --base-url "+model.URL), "keys that were stored for it are deleted", "Replaced m.")
 	expect(t, 0, words("models remove m"))
 	expect(t, 1, words("models remove m"), "there is no model")
 }

@@ -96,16 +96,25 @@ func (a *app) modelsAddCommand() *cobra.Command {
 					return err
 				}
 			}
+			var before chat.Settings
+			if err := c.get(ctx, "/models", &before); err != nil {
+				return err
+			}
 			if p.Type != "" {
 				if err := c.do(ctx, http.MethodPut, path("/providers/%s", m.Provider), p, nil); err != nil {
 					return err
+				}
+				if slices.ContainsFunc(before.Providers, func(old chat.ProviderSetting) bool {
+					return old.Name == m.Provider && (old.Type != p.Type || old.BaseURL != p.BaseURL)
+				}) {
+					a.notef("The provider %s had another type or address, so any keys that were stored for it are deleted.", m.Provider)
 				}
 			}
 			if err := c.do(ctx, http.MethodPut, path("/models/%s", args[0]), m, nil); err != nil {
 				return err
 			}
 			a.noteUnknownOrganizations(ctx, c, m.Organizations)
-			return a.reportModel(ctx, c, args[0])
+			return a.reportModel(ctx, c, args[0], before)
 		})
 	f := cmd.Flags()
 	f.StringVar(&p.Type, "type", "", "the provider's `TYPE`: anthropic, or openai for any compatible server")
@@ -129,21 +138,26 @@ func (a *app) modelsAddCommand() *cobra.Command {
 	return cmd
 }
 
-// reportModel says whether a new model is ready, or what it still needs.
-func (a *app) reportModel(ctx context.Context, c *client, id string) error {
+// reportModel says whether a model is new or has replaced one, and whether it is ready.
+func (a *app) reportModel(ctx context.Context, c *client, id string, before chat.Settings) error {
 	var s chat.Settings
 	if err := c.get(ctx, "/models", &s); err != nil {
 		return err
 	}
-	i := slices.IndexFunc(s.Models, func(m chat.ModelSetting) bool { return m.ID == id })
+	hasID := func(m chat.ModelSetting) bool { return m.ID == id }
+	verb := "Added"
+	if slices.ContainsFunc(before.Models, hasID) {
+		verb = "Replaced"
+	}
+	i := slices.IndexFunc(s.Models, hasID)
 	if i < 0 {
 		return fmt.Errorf("the model %q was removed meanwhile", id)
 	}
 	return a.show(s.Models[i], func() {
 		if problem := cmp.Or(s.Models[i].Problem, s.Models[i].Warning); problem != "" {
-			a.notef("Added %s, but %s.", id, problem)
+			a.notef("%s %s, but %s.", verb, id, problem)
 		} else {
-			a.notef(`Added %s. Try it with "patchbay chats new --model %[1]s PROMPT".`, id)
+			a.notef(`%s %s. Try it with "patchbay chats new --model %[2]s PROMPT".`, verb, id)
 		}
 	})
 }

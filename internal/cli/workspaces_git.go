@@ -3,8 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os/exec"
@@ -64,17 +64,10 @@ func (a *app) diffWorkspace(ctx context.Context, c *client, args []string) (err 
 	if err := c.get(ctx, path("/workspaces/%s/diff?", args[0])+url.Values{"paths": args[1:]}.Encode(), &d); err != nil {
 		return err
 	}
-	patch := []byte(d.Diff)
-	if d.Encoding == "base64" {
-		patch, err = base64.StdEncoding.DecodeString(d.Diff)
-		if err != nil {
-			return err
-		}
-	}
 	if a.json || terminalWidth(a.stdout) > 0 {
-		return a.show(d, func() { a.printf("%s", patch) })
+		return a.show(d, func() { a.printf("%s", d.Patch()) })
 	}
-	_, err = a.stdout.Write(patch) // byte for byte, or it would not apply
+	_, err = io.WriteString(a.stdout, d.Patch()) // byte for byte, or it would not apply
 	return err
 }
 

@@ -5,6 +5,8 @@ package daemon_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/patchbay/patchbay/internal/base/patch"
@@ -27,10 +29,13 @@ func (c *harnessChat) workspaceState() string {
 
 func TestAChatsWorkIsListedPushedAndStopped(t *testing.T) {
 	repo := workspacetest.Repository(t, map[string]string{"a.txt": "old\n"})
+	if err := os.WriteFile(filepath.Join(repo, "uncommitted.txt"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
 	d := startWithHarness(t, `"mcpServers": {}`)
 	c := &harnessChat{d: d}
 	d.API("POST /chats", fmt.Sprintf(`{"prompt": "edit a.txt new\nedit b.txt more\nsay All done.", "project": %q}`, repo), &c.Chat)
-	c.finish()
+	contains(t, c.finish(), "notice: The agent works on a clone of your commits, without your uncommitted changes")
 	var list chat.List
 	d.API("GET /chats", "", &list)
 	listed := list.Chats[0]

@@ -106,10 +106,10 @@ func TestHarnessTurn(t *testing.T) {
 	d.API("POST /workspaces", `{"name": "w", "template": "closed"}`, nil)
 	c := newChat(d, chat.Draft{Workspace: "w"}, "think Hm.", "say Looking.", "plan Fix it", "run env; exit 3", "edit a.txt new",
 		askModel, `post /v1/messages {"model":"other"}`, `post /v1/files {"model":"scripted"}`,
-		`tool s__do {"text": "from upstream"}`, `tool s__secret {}`, "flood 3000")
+		`tool s__do {"text": "from upstream"}`, `tool s__secret {}`, "warn Low on disk", "flood 3000")
 	said := c.finish()
-	contains(t, said, "Echo: hi", "message_stop", `403 `, `only the model \"scripted\"`, "404 ", "from upstream", `"isError":true`,
-		"PATCHBAY_TOKEN=\n", "ANTHROPIC_BASE_URL=http://127.0.0.1:", strings.Repeat(".", 3000))
+	contains(t, said, "Echo: hi", "message_stop", `400 `, `only the model \"scripted\"`, "404 ", "from upstream", `"isError":true`,
+		": Low on disk\nassistant: ", "PATCHBAY_TOKEN=\n", "ANTHROPIC_BASE_URL=http://127.0.0.1:", strings.Repeat(".", 3000))
 	equal(t, strings.Contains(said, llmtest.Key), false)
 	equal(t, c.Status, store.ChatWaiting)
 	if u := c.Usage; u.Steps != 1 || u.CachedTokens == 0 || u.OutputTokens == 0 || u.Spend == 0 {
@@ -152,7 +152,7 @@ func TestTheModelProxyNeedsItsChatsToken(t *testing.T) {
 	}
 	first, url, token := start()
 	second, _, otherToken := start()
-	for given, want := range map[string]int{token: http.StatusForbidden, otherToken: http.StatusUnauthorized, d.Token: http.StatusUnauthorized} {
+	for given, want := range map[string]int{token: http.StatusBadRequest, otherToken: http.StatusUnauthorized, d.Token: http.StatusUnauthorized} {
 		status, _ := daemontest.Client{T: t, Base: url, Token: given}.Do(http.MethodPost, "/v1/messages", "{}")
 		equal(t, status, want)
 	}
@@ -211,6 +211,13 @@ func TestHarnessAsksWhereCommandsNeedApproval(t *testing.T) {
 		d.API("POST /approvals/"+c.ApprovalID+"/"+step[1], "", nil)
 	}
 	contains(t, c.finish(), "tool: first\n", "denied by admin", "tool: Not permitted.", `"text":"fourth"`)
+
+	// An interrupt cancels a request for permission, which the agent must not take for a refusal.
+	c.send("run echo fifth")
+	c.until("the chat asks again", func() bool { return c.ApprovalID != "" })
+	d.API("POST /chats/"+c.ID+"/interrupt", "", nil)
+	c.until("the turn ends", func() bool { return !c.Status.Busy() })
+	contains(t, c.transcript(), "tool: The request for permission was cancelled.")
 }
 
 func TestHarnessNeedsTheRightToRunCommands(t *testing.T) {

@@ -28,9 +28,10 @@ type ProviderName struct{ Name string }
 // A ProviderKey is the caller's API key for a provider or, if Shared, everyone's.
 type ProviderKey struct {
 	Provider string
-	// Key deletes the stored one if it is empty.
-	Key    string
-	Shared bool
+	Key      string
+	Shared   bool
+	// Delete removes the stored key, and then Key is not used.
+	Delete bool
 }
 
 // Models has the operations on the language models that chats run on.
@@ -67,6 +68,9 @@ func declareModels(s *Set) (ops Models) {
 		func(ctx context.Context, _ Caller, in ProviderName) error { return models.DeleteProvider(ctx, in.Name) })
 	ops.SetKey = declareAction(s, Spec{Name: "set a provider's key", Right: access.Own},
 		func(ctx context.Context, c Caller, in ProviderKey) error {
+			if in.Delete {
+				return models.DeleteKey(ctx, c.Identity, in.Provider, in.Shared)
+			}
 			return models.SetKey(ctx, c.Identity, in.Provider, in.Key, in.Shared)
 		})
 	return ops

@@ -89,6 +89,23 @@ type Diff struct {
 	Base string `json:"base,omitempty"`
 }
 
+// NewDiff encodes a patch.
+func NewDiff(patch, base string) Diff {
+	if !utf8.ValidString(patch) {
+		return Diff{Diff: base64.StdEncoding.EncodeToString([]byte(patch)), Encoding: encodingBase64, Base: base}
+	}
+	return Diff{Diff: patch, Encoding: encodingText, Base: base}
+}
+
+// Patch returns the patch's exact bytes.
+func (d Diff) Patch() string {
+	if d.Encoding != encodingBase64 {
+		return d.Diff
+	}
+	decoded, _ := base64.StdEncoding.DecodeString(d.Diff) // NewDiff has encoded it.
+	return string(decoded)
+}
+
 // Diff returns all changes that were made in a workspace, committed or not, with
 // the new files that git does not ignore. What was merged from origin, or rebased
 // onto, is left out. Paths, if any, narrow it.
@@ -101,12 +118,8 @@ func (g *Git) Diff(ctx context.Context, c *auth.Identity, name string, paths ...
 	if err := g.runInside(ctx, w, &patch, requireLFSScript+diffScript, append([]string{w.Status.Base, branchOf(w)}, paths...)...); err != nil {
 		return Diff{}, err
 	}
-	d := Diff{Encoding: encodingText}
-	d.Base, d.Diff, _ = strings.Cut(patch.String(), "\n")
-	if !utf8.ValidString(d.Diff) {
-		d.Diff, d.Encoding = base64.StdEncoding.EncodeToString([]byte(d.Diff)), encodingBase64
-	}
-	return d, nil
+	base, text, _ := strings.Cut(patch.String(), "\n")
+	return NewDiff(text, base), nil
 }
 
 // describeUnpushed describes the work that deleting a running workspace would lose.

@@ -3,6 +3,7 @@
 package acp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,24 +25,46 @@ import (
 const maxMessageBytes = 8 << 20
 
 // An Observer is told what an agent does during a prompt, in order. The agent's
-// output waits while a method runs, except for Permit.
+// output waits while a method runs.
 type Observer interface {
 	// Said and Thought add to the agent's message, or begin another if id has changed.
 	Said(id, text string)
 	Thought(text string)
+	// Notified gives a warning or a remark of the agent's own, which is no part of the model's reply.
+	Notified(text string)
 	// Planned gives the whole plan, each time that it changes.
 	Planned(steps []Step)
 	// Started is called once for each call, and then Finished at most once.
 	Started(Call)
 	Finished(Call)
-	// Permit decides a request for permission to make a call.
-	Permit(ctx context.Context, call Call) bool
+}
+
+// A Permit function decides an agent's request for permission to make a call. Several may run at once.
+type Permit func(ctx context.Context, call Call) Permission
+
+// A Permission is the answer to such a request.
+type Permission int
+
+// The answers.
+const (
+	// Undecided is for a request whose turn is being cancelled. The protocol does not allow a rejection then.
+	Undecided Permission = iota
+	Allowed
+	Rejected
+)
+
+// optionKinds has the options that give each answer, best first. A person's answer is
+// about one call, so "always" is chosen only if the agent offers nothing else.
+var optionKinds = map[Permission][]sdk.PermissionOptionKind{
+	Allowed:  {sdk.PermissionOptionKindAllowOnce, sdk.PermissionOptionKindAllowAlways},
+	Rejected: {sdk.PermissionOptionKindRejectOnce, sdk.PermissionOptionKindRejectAlways},
 }
 
 // A Client is a connection to one agent, for one session.
 type Client struct {
 	conn     *sdk.Connection
 	observer Observer
+	permit   Permit
 	// toSDK carries the agent's messages other than updates.
 	toSDK       *io.PipeWriter
 	inputFailed atomic.Bool
@@ -49,7 +72,7 @@ type Client struct {
 	capabilities sdk.AgentCapabilities
 	session      sdk.SessionId
 
-	// permitting counts the requests for permission that the observer has.
+	// permitting counts the requests for permission that are being decided.
 	permitting sync.WaitGroup
 
 	// mu guards the rest, and is held while the observer is told of an update.
@@ -62,8 +85,8 @@ type Client struct {
 
 // NewClient returns a client that writes to an agent's standard input. The caller
 // must pass the agent's standard output to [Client.Read].
-func NewClient(stdin io.Writer, observer Observer) *Client {
-	c := &Client{observer: observer, calls: map[string]*openCall{}}
+func NewClient(stdin io.Writer, observer Observer, permit Permit) *Client {
+	c := &Client{observer: observer, permit: permit, calls: map[string]*openCall{}}
 	var fromAgent *io.PipeReader
 	fromAgent, c.toSDK = io.Pipe()
 	c.conn = sdk.NewConnection(c.answer, input{Writer: stdin, client: c}, fromAgent)
@@ -120,8 +143,9 @@ type Session struct {
 	// ID is that of a session to load, or empty for a new one.
 	ID  string
 	Dir string
-	// URL and Token are as in [Setup], and Mode as in [Program].
-	URL, Token, Mode string
+	Services
+	// Mode is as in [Program].
+	Mode string
 }
 
 // ErrCannotLoad says that an agent does not have a session, or cannot load any.
@@ -129,8 +153,12 @@ var ErrCannotLoad = errors.New("the agent could not load its session")
 
 // Initialize begins the connection.
 func (c *Client) Initialize(ctx context.Context) error {
-	// With terminal_output, Claude Code and Codex report a command's output and exit code apart.
-	capabilities := sdk.ClientCapabilities{Meta: sdk.Meta{"terminal_output": json.RawMessage("true")}}
+	capabilities := sdk.ClientCapabilities{
+		// Without this, an agent puts its warnings into the model's reply.
+		Session: &sdk.ClientSessionCapabilities{Notices: &sdk.NoticeCapabilities{}},
+		// With this, Claude Code and Codex report a command's output and exit code apart.
+		Meta: sdk.Meta{"terminal_output": json.RawMessage("true")},
+	}
 	res, err := sdk.SendRequest[sdk.InitializeResponse](c.conn, ctx, sdk.AgentMethodInitialize, sdk.InitializeRequest{
 		ProtocolVersion:    protocolVersion,
 		ClientInfo:         &sdk.Implementation{Name: "patchbay", Version: version.String()},
@@ -140,7 +168,7 @@ func (c *Client) Initialize(ctx context.Context) error {
 		return fmt.Errorf("it speaks version %d of the Agent Client Protocol, and Patchbay version %d", res.ProtocolVersion, protocolVersion)
 	}
 	c.capabilities = res.AgentCapabilities
-	return plain(err)
+	return asSentence(err)
 }
 
 const protocolVersion = 1
@@ -156,7 +184,7 @@ func (c *Client) Open(ctx context.Context, s Session) (id string, err error) {
 		request := sdk.NewSessionRequest{Cwd: s.Dir, McpServers: servers, Meta: meta}
 		res, err := sdk.SendRequest[sdk.NewSessionResponse](c.conn, ctx, sdk.AgentMethodSessionNew, request)
 		if err != nil {
-			return "", plain(err)
+			return "", asSentence(err)
 		}
 		session = res.SessionId
 	case !c.capabilities.LoadSession:
@@ -164,7 +192,7 @@ func (c *Client) Open(ctx context.Context, s Session) (id string, err error) {
 	default:
 		request := sdk.LoadSessionRequest{SessionId: session, Cwd: s.Dir, McpServers: servers, Meta: meta}
 		if err := c.conn.SendRequestNoResult(ctx, sdk.AgentMethodSessionLoad, request); err != nil {
-			return "", fmt.Errorf("%w: %w", ErrCannotLoad, plain(err))
+			return "", fmt.Errorf("%w: %w", ErrCannotLoad, asSentence(err))
 		}
 	}
 	c.mu.Lock()
@@ -174,7 +202,7 @@ func (c *Client) Open(ctx context.Context, s Session) (id string, err error) {
 		request := sdk.SetSessionModeRequest{SessionId: session, ModeId: sdk.SessionModeId(s.Mode)}
 		err = c.conn.SendRequestNoResult(ctx, sdk.AgentMethodSessionSetMode, request)
 	}
-	return string(session), plain(err)
+	return string(session), asSentence(err)
 }
 
 // gatewayServer gives the agent the gateway's tools: over HTTP, or else over stdio, which every agent must have.
@@ -184,7 +212,8 @@ func (c *Client) gatewayServer(s Session) sdk.McpServer {
 		return sdk.McpServer{Http: &sdk.McpServerHttpInline{Type: "http", Name: "patchbay", Url: s.URL + "/mcp", Headers: headers}}
 	}
 	env := []sdk.EnvVariable{{Name: "PATCHBAY_URL", Value: s.URL}, {Name: "PATCHBAY_TOKEN", Value: s.Token}}
-	return sdk.McpServer{Stdio: &sdk.McpServerStdio{Name: "patchbay", Command: "patchbay", Args: []string{"mcp"}, Env: env}}
+	command := cmp.Or(s.Patchbay, "patchbay")
+	return sdk.McpServer{Stdio: &sdk.McpServerStdio{Name: "patchbay", Command: command, Args: []string{"mcp"}, Env: env}}
 }
 
 // A Stop says why an agent ended its turn.
@@ -204,7 +233,7 @@ func (c *Client) Prompt(ctx context.Context, text string) (Stop, error) {
 	defer c.setPrompting(false)
 	request := sdk.PromptRequest{SessionId: c.session, Prompt: []sdk.ContentBlock{sdk.TextBlock(text)}}
 	res, err := sdk.SendRequest[sdk.PromptResponse](c.conn, ctx, sdk.AgentMethodSessionPrompt, request)
-	return res.StopReason, plain(err)
+	return res.StopReason, asSentence(err)
 }
 
 func (c *Client) setPrompting(is bool) {
@@ -238,14 +267,9 @@ func (c *Client) answer(ctx context.Context, method string, params json.RawMessa
 	if err := json.Unmarshal(params, &request); err != nil {
 		return nil, sdk.NewInvalidParams(err.Error())
 	}
-	// A person's yes is for one call, so "always" is chosen only if there is no other way to say it.
-	kinds := []sdk.PermissionOptionKind{sdk.PermissionOptionKindRejectOnce, sdk.PermissionOptionKindRejectAlways}
-	isPermitted := false
-	panics.Log("a request for permission", func() { isPermitted = c.permit(ctx, wire.Get(wire.Raw(params), "toolCall")) })
-	if isPermitted {
-		kinds = []sdk.PermissionOptionKind{sdk.PermissionOptionKindAllowOnce, sdk.PermissionOptionKindAllowAlways}
-	}
-	for _, kind := range kinds {
+	permission := Rejected
+	panics.Log("a request for permission", func() { permission = c.askPermission(ctx, wire.Get(wire.Raw(params), "toolCall")) })
+	for _, kind := range optionKinds[permission] {
 		for _, option := range request.Options {
 			if option.Kind == kind {
 				return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeSelected(option.OptionId)}, nil
@@ -255,8 +279,8 @@ func (c *Client) answer(ctx context.Context, method string, params json.RawMessa
 	return sdk.RequestPermissionResponse{Outcome: sdk.NewRequestPermissionOutcomeCancelled()}, nil
 }
 
-// plain gives an agent's error as a sentence, where the SDK would give JSON.
-func plain(err error) error {
+// asSentence gives an agent's error as a sentence, where the SDK would give JSON.
+func asSentence(err error) error {
 	e, ok := errors.AsType[*sdk.RequestError](err)
 	if !ok {
 		return err

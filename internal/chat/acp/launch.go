@@ -12,15 +12,22 @@ import (
 	"github.com/patchbay/patchbay/internal/config"
 )
 
+// Services say how an agent reaches Patchbay from inside its workspace.
+type Services struct {
+	// URL is the address of the model proxy and of the gateway's tools, without a path. Token opens both.
+	URL, Token string
+	// Patchbay is the absolute path of the program there, which serves those tools on stdio.
+	Patchbay string
+}
+
 // A Setup is what an agent is told when it starts.
 type Setup struct {
 	Model config.Model
 	// Provider gives the type and the API. Its address and key are not used.
 	Provider llm.Provider
-	// URL is the address of the model proxy and of the gateway's tools, without a path. Token opens both.
-	URL, Token string
-	// Asks says that the agent must ask before it edits a file or runs a command.
-	Asks bool
+	Services
+	// MustAsk says that the agent must ask before it edits a file or runs a command.
+	MustAsk bool
 }
 
 // A Program is how to start an agent in a workspace.
@@ -70,6 +77,15 @@ func InstallCommand(h config.Harness) string {
 		return "npm install -g " + known.npmPackage
 	}
 	return ""
+}
+
+// RequestedModel returns the name that a model's harness puts into its requests. Claude
+// Code takes the ending "[1m]" as a wish for the long context, and leaves it out of them.
+func RequestedModel(m config.Model) string {
+	if m.Harness != nil && m.Harness.Name == config.ClaudeCode {
+		return strings.TrimSuffix(m.Model, "[1m]")
+	}
+	return m.Model
 }
 
 // The variables that every agent gets.
@@ -160,7 +176,7 @@ func codexEnv(s Setup) map[string]string {
 	}
 	// Codex's own sandbox cannot start inside another, and is not needed there.
 	mode := "agent-full-access"
-	if s.Asks {
+	if s.MustAsk {
 		mode = "read-only"
 	}
 	return map[string]string{"CODEX_CONFIG": string(wire.Marshal(settings)), "MODEL_PROVIDER": providerName, "INITIAL_AGENT_MODE": mode}
@@ -197,7 +213,7 @@ func openCodeEnv(s Setup) map[string]string {
 		m.Options = map[string]string{effortOption: s.Model.Effort}
 	}
 	permission := `{"*":"allow","question":"deny"}`
-	if s.Asks {
+	if s.MustAsk {
 		permission = openCodeAsks
 	}
 	settings := struct {

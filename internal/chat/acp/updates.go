@@ -74,6 +74,12 @@ func (c *Client) update(params wire.Raw) {
 		c.observer.Said(wire.String(wire.Get(raw, "messageId")), blockText(wire.Get(raw, "content")))
 	case "agent_thought_chunk":
 		c.observer.Thought(blockText(wire.Get(raw, "content")))
+	case "notice":
+		text := wire.String(wire.Get(raw, "title"))
+		if description := wire.String(wire.Get(raw, "description")); description != "" {
+			text = strings.TrimSuffix(text, ".") + ". " + description
+		}
+		c.observer.Notified(text)
 	case "plan":
 		c.reportPlan(wire.Get(raw, "entries"))
 	case "tool_call", "tool_call_update":
@@ -182,14 +188,14 @@ func (c *Client) start(call *openCall) {
 	}
 }
 
-// permit asks the observer about a call.
-func (c *Client) permit(ctx context.Context, raw wire.Raw) bool {
+// askPermission has a request for permission decided.
+func (c *Client) askPermission(ctx context.Context, raw wire.Raw) Permission {
 	call, ok := c.beginPermit(raw)
 	if !ok {
-		return false
+		return Undecided
 	}
 	defer c.permitting.Done()
-	return c.observer.Permit(ctx, call)
+	return c.permit(ctx, call)
 }
 
 // beginPermit returns all that is known of the call that a request for permission

@@ -130,7 +130,8 @@ func parseError(status int, body []byte) *Error {
 	failure.TooLong = status == http.StatusRequestEntityTooLarge || code == "context_length_exceeded" ||
 		status != http.StatusTooManyRequests &&
 			mentions(failure.Message, "prompt is too long", "context length", "context window", "context size", "context limit", "maximum model length")
-	isInvalid := d.Type == "invalid_request_error" || strings.HasPrefix(code, "invalid_")
+	// An event has no status, so only its type or code says that the same request would fail again.
+	isInvalid := d.Type == "invalid_request_error" || mentions(code, "invalid_", "image", "policy", "data_residency")
 	switch {
 	case failure.TooLong, d.Type == "insufficient_quota", code == "insufficient_quota", status == 0 && isInvalid:
 	case status == 0, status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= 500:

@@ -243,10 +243,24 @@ func TestAReplyThatNeverEndsIsCut(t *testing.T) {
 	})
 }
 
+func TestCacheWritesOfCompatibleServers(t *testing.T) {
+	for server, usage := range map[string]string{
+		"OpenRouter": `"prompt_tokens_details":{"cached_tokens":60,"cache_write_tokens":30}`,
+		"LiteLLM":    `"prompt_tokens_details":{"cached_tokens":60},"cache_creation_input_tokens":30`,
+	} {
+		p, _ := compatible(t, `"delta":{"content":"hi"},"finish_reason":"stop"`, `{"usage":{"prompt_tokens":100,"completion_tokens":1,`+usage+`}}`)
+		if got := mustStream(t, p, hello()).Usage; got != (llm.Usage{Input: 10, Output: 1, CacheRead: 60, CacheWrite: 30}) {
+			t.Errorf("%s: usage = %+v", server, got)
+		}
+	}
+}
+
 func TestFailedResponses(t *testing.T) {
 	for event, want := range map[string]llm.Error{
 		`{"type":"response.failed","response":{"error":{"code":"server_error","message":"oops"}}}`:           {Message: "oops", Temporary: true},
 		`{"type":"response.failed","response":{"error":{"code":"context_length_exceeded","message":"big"}}}`: {Message: "big", TooLong: true},
+		`{"type":"response.failed","response":{"error":{"code":"bio_policy","message":"no"}}}`:               {Message: "no"},
+		`{"type":"response.failed","response":{"error":{"code":"image_too_large","message":"no"}}}`:          {Message: "no"},
 		`{"type":"error","code":"invalid_prompt","message":"no","param":null}`:                               {Message: "no"},
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

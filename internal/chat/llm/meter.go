@@ -12,8 +12,9 @@ import (
 type meter struct {
 	*exchange
 	requestBytes int
-	reported     Usage
-	isComplete   bool
+	// reported is the reply's own usage, and besideReply what the provider used in addition.
+	reported, besideReply Usage
+	isComplete            bool
 }
 
 // readEvent takes note of one event's data, and reports whether that ends the reply.
@@ -62,6 +63,7 @@ func (m *meter) readUsage(holder wire.Raw) {
 	case !wire.Present(usage):
 	case m.provider.Type == Anthropic:
 		m.reported.updateFromMessages(usage)
+		m.besideReply = cmp.Or(usageBesideReply(usage), m.besideReply)
 	default:
 		m.reported = usageFromOpenAI(usage)
 	}
@@ -80,5 +82,5 @@ func (m *meter) usage() Usage {
 	} else {
 		u.Output = max(u.Output, estimate)
 	}
-	return u
+	return u.plus(m.besideReply)
 }

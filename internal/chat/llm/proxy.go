@@ -108,13 +108,16 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		WriteError(w, http.StatusRequestEntityTooLarge, "a request to the model may have at most %d MiB", maxRequestBytes>>20)
 		return
 	}
-	err = checkRequest(body, target.Model)
-	if err == nil && r.URL.Path != countTokensRoute {
-		err = p.account.Admit(r.Context())
-	}
-	if err != nil {
-		WriteError(w, http.StatusForbidden, "%v", err)
+	// The status is not 403, which Claude Code reports as a failure to log in.
+	if err := checkRequest(body, target.Model); err != nil {
+		WriteError(w, http.StatusBadRequest, "%v", err)
 		return
+	}
+	if r.URL.Path != countTokensRoute {
+		if err := p.account.Admit(r.Context()); err != nil {
+			WriteError(w, http.StatusForbidden, "%v", err)
+			return
+		}
 	}
 	if r.URL.Query().Get("beta") == "true" {
 		path += "?beta=true"
@@ -129,7 +132,7 @@ func checkRequest(body wire.Raw, model string) error {
 		return errors.New("the request is not a JSON object")
 	}
 	members := wire.Split(body)
-	if name, ok := members.Ambiguous("model", "models", "fallbacks", "background"); ok {
+	if name, ok := members.Ambiguous("model", "models", "fallbacks", "background", "tools", "input"); ok {
 		return fmt.Errorf("the request has %q more than once", name)
 	}
 	if asked := wire.String(members.Get("model")); asked != model {
@@ -138,6 +141,29 @@ func checkRequest(body wire.Raw, model string) error {
 	for _, name := range []string{"models", "fallbacks", "background"} {
 		if value := members.Get(name); wire.Present(value) && string(value) != "false" {
 			return fmt.Errorf("a chat's request may not have %q", name)
+		}
+	}
+	// The Responses API also takes tools in an item of the input.
+	toolLists := []wire.Raw{members.Get("tools")}
+	for item := range wire.Elements(members.Get("input")) {
+		toolLists = append(toolLists, wire.Get(item, "tools"))
+	}
+	for _, tools := range toolLists {
+		if err := checkTools(tools, model); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkTools refuses a tool that has the provider run another model. Anthropic's advisor
+// names that model in a member of the tool, and OpenRouter's in its parameters.
+func checkTools(tools wire.Raw, model string) error {
+	for tool := range wire.Elements(tools) {
+		for _, member := range slices.Concat(wire.Split(tool), wire.Split(wire.Get(tool, "parameters"))) {
+			if asked := wire.String(member.Value); member.Name() == "model" && asked != "" && asked != model {
+				return fmt.Errorf("this chat may use only the model %q, and a tool of the request names %.200q", model, asked)
+			}
 		}
 	}
 	return nil

@@ -70,7 +70,8 @@ func TestProxyPassesBytesAndOnlyTheNeededHeaders(t *testing.T) {
 	const (
 		request = `{ "model": "m",  "n": 9007199254740993 }`
 		stream  = ": ping\r\n\r\nevent: x\r\ndata:  {\"not json\r\n\r\ndata: {\"type\":\"message_stop\"}"
-		whole   = `{"usage":{"input_tokens":5,"output_tokens":7}}`
+		whole   = `{"usage":{"input_tokens":5,"output_tokens":7,"iterations":[
+			{"type":"compaction","input_tokens":100,"output_tokens":20},{"type":"message","input_tokens":5,"output_tokens":7}]}}`
 	)
 	var got *http.Request
 	var body []byte
@@ -105,7 +106,7 @@ func TestProxyPassesBytesAndOnlyTheNeededHeaders(t *testing.T) {
 		}
 		if agent == "refused" {
 			contains(t, l.denied.Error(), "HTTP 401: bad key [key]")
-		} else if usage := <-l.usage; agent == "whole" && usage != (llm.Usage{Input: 5, Output: 7}) {
+		} else if usage := <-l.usage; agent == "whole" && usage != (llm.Usage{Input: 105, Output: 27}) {
 			t.Errorf("recorded %+v", usage)
 		}
 	}
@@ -128,7 +129,12 @@ func TestProxyRefuses(t *testing.T) {
 		`POST /v1/responses {"model":"m"}{"model":"dear"}`:          "not a JSON object",
 		`POST /v1/responses {"model":"m","background":true}`:        "background",
 		`POST /v1/chat/completions {"model":"m","models":["dear"]}`: "models",
-		`POST /v1/chat/completions {"model":"m"}`:                   "over the limit",
+
+		`POST /v1/responses {"model":"m","tools":[{"type":"image_generation","model":"dear"}]}`:                         "names",
+		`POST /v1/responses {"model":"m","input":[{"type":"additional_tools","tools":[{"model":"dear"}]}]}`:             "names",
+		`POST /v1/chat/completions {"model":"m","tools":[{"type":"openrouter:advisor","parameters":{"model":"dear"}}]}`: "names",
+		`POST /v1/responses {"model":"m","tools":[{"parameters":{"properties":{"model":{"type":"string"}}}}]}`:          "over the limit",
+		`POST /v1/chat/completions {"model":"m"}`:                                                                       "over the limit",
 	} {
 		parts, w := strings.SplitN(request, " ", 3), httptest.NewRecorder()
 		llm.NewProxy(l).ServeHTTP(w, httptest.NewRequest(parts[0], parts[1], strings.NewReader(parts[2])))

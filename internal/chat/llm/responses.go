@@ -35,6 +35,7 @@ func (x *exchange) responsesRequest(req Request) responses.ResponseNewParams {
 		params.MaxOutputTokens = param.NewOpt(int64(req.MaxTokens))
 	}
 	params.Reasoning.Effort = shared.ReasoningEffort(req.Effort)
+	// A refusal speaks of "reasoning.summary" or of "reasoning summaries".
 	if req.Effort != "" && req.Effort != "none" && x.mayOffer("summar") {
 		params.Reasoning.Summary = shared.ReasoningSummaryAuto
 	}

@@ -58,6 +58,6 @@ func (a *API) modelRoutes() {
 		})
 	action(a, endpoint{pattern: "DELETE /providers/{name}/key", summary: "Delete a provider's API key"}, ops.SetKey,
 		func(q *providerKeyQuery) operation.ProviderKey {
-			return operation.ProviderKey{Provider: q.Name, Shared: q.Shared}
+			return operation.ProviderKey{Provider: q.Name, Shared: q.Shared, Delete: true}
 		})
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/chat"
 	"github.com/patchbay/patchbay/internal/operation"
@@ -107,14 +108,24 @@ func (d *dashboard) pushChat(r request) (outcome, error) {
 
 func (d *dashboard) setChatLimits(r request) (outcome, error) {
 	var limits store.ChatLimits
-	err := cmp.Or(
-		readNumber(r, "steps", "the limit on steps", &limits.MaxSteps),
-		readNumber(r, "tokens", "the limit on tokens", &limits.MaxTokens),
-		readNumber(r, "spend", "the limit on spend", &limits.MaxSpend))
+	c, err := read(r, d.ops.Chats.Get, chatInPath(r))
+	err = cmp.Or(err,
+		readLimit(r, "steps", c.Limits.MaxSteps, &limits.MaxSteps),
+		readLimit(r, "tokens", c.Limits.MaxTokens, &limits.MaxTokens),
+		readLimit(r, "spend", c.Limits.MaxSpend, &limits.MaxSpend))
 	if err == nil {
 		_, err = do(r, d.ops.Chats.SetLimits, operation.ChatLimits{ChatID: chatInPath(r), Limits: limits})
 	}
 	return outcome{Notice: "Saved the limits"}, err
+}
+
+// readLimit is readNumber for one of a chat's limits. It refuses an emptied field, since zero would leave the limit as it is.
+func readLimit[N int64 | float64](r request, name string, current N, to *N) error {
+	err := readNumber(r, name, "the limit on "+name, to)
+	if err == nil && *to == 0 && current != 0 {
+		return fault.Invalid.Errorf("the limit on %s cannot be removed; give a higher one", name)
+	}
+	return err
 }
 
 func chatState(c chat.Chat) (class, label string) {

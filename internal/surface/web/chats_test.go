@@ -62,7 +62,7 @@ func TestATranscriptShowsWhatCallsDo(t *testing.T) {
 		e.Append(chat.RoleAssistant, "", []byte(`{"thinking": "Hm.", "plan": [{"content": "Fix <it>", "status": "completed"}], "calls": [
 			{"id": "a", "name": "workspace_exec", "arguments": "{\"command\": \"make <x\"}"},
 			{"id": "b", "name": "workspace_edit_file", "arguments": "{\"path\": \"a.txt\", \"old_text\": \"was\", \"new_text\": \"is\"}"}]}`))
-		e.Append(chat.RoleTool, `{"output": "no\nrule", "exit_code": 2, "process_id": "1"}`, []byte(`{"call_id": "a"}`))
+		e.Append(chat.RoleTool, `{"output": "no\n\u001b[31mrule", "exit_code": 2, "process_id": "1"}`, []byte(`{"call_id": "a"}`))
 		e.Append(chat.RoleTool, `{"replacements": 1}`, []byte(`{"call_id": "b"}`))
 	})
 	wantParts(t, signIn(t, d, d.Client).expect("GET "+path, nil, http.StatusOK, ""),
@@ -123,4 +123,39 @@ func TestModelForms(t *testing.T) {
 	wantParts(t, v.expect("GET /api/v1/models", nil, http.StatusOK, ""), `"api":"chat"`, `"model":"big"`, `"max_output_tokens":900`,
 		`"harness":{"command":"my","args":["an agent"],"env":{"A":"b"}}`, `"effort":"high"`, `"output_price":7`)
 	wantParts(t, v.expect("GET /settings/models", nil, http.StatusOK, ""), `value="my &#39;an agent&#39;"`, ">A=b", `value="900"`, `value="7"`)
+}
+
+func TestEachKeyOfAProviderHasItsOwnForm(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, "{}")
+	d.API("PUT /providers/p", `{"type": "openai", "base_url": "http://127.0.0.1:9/v1"}`, nil)
+	admin, member := signIn(t, d, d.Client), signIn(t, d, d.As("ann", store.RoleMember, store.Scope{}))
+	const route = "POST /settings/providers/p/key"
+	wantKeys := func(v visitor, own, shared string) (page string) {
+		t.Helper()
+		page = v.expect("GET /settings/models", nil, http.StatusOK, "")
+		wantParts(t, page, `id="own-key-p"`, ">"+own+"<", `id="shared-key-p"`, ">"+shared+"<")
+		return page
+	}
+	admin.expect(route+"?shared=on", url.Values{"key": {"everyones"}}, http.StatusOK, "Saved the shared key", "Accept", "application/json")
+	wantParts(t, wantKeys(admin, "None", "Stored"), "Set your key", `/p/key"`, "Replace the shared key", `/p/key?shared=on"`)
+	if page := wantKeys(member, "None", "Stored"); strings.Contains(page, "shared=on") {
+		t.Error("a member is offered a form for the shared key")
+	}
+
+	admin.expect(route, url.Values{"key": {"the-admins"}}, http.StatusOK, "Saved your key", "Accept", "application/json")
+	admin.expect(route, url.Values{"key": {" "}}, http.StatusBadRequest, "blank", "Accept", "application/json")
+	admin.expect(route+"?delete=on&shared=on", nil, http.StatusOK, "Deleted the shared key", "Accept", "application/json")
+	wantKeys(admin, "Stored", "None")
+	wantKeys(member, "None", "None")
+}
+
+func TestTheFormForAChatsLimits(t *testing.T) {
+	t.Parallel()
+	d := daemontest.Start(t, `{"chats": {"maxSpend": 5}}`)
+	path := storeChat(t, d, func(*store.ChatEdit) {})
+	v := signIn(t, d, d.Client)
+	v.expect("POST "+path+"/limits", url.Values{"steps": {"9"}}, http.StatusBadRequest, "spend cannot be removed", "Accept", "application/json")
+	v.expect("POST "+path+"/limits", url.Values{"steps": {"9"}, "spend": {"7.5"}}, http.StatusOK, "Saved", "Accept", "application/json")
+	v.expect("GET /api/v1"+path, nil, http.StatusOK, `"max_spend":7.5`)
 }

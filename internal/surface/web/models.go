@@ -23,8 +23,9 @@ func (d *dashboard) modelRoutes() {
 	d.action("/settings/providers", ops.PutProvider.Declaration, d.saveProvider)
 	d.action("/settings/providers/{name}/edit", ops.PutProvider.Declaration, d.saveProvider)
 	d.action("/settings/providers/{name}/key", ops.SetKey.Declaration, func(r request) (outcome, error) {
-		_, err := do(r, ops.SetKey, operation.ProviderKey{Provider: r.PathValue("name"), Key: r.field("key"), Shared: r.isChecked("shared")})
-		return outcome{Notice: pick(r.field("key") == "", "Deleted the key", "Saved the key")}, err
+		key := operation.ProviderKey{Provider: r.PathValue("name"), Key: r.field("key"), Shared: r.isChecked("shared"), Delete: r.isChecked("delete")}
+		_, err := do(r, ops.SetKey, key)
+		return outcome{Notice: pick(key.Delete, "Deleted ", "Saved ") + keyName(key.Shared)}, err
 	})
 	form(d, "/settings/providers/{name}/delete", ops.DeleteProvider, "Removed the provider",
 		func(r request) operation.ProviderName { return operation.ProviderName{Name: r.PathValue("name")} })
@@ -173,4 +174,40 @@ func providerOptions(s chat.Settings) []option {
 		options = append(options, option{p.Name, p.Name})
 	}
 	return options
+}
+
+// A providerKey is one of a provider's two keys, as its page shows it: the viewer's own, or the shared one.
+type providerKey struct {
+	provider           string
+	isShared, isStored bool
+	// isUnused is set for a shared key that is left over at a provider which takes each user's own.
+	isUnused bool
+	// state says whether there is such a key, and whether it is used. tone is its colour.
+	state, tone string
+}
+
+func keyName(isShared bool) string { return pick(isShared, "the shared key", "your key") }
+
+// keysOf returns the viewer's key, and the shared one unless the provider neither takes nor has one.
+func keysOf(p chat.ProviderSetting) []providerKey {
+	own := providerKey{provider: p.Name, isStored: p.OwnKey, state: pick(p.OwnKey, "Stored", "None"), tone: pick(p.OwnKey, "good", "plain")}
+	shared := providerKey{provider: p.Name, isShared: true, isStored: p.SharedKey, state: "None", tone: "plain"}
+	switch {
+	case p.PerUser && !p.SharedKey:
+		return []providerKey{own}
+	case p.PerUser:
+		shared.state, shared.isUnused = "Stored, but not used", true
+	case p.SharedKey:
+		shared.state, shared.tone = "Stored", "good"
+	case p.KeyInFile:
+		shared.state, shared.tone = "In the configuration file", "good"
+	}
+	return []providerKey{own, shared}
+}
+
+func (k providerKey) id() string { return pick(k.isShared, "shared-key-", "own-key-") + k.provider }
+
+// path is where the key's forms go. It says which key they are for, so that no field has to.
+func (k providerKey) path(pairs ...string) string {
+	return link(at("settings", "providers", k.provider, "key"), append(pairs, "shared", pick(k.isShared, "on", ""))...)
 }

@@ -112,20 +112,21 @@ func (s *Server) ListenTCP(ctx context.Context, _ *agentv1.ListenTCPRequest, str
 			}
 		}
 	}()
-	for address := ln.Addr().String(); stream.Send(&agentv1.ListenTCPResponse{Address: address}) == nil; {
+	executable, _ := os.Executable() // Without it the caller relies on the PATH.
+	for message := (&agentv1.ListenTCPResponse{Address: ln.Addr().String(), Executable: executable}); stream.Send(message) == nil; {
 		conn, err := ln.Accept()
 		if err != nil {
 			return err
 		}
-		address = s.loopback.hold(conn)
-		held = append(held, address)
+		message = &agentv1.ListenTCPResponse{Address: s.loopback.hold(conn)}
+		held = append(held, message.Address)
 	}
 	return nil
 }
 
 // Listen opens a port on the loopback address as the agent sees it, until ctx ends
 // or the listener is closed. Programs beside the agent reach the caller through it.
-func (c *Client) Listen(ctx context.Context) (net.Listener, error) {
+func (c *Client) Listen(ctx context.Context) (*RemoteListener, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	stream, err := c.ListenTCP(ctx, &agentv1.ListenTCPRequest{})
 	if err == nil && !stream.Receive() {
@@ -139,11 +140,14 @@ func (c *Client) Listen(ctx context.Context) (net.Listener, error) {
 		cancel()
 		return nil, err
 	}
-	return &remoteListener{client: c, ctx: ctx, cancel: cancel, stream: stream, address: address}, nil
+	return &RemoteListener{Executable: stream.Msg().GetExecutable(), client: c, ctx: ctx, cancel: cancel, stream: stream, address: address}, nil
 }
 
-// A remoteListener is a port in the agent's network. One goroutine accepts on it.
-type remoteListener struct {
+// A RemoteListener is a port in the agent's network. One goroutine accepts on it.
+type RemoteListener struct {
+	// Executable is the path of the patchbay program as the programs beside the agent see it.
+	Executable string
+
 	client  *Client
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -151,7 +155,8 @@ type remoteListener struct {
 	address netip.AddrPort
 }
 
-func (l *remoteListener) Accept() (net.Conn, error) {
+// Accept implements net.Listener.
+func (l *RemoteListener) Accept() (net.Conn, error) {
 	for l.stream.Receive() {
 		if conn, err := l.client.DialTCP(l.ctx, l.stream.Msg().GetAddress()); err == nil {
 			return conn, nil
@@ -161,9 +166,11 @@ func (l *remoteListener) Accept() (net.Conn, error) {
 	return nil, net.ErrClosed
 }
 
-func (l *remoteListener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.address) }
+// Addr implements net.Listener.
+func (l *RemoteListener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.address) }
 
-func (l *remoteListener) Close() error {
+// Close implements net.Listener.
+func (l *RemoteListener) Close() error {
 	l.cancel()
 	return nil
 }

@@ -2,6 +2,7 @@
 // prompt says. It speaks the Agent Client Protocol as a real process.
 //
 //	say TEXT, think TEXT   send a chunk of a message, or of thinking
+//	warn TEXT              send a notice
 //	flood N                send N chunks
 //	plan STEP              send a plan
 //	run COMMAND            ask for permission, and run a shell command as a call
@@ -10,7 +11,8 @@
 //	tool NAME JSON         say what a tool of its MCP server gives
 //	hang                   wait until the prompt is cancelled
 //
-// It keeps each prompt that it gets as a line of the file "prompts" in its home.
+// It keeps each prompt that it gets as a line of the file "prompts" in its home. With
+// the variable MCP_OVER_STDIO set, it says that it cannot reach MCP servers over HTTP.
 package acptest
 
 import (
@@ -28,17 +30,18 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 )
 
-const argument = "test-acp-agent"
+// Argument is the one argument with which a program becomes the agent.
+const Argument = "test-acp-agent"
 
 // Harness returns the JSON for a model's harness that runs the agent.
 func Harness() string {
 	self, _ := os.Executable() // Without it the test fails to start the agent.
-	return fmt.Sprintf(`{"command": %q, "args": [%q], "env": {"PROXY": "${PATCHBAY_MODEL_URL}"}}`, self, argument)
+	return fmt.Sprintf(`{"command": %q, "args": [%q], "env": {"PROXY": "${PATCHBAY_MODEL_URL}"}}`, self, Argument)
 }
 
 // Main runs the agent and exits, if this process was started as one. A test package calls it in TestMain.
 func Main() {
-	if len(os.Args) != 2 || os.Args[1] != argument {
+	if len(os.Args) != 2 || os.Args[1] != Argument {
 		return
 	}
 	a := &agent{cancelled: make(chan struct{}, 1), ready: make(chan struct{})}
@@ -51,7 +54,7 @@ func Main() {
 type agent struct {
 	conn             *sdk.Connection
 	ready, cancelled chan struct{}
-	server           *sdk.McpServerHttpInline
+	server           sdk.McpServer
 }
 
 const session = "the-session"
@@ -69,16 +72,16 @@ func (a *agent) handle(ctx context.Context, method string, params json.RawMessag
 	past, noPast := os.ReadFile(log)
 	switch method {
 	case sdk.AgentMethodInitialize:
-		capabilities := sdk.AgentCapabilities{LoadSession: true, McpCapabilities: sdk.McpCapabilities{Http: true}}
+		capabilities := sdk.AgentCapabilities{LoadSession: true, McpCapabilities: sdk.McpCapabilities{Http: os.Getenv("MCP_OVER_STDIO") == ""}}
 		return sdk.InitializeResponse{ProtocolVersion: 1, AgentCapabilities: capabilities}, nil
 	case sdk.AgentMethodSessionNew:
-		a.server = request.McpServers[0].Http
+		a.server = request.McpServers[0]
 		return sdk.NewSessionResponse{SessionId: session}, nil
 	case sdk.AgentMethodSessionLoad:
 		if noPast != nil {
 			return nil, sdk.NewInvalidParams(map[string]string{"message": "no such session"})
 		}
-		a.server = request.McpServers[0].Http
+		a.server = request.McpServers[0]
 		a.update(sdk.UpdateAgentMessageText("This is a replay."))
 		return sdk.LoadSessionResponse{}, nil
 	case sdk.AgentMethodSessionCancel:
@@ -113,6 +116,8 @@ func (a *agent) obey(ctx context.Context, prompt string) sdk.StopReason {
 			a.say(rest)
 		case "think":
 			a.update(sdk.UpdateAgentThoughtText(rest))
+		case "warn":
+			a.update(sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: "warning", Title: rest}})
 		case "flood":
 			n, _ := strconv.Atoi(rest)
 			for range n {
@@ -128,7 +133,7 @@ func (a *agent) obey(ctx context.Context, prompt string) sdk.StopReason {
 			a.say(post(ctx, os.Getenv("PROXY")+first, "Bearer "+os.Getenv("PATCHBAY_MODEL_TOKEN"), second))
 		case "tool":
 			call := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, first, second)
-			a.say(post(ctx, a.server.Url, a.server.Headers[0].Value, call))
+			a.say(a.sendToServer(ctx, call))
 		case "hang":
 			<-a.cancelled
 			return sdk.StopReasonCancelled
@@ -157,7 +162,11 @@ func (a *agent) begin(ctx context.Context, title string, options ...sdk.ToolCall
 	})
 	isPermitted = err == nil && res.Outcome.Selected != nil && res.Outcome.Selected.OptionId == "yes"
 	if !isPermitted {
-		a.update(sdk.UpdateToolCall(callID, sdk.WithUpdateStatus(sdk.ToolCallStatusFailed), sdk.WithUpdateRawOutput("Not permitted.")))
+		reason := "Not permitted."
+		if err == nil && res.Outcome.Cancelled != nil {
+			reason = "The request for permission was cancelled."
+		}
+		a.update(sdk.UpdateToolCall(callID, sdk.WithUpdateStatus(sdk.ToolCallStatusFailed), sdk.WithUpdateRawOutput(reason)))
 	}
 	return isPermitted
 }
@@ -187,6 +196,29 @@ func (a *agent) edit(ctx context.Context, file, text string) {
 		status = sdk.ToolCallStatusFailed
 	}
 	a.update(sdk.UpdateToolCall(callID, sdk.WithUpdateStatus(status)))
+}
+
+// sendToServer returns what the agent's MCP server answers to a request, or the error.
+func (a *agent) sendToServer(ctx context.Context, request string) string {
+	if server := a.server.Http; server != nil {
+		return post(ctx, server.Url, server.Headers[0].Value, request)
+	}
+	server := a.server.Stdio
+	if !filepath.IsAbs(server.Command) {
+		return "The protocol asks for an absolute path, and not " + server.Command
+	}
+	cmd := exec.CommandContext(ctx, server.Command, server.Args...)
+	for _, variable := range server.Env {
+		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
+	}
+	const initialize = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":` +
+		`{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"acptest","version":"1"}}}`
+	cmd.Stdin = strings.NewReader(initialize + "\n" + request + "\n")
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return fmt.Sprintf("%v: %s", err, output)
+	}
+	return string(output)
 }
 
 // post returns the status and the body of the answer, or the error.

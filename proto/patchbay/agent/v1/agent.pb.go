@@ -1915,7 +1915,9 @@ type ListenTCPResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// In the first message, the HOST:PORT that is listened on. In each later one,
 	// the address to give Tunnel for a connection that has arrived.
-	Address       string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// In the first message, the path of the patchbay program inside the workspace.
+	Executable    string `protobuf:"bytes,2,opt,name=executable,proto3" json:"executable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1953,6 +1955,13 @@ func (*ListenTCPResponse) Descriptor() ([]byte, []int) {
 func (x *ListenTCPResponse) GetAddress() string {
 	if x != nil {
 		return x.Address
+	}
+	return ""
+}
+
+func (x *ListenTCPResponse) GetExecutable() string {
+	if x != nil {
+		return x.Executable
 	}
 	return ""
 }
@@ -2201,9 +2210,12 @@ const file_patchbay_agent_v1_agent_proto_rawDesc = "" +
 	"\x14ImportArchiveRequest\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x17\n" +
 	"\x15ImportArchiveResponse\"\x12\n" +
-	"\x10ListenTCPRequest\"-\n" +
+	"\x10ListenTCPRequest\"M\n" +
 	"\x11ListenTCPResponse\x12\x18\n" +
-	"\aaddress\x18\x01 \x01(\tR\aaddress\"\xd1\x01\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1e\n" +
+	"\n" +
+	"executable\x18\x02 \x01(\tR\n" +
+	"executable\"\xd1\x01\n" +
 	"\rTunnelRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x1d\n" +
