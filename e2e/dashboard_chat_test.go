@@ -38,6 +38,7 @@ func TestDashboardChatReview(t *testing.T) {
 	b.visit("/settings/models")
 	b.click("#own-key-local", "Set your key")
 	b.submit("Save key", "key", "a-wrong-key")
+	b.see("#own-key-local", "Stored")
 	b.click("#shared-key-local", "Set the shared key")
 	b.picture("shared-key")
 	b.submit("Save key", "key", llmtest.Key)
@@ -145,6 +146,7 @@ func followsUnlessScrolled(b *browser, s *site, id string) {
 	say("fourth-reply")
 	b.until(atEnd)
 
+	b.see("#controls", "Done")
 	s.run("chats", "send", id, "--detach", "hang")
 	s.run("chats", "send", id, "--detach", "never mind")
 	b.click(".queued", "Withdraw")

@@ -41,8 +41,8 @@ func (t *loopTurn) attachFile(ctx context.Context, args []byte) (Result, attachm
 	switch {
 	case t.chat.WorkspaceID == "":
 		return failure("This chat has no workspace yet, and so no files."), attachment{}
-	case name == diffFile:
-		return failure("The name %s is taken by your diff; rename the file.", diffFile), attachment{}
+	case name == diffFile || name == startFile:
+		return failure("The name %s is taken by your diff; rename the file.", name), attachment{}
 	case !known && len(t.chat.Files) >= maxFiles:
 		return failure("A chat can attach at most %d files; put the rest in an archive.", maxFiles), attachment{}
 	}

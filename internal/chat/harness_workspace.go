@@ -88,10 +88,16 @@ func (t *harnessTurn) startWorkspace(ctx context.Context) error {
 // explainStart says why the agent could not be started in its workspace.
 func (t *harnessTurn) explainStart(err error) error {
 	harness := *t.model.Harness
-	switch text := err.Error(); {
+	program := acp.Argv(harness)[0]
+	isMissing := strings.Contains(err.Error(), "executable file not found") || strings.Contains(err.Error(), "no such file")
+	isDenied := strings.Contains(err.Error(), "permission denied") || strings.Contains(err.Error(), "operation not permitted")
+	switch installed := installedAt(program); {
 	case connect.CodeOf(err) == connect.CodeUnimplemented:
 		return fault.Conflict.Errorf("the workspace %q was started by an older Patchbay; stop it, and send a message", t.workspace.Name)
-	case !strings.Contains(text, "executable file not found") && !strings.Contains(text, "no such file"):
+	case (isMissing || isDenied) && t.workspace.Driver == "local" && installed != "":
+		return fault.Conflict.Errorf("%s is installed as %s, but the workspace %q cannot reach it; "+
+			`its template must keep it on the PATH, and list the folder that it is installed in under "read"`, program, installed, t.workspace.Name)
+	case !isMissing:
 		return fault.Conflict.Errorf("%s could not be started: %w", t.title(), t.Workspaces.Service.Agents.Error(err))
 	}
 	where := "in the template's image or setup script"
@@ -102,7 +108,17 @@ func (t *harnessTurn) explainStart(err error) error {
 	if command := acp.InstallCommand(harness); command != "" {
 		advice += " with `" + command + "`"
 	}
-	return fault.Conflict.Errorf("%s is not on the PATH of the workspace %q; %s", acp.Argv(harness)[0], t.workspace.Name, advice)
+	return fault.Conflict.Errorf("%s is not on the PATH of the workspace %q; %s", program, t.workspace.Name, advice)
+}
+
+// installedAt returns the file that a program's name leads to on the daemon's machine, or "".
+func installedAt(program string) string {
+	path, err := exec.LookPath(program)
+	if err != nil || !filepath.IsAbs(path) {
+		return ""
+	}
+	path, _ = filepath.EvalSymlinks(path) // LookPath has just followed them.
+	return path
 }
 
 // harnessWarning says how to install a harness that local workspaces would not find, and is empty if they would.
@@ -112,7 +128,8 @@ func (m *Models) harnessWarning(harness *config.Harness) string {
 	}
 	program := acp.Argv(*harness)[0]
 	// A relative path leads into the workspace, which cannot be checked from here.
-	if _, err := exec.LookPath(program); err == nil || filepath.Base(program) != program && !filepath.IsAbs(program) {
+	isRelative := filepath.Base(program) != program && !filepath.IsAbs(program)
+	if isRelative || installedAt(program) != "" {
 		return ""
 	}
 	problem := program + " is not on the daemon's PATH, which local workspaces get"

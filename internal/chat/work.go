@@ -18,11 +18,34 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-// diffFile is the name under which the changes in a chat's workspace are attached.
-const diffFile = "changes.diff"
+const (
+	// diffFile is the name under which the changes in a chat's workspace are attached.
+	diffFile = "changes.diff"
+	// startFile has the uncommitted changes that the workspace had been given when the chat began.
+	startFile = "start.diff"
+)
 
 // errDiffNotAllowed says that a chat may not use workspace_diff, and so gets no diff.
 var errDiffNotAllowed = errors.New("the chat may not read its workspace's diff")
+
+// attachStart attaches startFile at the beginning of a chat whose workspace was created with uncommitted
+// changes. The checkout that they came from has them already, and applying the work must not conflict with them.
+func (t *Turn) attachStart(ctx context.Context) error {
+	if t.chat.WorkspaceID == "" || t.chat.Agent != nil || len(t.history) > 1 || hasFile(t.chat, startFile) {
+		return nil
+	}
+	w, err := t.service.DB.Workspace(ctx, t.chat.WorkspaceID)
+	if err != nil || w.Plan.Parameters["dirty"] != "true" {
+		return nil // The runner deals with a workspace that is gone.
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	diff, err := t.service.Workspaces.Diff(ctx, t.chat, maxFileBytes)
+	if err != nil || len(diff) == 0 {
+		return nil // Without the file, those changes are merged like any others.
+	}
+	return t.Commit(ctx, func(e *store.ChatEdit) { e.Attach(startFile, diff) })
+}
 
 // readDiff reads the changes in the chat's workspace, and returns the edit that
 // brings the attached diff up to date. A diff is replaced only by a newer one of
@@ -79,6 +102,8 @@ func setAside(e *store.ChatEdit, diff []byte) {
 type Work struct {
 	workspace.Diff
 	Changes patch.Stats `json:"changes"`
+	// Start is the part of the work that was there before the chat began, as a patch from the same commit.
+	Start workspace.Diff `json:"start,omitzero"`
 	// Warning says why the patch may lack the latest changes.
 	Warning string `json:"warning,omitempty"`
 }
@@ -91,6 +116,13 @@ func (s *Service) Work(ctx context.Context, who *auth.Identity, id string, live 
 		return Work{}, err
 	}
 	var work Work
+	if hasFile(c, startFile) {
+		start, err := s.DB.ChatFileContent(ctx, id, startFile)
+		if err != nil {
+			return Work{}, err
+		}
+		work.Start = workspace.NewDiff(string(start), "")
+	}
 	if w, err := s.DB.Workspace(ctx, c.WorkspaceID); err == nil && w.State == workspace.Running {
 		work.Diff, err = live(w.ID)
 		if err != nil && fault.KindOf(err) != fault.Forbidden {
@@ -104,7 +136,7 @@ func (s *Service) Work(ctx context.Context, who *auth.Identity, id string, live 
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return Work{}, err
 	}
-	work = Work{Diff: workspace.NewDiff(string(saved), ""), Changes: patch.Sum(patch.Parse(string(saved)))}
+	work.Diff, work.Changes = workspace.NewDiff(string(saved), ""), patch.Sum(patch.Parse(string(saved)))
 	if c.DiffIsStale {
 		work.Warning = "The workspace could not be read when the last turn ended, so this may lack that turn's changes."
 	}

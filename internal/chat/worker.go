@@ -30,6 +30,10 @@ func (t *Turn) work(ctx context.Context) error {
 		t.history = append(t.history, decodeEntry(row))
 	}
 
+	if err := t.attachStart(ctx); err != nil {
+		return err
+	}
+
 	var end Ending
 	err = panics.Catch("the chat "+t.chat.ID, func() (err error) {
 		end, err = t.service.Runner.TakeTurn(ctx, t)

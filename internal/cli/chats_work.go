@@ -74,7 +74,7 @@ func (a *app) applyChat(ctx context.Context, c *client, args []string) error {
 	if err != nil {
 		return err
 	}
-	result, err := patch.Apply(ctx, dir, args[0], work.Patch())
+	result, err := patch.Apply(ctx, dir, patch.Version{Name: args[0], Text: work.Patch(), Start: work.Start.Patch()})
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (a *app) applyChat(ctx context.Context, c *client, args []string) error {
 			a.printf("Conflict in %s: %s.\n", conflict.Path, conflict.Detail)
 		}
 		for _, path := range result.LeftOver {
-			a.printf("The chat no longer changes %s. What was applied to it before has not been undone.\n", path)
+			a.printf("The chat's changes no longer include %s, which is left as it is here.\n", path)
 		}
 	})
 	if err == nil && len(result.Conflicts) > 0 {

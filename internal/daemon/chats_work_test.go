@@ -93,3 +93,20 @@ func TestAChatMovesBetweenAHarnessAndTheLoop(t *testing.T) {
 	c.send("say Back again.").finish()
 	contains(t, c.exec("tail -n 1 ~/prompts"), "to the loop", `</conversation>\n\nsay Back again."`)
 }
+
+func TestWorkOnUncommittedChangesAppliesToTheirCheckout(t *testing.T) {
+	repo := workspacetest.Repository(t, map[string]string{"a.txt": "committed\n"})
+	file := filepath.Join(repo, "a.txt")
+	if err := os.WriteFile(file, []byte("uncommitted\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	d := startWithHarness(t, `"mcpServers": {}`)
+	d.API("POST /workspaces", fmt.Sprintf(`{"name": "w", "template": "git", "parameters": {"repo": %q, "dirty": "true"}}`, repo), nil)
+	c := newChat(d, chat.Draft{Workspace: "w"}, "run sed -i.old s/un/not-yet-/ a.txt; rm a.txt.old")
+	c.finish()
+	work := c.work()
+	result, err := patch.Apply(t.Context(), repo, patch.Version{Name: c.ID, Text: work.Patch(), Start: work.Start.Patch()})
+	if content, _ := os.ReadFile(file); err != nil || len(result.Conflicts) > 0 || string(content) != "not-yet-committed\n" {
+		t.Errorf("the file has %q after %+v, %v", content, result, err)
+	}
+}

@@ -5,6 +5,8 @@ package daemon_test
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -226,6 +228,17 @@ func TestHarnessNeedsTheRightToRunCommands(t *testing.T) {
 	c, said := delegate(narrow.Modern("/mcp/all"), "run true")
 	contains(t, said, "runs commands in a workspace, which this chat may not")
 	equal(t, c.WorkspaceID, "")
+}
+
+func TestHarnessThatTheSandboxHides(t *testing.T) {
+	needSandbox(t)
+	d := startWithHarness(t, `"mcpServers": {}`)
+	program := filepath.Join(t.TempDir(), "agent")
+	if err := os.WriteFile(program, []byte("#!/bin/sh\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	d.API("PUT /models/hidden", fmt.Sprintf(`{"provider": "p", "model": "m", "harness": {"command": %q}}`, program), nil)
+	contains(t, newChat(d, chat.Draft{ModelConfigID: "hidden"}, "go").finish(), "agent is installed as /", `under "read"`)
 }
 
 func TestHarnessThatCannotStart(t *testing.T) {

@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,14 @@ import (
 	"slices"
 	"strings"
 )
+
+// A Version is one state of some work that goes on, as a patch from where the work began.
+type Version struct {
+	// Name is the same for all versions of the work.
+	Name, Text string
+	// Start is an earlier version, which a checkout may have although it was never applied there.
+	Start string
+}
 
 // A Result says what applying a patch has left for a person to do.
 type Result struct {
@@ -23,9 +32,9 @@ type Result struct {
 // changes included. It leaves the index and HEAD alone. Where the two conflict,
 // both are kept: between markers, or else with the patch's side in a file beside.
 //
-// The checkout remembers the patch under a name. When a later version is applied
-// under that name, it replaces the earlier one's changes and does not conflict with them.
-func Apply(ctx context.Context, dir, name, text string) (Result, error) {
+// The checkout remembers the version. When a later one is applied, that
+// replaces the earlier one's changes and does not conflict with them.
+func Apply(ctx context.Context, dir string, version Version) (Result, error) {
 	scratch, err := os.MkdirTemp("", "patchbay-apply")
 	if err != nil {
 		return Result{}, err
@@ -42,9 +51,9 @@ func Apply(ctx context.Context, dir, name, text string) (Result, error) {
 	}
 	c := checkout{ctx: ctx, dir: top, index: filepath.Join(scratch, "index")}
 
-	record := filepath.Join(gitDir, "patchbay-applied", filepath.Base(name)+".diff")
+	record := filepath.Join(gitDir, "patchbay-applied", filepath.Base(version.Name)+".diff")
 	recorded, _ := os.ReadFile(record) // There is none the first time.
-	files, earlier := Parse(text), Parse(string(recorded))
+	files, earlier := Parse(version.Text), Parse(cmp.Or(string(recorded), version.Start))
 	if err := c.stage(slices.Concat(files, earlier)); err != nil {
 		return Result{}, err
 	}
@@ -58,7 +67,7 @@ func Apply(ctx context.Context, dir, name, text string) (Result, error) {
 		err = os.MkdirAll(filepath.Dir(record), 0o777)
 	}
 	if err == nil {
-		err = os.WriteFile(record, []byte(text), 0o666)
+		err = os.WriteFile(record, []byte(version.Text), 0o666)
 	}
 	return Result{Conflicts: conflicts, LeftOver: leftOver}, err
 }

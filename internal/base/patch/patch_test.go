@@ -234,11 +234,11 @@ func TestApplyLosesNothing(t *testing.T) {
 				}
 				index := git(t, dir, "ls-files", "--stage")
 				if c.earlier != nil {
-					_, err := patch.Apply(t.Context(), dir, "work", diff(t, start, c.earlier))
+					_, err := patch.Apply(t.Context(), dir, patch.Version{Text: diff(t, start, c.earlier)})
 					check(t, err)
 					write(t, dir, c.afterEarlier)
 				}
-				result, err := patch.Apply(t.Context(), filepath.Join(dir, "sub"), "work", diff(t, start, c.theirs))
+				result, err := patch.Apply(t.Context(), filepath.Join(dir, "sub"), patch.Version{Text: diff(t, start, c.theirs)})
 				check(t, err)
 				if !slices.Equal(result.LeftOver, c.leftOver) {
 					t.Errorf("left over = %v", result.LeftOver)
@@ -263,11 +263,11 @@ func TestApplyLosesNothing(t *testing.T) {
 func TestApplyToAnotherHistory(t *testing.T) {
 	dir := repository(t, files{"a": "unrelated\n"})
 	text := diff(t, files{"a": "old\n"}, files{"a": "new\n"})
-	result, err := patch.Apply(t.Context(), dir, "work", text)
+	result, err := patch.Apply(t.Context(), dir, patch.Version{Text: text})
 	if got := read(t, dir); err != nil || len(result.Conflicts) != 1 || !cmp.Equal(got, files{"a": "unrelated\n", "a.rej": text}) {
 		t.Errorf("got %v with %v, %v", got, result, err)
 	}
-	if _, err := patch.Apply(t.Context(), dir, "work", "diff --git a/../x b/../x\nnew file mode 100644\n"); err == nil {
+	if _, err := patch.Apply(t.Context(), dir, patch.Version{Text: "diff --git a/../x b/../x\nnew file mode 100644\n"}); err == nil {
 		t.Error("a path outside the checkout was taken")
 	}
 }
