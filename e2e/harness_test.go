@@ -170,7 +170,9 @@ func harnessSite(t *testing.T, h realHarness, model *harnessModel, rules string)
 }
 
 // noteAgent writes down the id of the agent's process, which is the shell's oldest ancestor that knows of the model proxy.
-const noteAgent = `p=$$; while grep -qs PATCHBAY_MODEL_URL= /proc/$p/environ; do echo $p >~/agent.pid; p=$(grep PPid /proc/$p/status | cut -f2); done`
+// In Claude Code's shell, grep is a function that skips binary files.
+const noteAgent = `p=$$; while command grep -qs PATCHBAY_MODEL_URL= /proc/$p/environ; do echo $p >~/agent.pid; ` +
+	`p=$(command grep PPid /proc/$p/status | cut -f2); done`
 
 func driveHarness(t *testing.T, h realHarness) {
 	shell := func(line string) modelCall {

@@ -152,7 +152,8 @@ func (s *Service) Push(ctx context.Context, who *auth.Identity, id string, push 
 		return workspace.Pushed{}, fault.Conflict.Errorf("the chat is still at work; wait for its turn to end, or interrupt it")
 	}
 	if _, err := s.DB.Workspace(ctx, c.WorkspaceID); errors.Is(err, store.ErrNotFound) {
-		return workspace.Pushed{}, fault.Conflict.Errorf("the chat has no workspace to push from; `patchbay chats apply %s` applies any work that it left", id)
+		return workspace.Pushed{}, fault.Conflict.Errorf(
+			"the chat has no workspace to push from; `patchbay chats apply %s` applies any work that it left", id)
 	}
 	push.Message = cmp.Or(push.Message, c.Title)
 	return s.Workspaces.Push(ctx, who, c.WorkspaceID, push)

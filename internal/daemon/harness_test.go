@@ -23,7 +23,8 @@ import (
 )
 
 // askModel is a line that has the test's agent ask the model for a reply.
-const askModel = `post /v1/messages {"model":"scripted","max_tokens":9,"stream":true,"messages":[{"role":"user","content":[{"type":"text","text":"hi"}]}]}`
+const askModel = `post /v1/messages {"model":"scripted","max_tokens":9,"stream":true,` +
+	`"messages":[{"role":"user","content":[{"type":"text","text":"hi"}]}]}`
 
 // startWithHarness starts a daemon whose default model has the test's agent, and whose model "loop" has none.
 func startWithHarness(t *testing.T, members string) *daemontest.Daemon {
@@ -187,7 +188,8 @@ func TestHarnessQueueInterruptAndLimits(t *testing.T) {
 func TestHarnessGoesOnAfterADeathOrARestart(t *testing.T) {
 	d := startWithHarness(t, `"mcpServers": {}`)
 	c := newChat(d, chat.Draft{}, "run echo ran >>runs; kill -9 $PPID")
-	contains(t, c.finish(), "tool: The agent stopped during this call", "ended with the exit code 137. It is started again", "assistant: Heard: Your work was")
+	contains(t, c.finish(), "tool: The agent stopped during this call", "ended with the exit code 137. It is started again",
+		"assistant: Heard: Your work was")
 	equal(t, c.exec("cat runs; grep -c runs ~/prompts"), "ran\n1\n")
 
 	c.send("run echo before the restart", "hang")
