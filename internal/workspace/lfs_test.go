@@ -146,7 +146,7 @@ func TestADiffCarriesTheContentOfGitLFSFiles(t *testing.T) {
 	must(f.create(f.admin, "w", "app", nil))(t)
 	f.sh(f.admin, "w", `echo changed >a.bin; git commit -qam Change; printf '\0new' >new.bin; mv old.bin moved.bin`)
 	diff := f.wantDiffOf("after the changes", "a.bin old.bin new.bin")
-	if conflicts := must(patch.Apply(t.Context(), repo, diff.Diff))(t); conflicts != nil {
+	if conflicts := must(patch.Apply(t.Context(), repo, patch.Version{Text: diff.Diff}))(t).Conflicts; len(conflicts) > 0 {
 		t.Errorf("it conflicts: %v", conflicts)
 	}
 	for name, want := range map[string]string{"a.bin": "changed", "new.bin": "\x00new", "moved.bin": "old.bin"} {
