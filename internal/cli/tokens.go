@@ -49,7 +49,9 @@ func (a *app) listTokens(ctx context.Context, c *client, onlyClient string) erro
 		return err
 	}
 	if onlyClient != "" {
-		list.Tokens = slices.DeleteFunc(list.Tokens, func(t store.Token) bool { return t.ClientID == "" || t.ClientID != onlyClient && t.Name != onlyClient })
+		list.Tokens = slices.DeleteFunc(list.Tokens, func(t store.Token) bool {
+			return t.ClientID == "" || t.ClientID != onlyClient && t.Name != onlyClient
+		})
 	}
 	return a.show(list, func() {
 		var rows [][]any

@@ -32,7 +32,10 @@ func TestAScriptsCallsAreItsCallers(t *testing.T) {
 		fails                     bool
 	}{
 		{script: `return (await call(search("get")[0].name, {bytes: 500000})).content[0].text.length`, risk: "read", want: "500000"},
-		{script: `return (await call("s__get", {result: {content: [], structuredContent: {n: 2n ** 64n}}})).structuredContent`, want: "18446744073709551616"},
+		{
+			script: `return (await call("s__get", {result: {content: [], structuredContent: {n: 2n ** 64n}}})).structuredContent`,
+			want:   "18446744073709551616",
+		},
 		{script: `return (await call("list_servers")).structuredContent.servers[0].name + "!"`, want: "s!"},
 		{script: `console.log("seen"); return 1`, want: "[console]\nseen"},
 		{script: `await call("s__put")`, risk: "write", fails: true, want: `It needs the risk "destructive"`},

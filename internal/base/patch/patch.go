@@ -85,9 +85,9 @@ func Parse(text string) []File {
 
 func parseFile(text string) File {
 	f := File{Text: text}
-	header := text
-	if i := strings.Index(text, "\n@@ "); i >= 0 {
-		header, f.hunks = text[:i], text[i+1:]
+	header, _, hasHunks := strings.Cut(text, "\n@@ ")
+	if hasHunks {
+		f.hunks = text[len(header)+1:]
 	}
 	for line := range strings.Lines(header) {
 		line = strings.TrimSuffix(line, "\n")

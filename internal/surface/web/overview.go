@@ -62,7 +62,8 @@ func (d *dashboard) overview(r request) (_ page, err error) {
 	o.searched = len(view.List(catalog.Tool)) / bytesPerToken
 
 	changes := d.ops.Changes
-	return page{title: "Overview", body: overviewPage(o), watch: []*wake.Signal{changes.Activity, changes.Workspaces, changes.Chats, changes.Budgets}}, nil
+	watched := []*wake.Signal{changes.Activity, changes.Workspaces, changes.Chats, changes.Budgets}
+	return page{title: "Overview", body: overviewPage(o), watch: watched}, nil
 }
 
 // firstSteps is how far a user has come, besides having servers.
