@@ -10,7 +10,7 @@ import (
 	"github.com/patchbay/patchbay/internal/access"
 )
 
-func (a *app) accessCommand() *cobra.Command {
+func accessCommand(a *app) *cobra.Command {
 	var user, arguments string
 	var agent bool
 	check := a.command("check SERVER/TOOL", "Say whether a call would be allowed, denied or asked about, and why", cobra.ExactArgs(1),

@@ -20,7 +20,7 @@ import (
 
 const activityPage = 1000
 
-func (a *app) activityCommand() *cobra.Command {
+func activityCommand(a *app) *cobra.Command {
 	var limit int
 	var follow bool
 	filters := map[string]*string{}
@@ -41,13 +41,13 @@ func (a *app) activityCommand() *cobra.Command {
 		if !follow {
 			return a.show(api.CallList{Calls: calls}, func() {
 				slices.Reverse(calls)
-				a.printCalls(calls, true)
+				printCalls(a, calls, true)
 			})
 		}
 		slices.Reverse(calls)
 		query.Set("after", "0")
 		emit := func(calls []store.Call, header bool) {
-			a.printCalls(calls, header)
+			printCalls(a, calls, header)
 			if len(calls) > 0 {
 				query.Set("after", strconv.FormatInt(calls[len(calls)-1].ID, 10))
 			}
@@ -91,7 +91,7 @@ func (c *client) calls(ctx context.Context, query url.Values, limit int) ([]stor
 	return calls, nil
 }
 
-func (a *app) printCalls(calls []store.Call, header bool) {
+func printCalls(a *app, calls []store.Call, header bool) {
 	var rows [][]any
 	for _, c := range calls {
 		if a.json {

@@ -9,7 +9,7 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
-func (a *app) agentCommand() *cobra.Command {
+func agentCommand(a *app) *cobra.Command {
 	var opts agent.Options
 	var socket string
 	var noContext, relay bool

@@ -11,7 +11,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) approvalsCommand() *cobra.Command {
+func approvalsCommand(a *app) *cobra.Command {
 	answer := func(verb, short, done string) *cobra.Command {
 		return a.command(verb+" ID", short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 			if err := c.post(ctx, path("/approvals/%s/", args[0])+verb, nil, nil); err != nil {
@@ -27,7 +27,7 @@ func (a *app) approvalsCommand() *cobra.Command {
 			if err := c.get(ctx, "/approvals", &list); err != nil {
 				return err
 			}
-			return a.show(list, func() { a.printApprovals(list.Approvals) })
+			return a.show(list, func() { printApprovals(a, list.Approvals) })
 		}),
 		answer("approve", "Let a call run", "Approved."),
 		answer("deny", "Refuse a call", "Denied."),
@@ -35,7 +35,7 @@ func (a *app) approvalsCommand() *cobra.Command {
 }
 
 // printApprovals uses no table, which would cut the arguments short.
-func (a *app) printApprovals(approvals []api.Approval) {
+func printApprovals(a *app, approvals []api.Approval) {
 	if len(approvals) == 0 {
 		a.printf("No call waits for approval.\n")
 	}

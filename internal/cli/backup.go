@@ -17,7 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) backupCommand() *cobra.Command {
+func backupCommand(a *app) *cobra.Command {
 	return a.command("backup FILE", "Copy the running daemon's database to a new file, or - for stdout", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			body, err := c.open(ctx, http.MethodGet, "/backup", nil)
@@ -42,7 +42,7 @@ func (a *app) backupCommand() *cobra.Command {
 		})
 }
 
-func (a *app) restoreCommand() *cobra.Command {
+func restoreCommand(a *app) *cobra.Command {
 	var keyFile string
 	var force bool
 	cmd := a.command("restore FILE", "Replace the running daemon's database with a backup, or - for stdin", cobra.ExactArgs(1),

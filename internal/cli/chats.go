@@ -21,21 +21,21 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-func (a *app) chatsCommand() *cobra.Command {
+func chatsCommand(a *app) *cobra.Command {
 	verb := func(verb, short string) *cobra.Command {
 		return a.command(verb+" CHAT", short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 			return a.changeChat(ctx, c, http.MethodPost, path("/chats/%s/%s", args[0], verb), nil)
 		})
 	}
 	return group("chats", "Delegate tasks to a server-side agent",
-		a.chatsNewCommand(), a.chatsListCommand(), a.chatsShowCommand(), a.chatsSendCommand(), a.chatsLimitCommand(),
+		chatsNewCommand(a), chatsListCommand(a), chatsShowCommand(a), chatsSendCommand(a), chatsLimitCommand(a),
 		a.command("follow CHAT", "Print a chat as it goes on, until its turn ends", cobra.ExactArgs(1),
 			func(ctx context.Context, c *client, args []string) error {
 				return (&follower{app: a, echo: true}).follow(ctx, c, args[0])
 			}),
 		a.command("diff CHAT", "Print a chat's changes as a patch", cobra.ExactArgs(1), a.diffChat),
 		a.command("apply CHAT", "Merge a chat's changes into the checkout in this directory", cobra.ExactArgs(1), a.applyChat),
-		a.chatsPushCommand(),
+		chatsPushCommand(a),
 		a.command("withdraw CHAT [MESSAGE]", "Take a message out of a chat's queue: the one with an id, or else the newest",
 			cobra.RangeArgs(1, 2), a.withdrawMessage),
 		a.command("model CHAT MODEL", "Give a chat another model", cobra.ExactArgs(2), func(ctx context.Context, c *client, args []string) error {
@@ -80,7 +80,7 @@ func (a *app) messageFromArgs(args []string) (string, error) {
 	return strings.ReplaceAll(string(data), "\r\n", "\n"), err
 }
 
-func (a *app) chatsNewCommand() *cobra.Command {
+func chatsNewCommand(a *app) *cobra.Command {
 	var (
 		draft  api.NewChat
 		labels []string
@@ -117,7 +117,7 @@ func (a *app) chatsNewCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) chatsSendCommand() *cobra.Command {
+func chatsSendCommand(a *app) *cobra.Command {
 	var interrupt, detach bool
 	cmd := a.command("send CHAT TEXT", "Send a chat a message, and print the reply as it arrives", cobra.MinimumNArgs(2),
 		func(ctx context.Context, c *client, args []string) error {
@@ -164,7 +164,7 @@ func lastMessageID(ctx context.Context, c *client, id string) (int64, error) {
 	return page.Messages[0].ID, nil
 }
 
-func (a *app) chatsLimitCommand() *cobra.Command {
+func chatsLimitCommand(a *app) *cobra.Command {
 	var limits store.ChatLimits
 	cmd := a.command("limit CHAT", "Change a chat's limits; one that a limit stopped goes on", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
@@ -177,7 +177,7 @@ func (a *app) chatsLimitCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) chatsListCommand() *cobra.Command {
+func chatsListCommand(a *app) *cobra.Command {
 	var (
 		labels   []string
 		archived bool
@@ -235,7 +235,7 @@ func chatState(c chat.Chat) cell {
 	return state
 }
 
-func (a *app) chatsShowCommand() *cobra.Command {
+func chatsShowCommand(a *app) *cobra.Command {
 	var tools bool
 	cmd := a.command("show CHAT", "Print a chat's status and transcript", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 		var whole struct {

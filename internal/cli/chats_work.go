@@ -33,14 +33,14 @@ func (a *app) diffChat(ctx context.Context, c *client, args []string) error {
 		return err
 	}
 	if a.json || terminalWidth(a.stdout) > 0 {
-		return a.show(work, func() { a.printPatch(work.Patch()) })
+		return a.show(work, func() { printPatch(a, work.Patch()) })
 	}
 	_, err = io.WriteString(a.stdout, work.Patch()) // A patch applies only if it is passed on byte for byte.
 	return err
 }
 
 // printPatch prints a patch for a person at a terminal.
-func (a *app) printPatch(text string) {
+func printPatch(a *app, text string) {
 	colors := map[patch.Kind]color{patch.Added: green, patch.Removed: red, patch.Header: dim, patch.NoNewline: dim}
 	files := patch.Parse(text)
 	for _, f := range files {
@@ -97,7 +97,7 @@ func (a *app) applyChat(ctx context.Context, c *client, args []string) error {
 	return err
 }
 
-func (a *app) chatsPushCommand() *cobra.Command {
+func chatsPushCommand(a *app) *cobra.Command {
 	var push workspace.Push
 	cmd := a.command("push CHAT", "Commit a chat's work, and push it to the repository that it came from", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {

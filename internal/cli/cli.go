@@ -16,7 +16,8 @@ import (
 	"github.com/patchbay/patchbay/internal/base/version"
 )
 
-// An app is what every command shares.
+// An app is what every command shares: its streams, and whether to print JSON.
+// Each command is built by a function in the file of its name.
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -61,15 +62,15 @@ func (a *app) root() *cobra.Command {
 	root.SetErr(a.stderr)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, for scripts")
 	section(root, "Run it:",
-		a.serveCommand(), a.mcpCommand(), a.statusCommand(), a.doctorCommand(), a.openCommand(), a.trayCommand(), a.stopCommand())
+		serveCommand(a), mcpCommand(a), statusCommand(a), doctorCommand(a), openCommand(a), trayCommand(a), stopCommand(a))
 	section(root, "Servers and tools:",
-		a.importCommand(), a.configureCommand(), a.serversCommand(), a.toolsCommand(), a.credentialsCommand(), a.approvalsCommand(), a.activityCommand())
+		importCommand(a), configureCommand(a), serversCommand(a), toolsCommand(a), credentialsCommand(a), approvalsCommand(a), activityCommand(a))
 	section(root, "Work for agents:",
-		a.workspacesCommand(), a.templatesCommand(), a.contextCommand(), a.chatsCommand(), a.modelsCommand(), a.agentCommand())
+		workspacesCommand(a), templatesCommand(a), contextCommand(a), chatsCommand(a), modelsCommand(a), agentCommand(a))
 	section(root, "People and teams:",
-		a.usersCommand(), a.orgsCommand(), a.accessCommand(), a.usageCommand(), a.budgetsCommand(), a.tokensCommand(),
-		a.linkCommand(), a.unlinkCommand(), a.loginCommand(), a.logoutCommand(), a.backupCommand(), a.restoreCommand())
-	root.AddCommand(a.versionCommand())
+		usersCommand(a), orgsCommand(a), accessCommand(a), usageCommand(a), budgetsCommand(a), tokensCommand(a),
+		linkCommand(a), unlinkCommand(a), loginCommand(a), logoutCommand(a), backupCommand(a), restoreCommand(a))
+	root.AddCommand(versionCommand(a))
 	return root
 }
 
@@ -125,7 +126,7 @@ func (a *app) command(use, short string, args cobra.PositionalArgs, run func(con
 	}}
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(a *app) *cobra.Command {
 	return &cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
 		return a.show(struct {
 			Version string `json:"version"`

@@ -40,7 +40,7 @@ type keptServer struct {
 	Reason string `json:"reason"`
 }
 
-func (a *app) configureCommand() *cobra.Command {
+func configureCommand(a *app) *cobra.Command {
 	var o configureOptions
 	cmd := &cobra.Command{
 		Use: "configure CLIENT", Short: "Add Patchbay to a coding client", Args: cobra.ExactArgs(1), ValidArgs: clients.Names(),
@@ -102,10 +102,10 @@ func (a *app) configure(ctx context.Context, name string, o configureOptions) er
 	if err != nil {
 		return err
 	}
-	return a.show(done, func() { a.printConfigured(name, done, o) })
+	return a.show(done, func() { printConfigured(a, name, done, o) })
 }
 
-func (a *app) printConfigured(client string, done configured, o configureOptions) {
+func printConfigured(a *app, client string, done configured, o configureOptions) {
 	file := shortPath(done.File)
 	list := func(label string, items []string) {
 		if len(items) > 0 && !o.dryRun {
@@ -118,7 +118,7 @@ func (a *app) printConfigured(client string, done configured, o configureOptions
 	case !done.Changed:
 		a.printf("%s already has Patchbay.\n", file)
 	case o.dryRun:
-		a.printDiff(done.Diff)
+		printDiff(a, done.Diff)
 	case o.remove:
 		a.printf("Took Patchbay out of %s.\n", file)
 	default:

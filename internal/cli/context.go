@@ -21,7 +21,7 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace/sources"
 )
 
-func (a *app) contextCommand() *cobra.Command {
+func contextCommand(a *app) *cobra.Command {
 	var name, socket, dir string
 	open := func(ctx context.Context) (project.Context, error) {
 		if socket != "" {

@@ -39,7 +39,7 @@ func (c accountClient) status(ctx context.Context) (status credentials.Status, e
 }
 
 // accountCommand returns a command whose argument names a server.
-func (a *app) accountCommand(use, short string, run func(context.Context, accountClient) error) *cobra.Command {
+func accountCommand(a *app, use, short string, run func(context.Context, accountClient) error) *cobra.Command {
 	var shared bool
 	cmd := a.command(use, short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 		return run(ctx, accountClient{client: c, Account: servers.Account{Server: strings.Join(args, ""), Shared: shared}})
@@ -48,24 +48,24 @@ func (a *app) accountCommand(use, short string, run func(context.Context, accoun
 	return cmd
 }
 
-func (a *app) credentialsCommand() *cobra.Command {
-	connect := a.accountCommand("connect SERVER", "Store your credentials for a server", a.connectCredentials)
+func credentialsCommand(a *app) *cobra.Command {
+	connect := accountCommand(a, "connect SERVER", "Store your credentials for a server", a.connectCredentials)
 	connect.Long = "Store your credentials for a server, in place of any before.\n\n" +
 		"On a terminal it asks for the fields that the server's entry takes. Otherwise it reads\n" +
 		"standard input: a JSON object, NAME=VALUE lines, or one value a line in the order asked."
 	connect.Example = "  patchbay credentials connect jira\n  gh auth token | patchbay credentials connect github"
-	status := a.accountCommand("status [SERVER]", "Show which servers you are connected to", a.credentialsStatus)
+	status := accountCommand(a, "status [SERVER]", "Show which servers you are connected to", a.credentialsStatus)
 	status.Args = cobra.MaximumNArgs(1)
 	return group("credentials", "Connect your own keys to servers",
 		connect, status,
-		a.accountCommand("disconnect SERVER", "Delete your credentials for a server", func(ctx context.Context, c accountClient) error {
+		accountCommand(a, "disconnect SERVER", "Delete your credentials for a server", func(ctx context.Context, c accountClient) error {
 			var status credentials.Status
 			if err := c.do(ctx, http.MethodDelete, c.route("disconnect"), nil, &status); err != nil {
 				return err
 			}
 			return a.show(status, func() { a.notef("Disconnected from %s.", status.ServerName) })
 		}),
-		a.accountCommand("confirm SERVER", "Let your credentials go to a server's new program or address",
+		accountCommand(a, "confirm SERVER", "Let your credentials go to a server's new program or address",
 			func(ctx context.Context, c accountClient) error {
 				status, err := c.status(ctx)
 				if err != nil {
@@ -79,7 +79,7 @@ func (a *app) credentialsCommand() *cobra.Command {
 				}
 				return a.reportAccount(ctx, c)
 			}),
-		a.requestCommand("rotate-key", "Replace the master key, and encrypt all credentials again", http.MethodPost, "/vault/rotate",
+		requestCommand(a, "rotate-key", "Replace the master key, and encrypt all credentials again", http.MethodPost, "/vault/rotate",
 			"The master key was replaced. Back up the new master.key; keep the old one for older backups."),
 	)
 }
@@ -132,7 +132,7 @@ func (a *app) credentialsStatus(ctx context.Context, c accountClient) error {
 		if err != nil {
 			return err
 		}
-		return a.show(status, func() { a.credentialTable(map[string]credentials.Status{status.ServerName: status}) })
+		return a.show(status, func() { credentialTable(a, map[string]credentials.Status{status.ServerName: status}) })
 	} else if c.Shared {
 		return usagef("--shared needs the name of a server")
 	}
@@ -140,10 +140,10 @@ func (a *app) credentialsStatus(ctx context.Context, c accountClient) error {
 	if err := c.get(ctx, "/integrations/status", &all); err != nil {
 		return err
 	}
-	return a.show(all, func() { a.credentialTable(all.Servers) })
+	return a.show(all, func() { credentialTable(a, all.Servers) })
 }
 
-func (a *app) credentialTable(statuses map[string]credentials.Status) {
+func credentialTable(a *app, statuses map[string]credentials.Status) {
 	if len(statuses) == 0 {
 		a.printf("No server takes credentials. An entry asks for one as ${MCP_<SERVER>_<FIELD>}.\n")
 		return

@@ -32,7 +32,7 @@ func newFinding(subject string, level catalog.Level, summary, action string) fin
 	return finding{Subject: subject, Health: catalog.Health{Level: level, Summary: summary, Action: action}}
 }
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what is wrong, why, and how to cure it",
@@ -44,7 +44,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			}
 			if err := a.show(struct {
 				Findings []finding `json:"findings"`
-			}{Findings: findings}, func() { a.printFindings(findings) }); err != nil {
+			}{Findings: findings}, func() { printFindings(a, findings) }); err != nil {
 				return err
 			}
 			if slices.ContainsFunc(findings, func(f finding) bool { return f.Level == catalog.Unhealthy }) {
@@ -150,7 +150,7 @@ func sandboxFinding(r sandbox.Report) finding {
 	return newFinding("sandbox", level, strings.Join(lines, "\n"), action)
 }
 
-func (a *app) printFindings(findings []finding) {
+func printFindings(a *app, findings []finding) {
 	marks := map[catalog.Level]string{catalog.Healthy: "✓", catalog.Degraded: "!", catalog.Unhealthy: "✗"}
 	for _, f := range findings {
 		fmt.Fprint(a.stdout, a.paint(levelColors[f.Level], marks[f.Level]))

@@ -44,7 +44,7 @@ type importReport struct {
 
 type importOptions struct{ dryRun, yes bool }
 
-func (a *app) importCommand() *cobra.Command {
+func importCommand(a *app) *cobra.Command {
 	var o importOptions
 	cmd := &cobra.Command{
 		Use: "import [FILE...]", Short: "Add the servers that your coding clients have",
@@ -73,7 +73,7 @@ func (a *app) importServers(ctx context.Context, paths []string, o importOptions
 		return err
 	}
 	report := importReport{Servers: rows, Caveats: clients.Caveats(entries)}
-	if err := a.show(report, func() { a.printImport(report) }); err != nil {
+	if err := a.show(report, func() { printImport(a, report) }); err != nil {
 		return err
 	}
 
@@ -180,7 +180,7 @@ var importMarks = map[string]cell{
 	"failed":  {text: "✗", color: red},
 }
 
-func (a *app) printImport(report importReport) {
+func printImport(a *app, report importReport) {
 	for i, row := range report.Servers {
 		if i == 0 || row.File != report.Servers[i-1].File {
 			a.printf("%s\n", shortPath(row.File))

@@ -16,7 +16,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/endpoint"
 )
 
-func (a *app) linkCommand() *cobra.Command {
+func linkCommand(a *app) *cobra.Command {
 	var withToken, noBrowser bool
 	cmd := &cobra.Command{Use: "link URL", Short: "Have a team's servers beside your own, in this machine's Patchbay", Args: cobra.ExactArgs(1)}
 	cmd.Long = cmd.Short + ".\n\n" +
@@ -82,7 +82,7 @@ func (a *app) noteSavedLogin() {
 	}
 }
 
-func (a *app) unlinkCommand() *cobra.Command {
+func unlinkCommand(a *app) *cobra.Command {
 	return &cobra.Command{Use: "unlink", Short: "Take the team's servers out of this machine's Patchbay", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			local, err := connectWithoutLogin(cmd.Context(), true)

@@ -54,7 +54,7 @@ func savedLogin(home daemon.Home) (l login, err error) {
 	return l, nil
 }
 
-func (a *app) loginCommand() *cobra.Command {
+func loginCommand(a *app) *cobra.Command {
 	var withToken, noBrowser bool
 	cmd := &cobra.Command{Use: "login [URL]", Short: "Sign in to a team's Patchbay, and send later commands there", Args: cobra.MaximumNArgs(1)}
 	cmd.Flags().BoolVar(&withToken, "with-token", false, "read a token from stdin in place of signing in with a browser")
@@ -91,7 +91,7 @@ func (a *app) loginCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) logoutCommand() *cobra.Command {
+func logoutCommand(a *app) *cobra.Command {
 	return &cobra.Command{Use: "logout", Short: "Forget the team's Patchbay, and use this machine's again", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			home, err := daemon.DefaultHome()

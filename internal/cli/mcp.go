@@ -16,7 +16,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/endpoint"
 )
 
-func (a *app) mcpCommand() *cobra.Command {
+func mcpCommand(a *app) *cobra.Command {
 	bridge := endpoint.Bridge{Route: "/mcp", Stderr: a.stderr, Locate: func(ctx context.Context, start bool) (endpoint.Address, error) {
 		c, err := a.connect(ctx, start)
 		if err != nil {

@@ -18,13 +18,13 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) modelsCommand() *cobra.Command {
+func modelsCommand(a *app) *cobra.Command {
 	return group("models", "Set up the language models that chats use",
-		a.modelsAddCommand(), a.modelsKeyCommand(),
+		modelsAddCommand(a), modelsKeyCommand(a),
 		a.command("list", "List the models and their providers", cobra.NoArgs, a.listModels),
-		a.modelVerb("enable", "Offer a model again"),
-		a.modelVerb("disable", "Stop offering a model"),
-		a.modelVerb("remove", "Remove a model"),
+		modelVerb(a, "enable", "Offer a model again"),
+		modelVerb(a, "disable", "Stop offering a model"),
+		modelVerb(a, "remove", "Remove a model"),
 		a.command("approve PROVIDER", "Accept a provider as the configuration file now has it", cobra.ExactArgs(1),
 			func(ctx context.Context, c *client, args []string) error {
 				return c.post(ctx, path("/providers/%s/approve", args[0]), nil, nil)
@@ -68,7 +68,7 @@ func (a *app) listModels(ctx context.Context, c *client, _ []string) error {
 	})
 }
 
-func (a *app) modelsAddCommand() *cobra.Command {
+func modelsAddCommand(a *app) *cobra.Command {
 	var (
 		m       chat.ModelSpec
 		p       chat.ProviderSpec
@@ -181,7 +181,7 @@ func (c *client) harnessFindings(ctx context.Context) (findings []finding) {
 
 // modelVerb returns the command that enables, disables or removes a model or a
 // provider.
-func (a *app) modelVerb(verb, short string) *cobra.Command {
+func modelVerb(a *app, verb, short string) *cobra.Command {
 	var provider bool
 	cmd := a.command(verb+" NAME", short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 		route := path("/models/%s", args[0])
@@ -213,7 +213,7 @@ func (a *app) modelVerb(verb, short string) *cobra.Command {
 	return cmd
 }
 
-func (a *app) modelsKeyCommand() *cobra.Command {
+func modelsKeyCommand(a *app) *cobra.Command {
 	var shared, remove bool
 	cmd := a.command("key PROVIDER", "Store an API key, typed in or read from standard input", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {

@@ -8,7 +8,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) openCommand() *cobra.Command {
+func openCommand(a *app) *cobra.Command {
 	var printOnly bool
 	cmd := &cobra.Command{Use: "open", Short: "Open the dashboard, signed in", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

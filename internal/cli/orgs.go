@@ -13,7 +13,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) orgsCommand() *cobra.Command {
+func orgsCommand(a *app) *cobra.Command {
 	table := func(organizations ...store.Organization) {
 		var rows [][]any
 		for _, o := range organizations {
@@ -36,9 +36,9 @@ func (a *app) orgsCommand() *cobra.Command {
 			}
 			return a.show(list, func() { table(list.Organizations...) })
 		}),
-		a.requestCommand("add ORGANIZATION USER", "Put a user in an organization", http.MethodPut, "/orgs/%s/members/%s", "Added."),
-		a.requestCommand("remove ORGANIZATION USER", "Take a user out of an organization", http.MethodDelete, "/orgs/%s/members/%s", "Removed."),
-		a.requestCommand("delete NAME", "Delete an organization that has no members", http.MethodDelete, "/orgs/%s", "Deleted."),
+		requestCommand(a, "add ORGANIZATION USER", "Put a user in an organization", http.MethodPut, "/orgs/%s/members/%s", "Added."),
+		requestCommand(a, "remove ORGANIZATION USER", "Take a user out of an organization", http.MethodDelete, "/orgs/%s/members/%s", "Removed."),
+		requestCommand(a, "delete NAME", "Delete an organization that has no members", http.MethodDelete, "/orgs/%s", "Deleted."),
 	)
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) presetsCommand() *cobra.Command {
+func presetsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "presets",
 		Short: "List the servers that can be added by name",

@@ -17,7 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 )
 
-func (a *app) serveCommand() *cobra.Command {
+func serveCommand(a *app) *cobra.Command {
 	var o daemon.Options
 	var quiet bool
 	var logFormat string

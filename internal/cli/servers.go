@@ -22,19 +22,19 @@ const settleWait = 15 * time.Second
 
 var levelColors = map[catalog.Level]color{catalog.Healthy: green, catalog.Degraded: yellow, catalog.Unhealthy: red}
 
-func (a *app) serversCommand() *cobra.Command {
+func serversCommand(a *app) *cobra.Command {
 	return group("servers", "List and manage the upstream servers",
 		a.command("list", "List the servers", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 			var list api.ServerList
 			if err := c.get(ctx, "/servers", &list); err != nil {
 				return err
 			}
-			return a.show(list, func() { a.serverTable(list.Servers) })
+			return a.show(list, func() { serverTable(a, list.Servers) })
 		}),
-		a.serversShowCommand(),
-		a.serversAddCommand(),
-		a.serversEditCommand(),
-		a.presetsCommand(),
+		serversShowCommand(a),
+		serversAddCommand(a),
+		serversEditCommand(a),
+		presetsCommand(a),
 		a.command("remove NAME", "Remove a server that is not in the configuration file", cobra.ExactArgs(1),
 			func(ctx context.Context, c *client, args []string) error {
 				if err := c.delete(ctx, path("/servers/%s", args[0])); err != nil {
@@ -43,19 +43,19 @@ func (a *app) serversCommand() *cobra.Command {
 				a.notef("Removed %s.", args[0])
 				return nil
 			}),
-		a.serverAction("enable", "Start a server that was disabled"),
-		a.serverAction("disable", "Stop a server and hide its tools"),
-		a.serverAction("restart", "Restart a server"),
-		a.serverAction("quarantine", "Stop a server until it is approved"),
-		a.serversDiffCommand(),
-		a.serversInspectCommand(),
-		a.serversApproveCommand(),
-		a.serversLoginCommand(),
-		a.serversLogsCommand(),
+		serverAction(a, "enable", "Start a server that was disabled"),
+		serverAction(a, "disable", "Stop a server and hide its tools"),
+		serverAction(a, "restart", "Restart a server"),
+		serverAction(a, "quarantine", "Stop a server until it is approved"),
+		serversDiffCommand(a),
+		serversInspectCommand(a),
+		serversApproveCommand(a),
+		serversLoginCommand(a),
+		serversLogsCommand(a),
 	)
 }
 
-func (a *app) serverTable(servers []gateway.Status) {
+func serverTable(a *app, servers []gateway.Status) {
 	if len(servers) == 0 {
 		a.printf("%s\n", noServers)
 		return
@@ -83,7 +83,7 @@ func (a *app) serverTable(servers []gateway.Status) {
 	}
 }
 
-func (a *app) serverAction(verb, short string) *cobra.Command {
+func serverAction(a *app, verb, short string) *cobra.Command {
 	return a.command(verb+" NAME", short, cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 		var s gateway.Status
 		if err := c.post(ctx, path("/servers/%s/", args[0])+verb, nil, &s); err != nil {
@@ -123,11 +123,11 @@ func (a *app) reportServer(ctx context.Context, c *client, s gateway.Status) err
 		if s.State == catalog.Ready || s.State == catalog.Idle {
 			s.Health.Summary += ", " + english.Plural(s.ToolCount, "tool", "")
 		}
-		a.printFindings([]finding{{Subject: s.Name, Health: s.Health}})
+		printFindings(a, []finding{{Subject: s.Name, Health: s.Health}})
 	})
 }
 
-func (a *app) serversLogsCommand() *cobra.Command {
+func serversLogsCommand(a *app) *cobra.Command {
 	var lines int
 	var follow bool
 	cmd := a.command("logs NAME", "Show what a server has printed", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {

@@ -28,7 +28,7 @@ type addFlags struct {
 	sandbox                      sandboxFlags
 }
 
-func (a *app) serversAddCommand() *cobra.Command {
+func serversAddCommand(a *app) *cobra.Command {
 	var given addFlags
 	cmd := a.command("add (PRESET | NAME URL | NAME -- COMMAND [ARG...])", "Add a server", cobra.MinimumNArgs(1),
 		func(ctx context.Context, c *client, args []string) error {

@@ -29,7 +29,7 @@ func (c *client) entry(ctx context.Context, name string) (wire.Raw, error) {
 	return wire.Raw(entry), err
 }
 
-func (a *app) serversShowCommand() *cobra.Command {
+func serversShowCommand(a *app) *cobra.Command {
 	return a.command("show NAME", "Show a server's entry, with its secrets masked", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			entry, err := c.entry(ctx, args[0])
@@ -59,7 +59,7 @@ var plainEntryFlags = []struct{ flag, key, usage string }{
 	{flag: "timeout", key: "timeout", usage: "give up on a call after this `DURATION`"},
 }
 
-func (a *app) serversEditCommand() *cobra.Command {
+func serversEditCommand(a *app) *cobra.Command {
 	var given entryFlags
 	var cmd *cobra.Command
 	cmd = a.command("edit NAME [URL | -- COMMAND [ARG...]]", "Change a server's entry, and keep its keys and approvals", cobra.MinimumNArgs(1),

@@ -15,9 +15,9 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) serversLoginCommand() *cobra.Command {
+func serversLoginCommand(a *app) *cobra.Command {
 	var noBrowser bool
-	cmd := a.accountCommand("login NAME", "Sign in to a server that uses OAuth", func(ctx context.Context, c accountClient) error {
+	cmd := accountCommand(a, "login NAME", "Sign in to a server that uses OAuth", func(ctx context.Context, c accountClient) error {
 		return a.signInToServer(ctx, c, !noBrowser)
 	})
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address")

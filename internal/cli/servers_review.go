@@ -17,7 +17,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) serversDiffCommand() *cobra.Command {
+func serversDiffCommand(a *app) *cobra.Command {
 	return a.command("diff NAME", "Show what waits for approval, and what looks wrong", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			var r servers.Review
@@ -28,7 +28,7 @@ func (a *app) serversDiffCommand() *cobra.Command {
 		})
 }
 
-func (a *app) serversInspectCommand() *cobra.Command {
+func serversInspectCommand(a *app) *cobra.Command {
 	return a.command("inspect NAME", "Run a quarantined server once, without credentials, and show its tools", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			var r servers.Review
@@ -41,7 +41,7 @@ func (a *app) serversInspectCommand() *cobra.Command {
 
 func (a *app) showReview(r servers.Review) error {
 	return a.show(r, func() {
-		a.printReview(r)
+		printReview(a, r)
 		if r.Quarantined && len(r.Items) == 0 {
 			a.printf("To run it once and see its tools: patchbay servers inspect %s\n", r.Server)
 		}
@@ -51,7 +51,7 @@ func (a *app) showReview(r servers.Review) error {
 	})
 }
 
-func (a *app) serversApproveCommand() *cobra.Command {
+func serversApproveCommand(a *app) *cobra.Command {
 	var yes, noSandbox bool
 	cmd := a.command("approve NAME", "Show what waits for approval, and approve exactly that", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
@@ -63,7 +63,7 @@ func (a *app) serversApproveCommand() *cobra.Command {
 				return a.showReview(r)
 			}
 			if !a.json {
-				a.printReview(r)
+				printReview(a, r)
 			}
 			question := "Approve?"
 			if noSandbox {
@@ -84,7 +84,7 @@ func (a *app) serversApproveCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printReview(r servers.Review) {
+func printReview(a *app, r servers.Review) {
 	if r.Quarantined {
 		a.printf("%s is quarantined. Its entry, from %s:\n\n", r.Server, r.Origin)
 		a.printUntrusted(r.Entry)
@@ -106,7 +106,7 @@ func (a *app) printReview(r servers.Review) {
 		for _, f := range it.Findings {
 			fmt.Fprintln(a.stdout, a.paint(yellow, printable("  ! "+f.Message)))
 		}
-		a.printDiff(it.Diff)
+		printDiff(a, it.Diff)
 		a.printf("\n")
 	}
 	if r.Digest == "" {
@@ -121,7 +121,7 @@ func (a *app) printUntrusted(value []byte) {
 	}
 }
 
-func (a *app) printDiff(diff string) {
+func printDiff(a *app, diff string) {
 	for line := range strings.Lines(diff) {
 		c := map[byte]color{'-': red, '+': green, '@': dim}[line[0]]
 		fmt.Fprintln(a.stdout, a.paint(c, printable(strings.TrimSuffix(line, "\n"))))

@@ -26,7 +26,7 @@ func (c *client) status(ctx context.Context) (s fullStatus, err error) {
 	return s, err
 }
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	return a.command("status", "Show the daemon and its servers", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 		s, err := c.status(ctx)
 		if err != nil {
@@ -44,12 +44,12 @@ func (a *app) statusCommand() *cobra.Command {
 				a.printf("Storage: %s\n", s.StorageError)
 			}
 			a.printf("\n")
-			a.serverTable(s.Servers)
+			serverTable(a, s.Servers)
 		})
 	})
 }
 
-func (a *app) stopCommand() *cobra.Command {
+func stopCommand(a *app) *cobra.Command {
 	return &cobra.Command{Use: "stop", Short: "Stop the daemon and its servers", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), startWait)
 		defer cancel()

@@ -16,7 +16,7 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-func (a *app) templatesCommand() *cobra.Command {
+func templatesCommand(a *app) *cobra.Command {
 	return group("templates", "List and change the templates that workspaces are made from",
 		a.command("list", "List templates", cobra.NoArgs, a.listTemplates),
 		a.command("show NAME", "Describe a template", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
@@ -24,7 +24,7 @@ func (a *app) templatesCommand() *cobra.Command {
 			if err := c.get(ctx, path("/templates/%s", args[0]), &t); err != nil {
 				return err
 			}
-			return a.show(t, func() { a.printTemplate(t) })
+			return a.show(t, func() { printTemplate(a, t) })
 		}),
 		a.command("add NAME FILE", "Add or replace a template from a JSON file, or from standard input for -", cobra.ExactArgs(2), a.addTemplate),
 		a.command("remove NAME", "Remove a template", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
@@ -67,7 +67,7 @@ func (a *app) listTemplates(ctx context.Context, c *client, _ []string) error {
 	})
 }
 
-func (a *app) printTemplate(t workspace.Template) {
+func printTemplate(a *app, t workspace.Template) {
 	var rows [][]any
 	for _, row := range [][2]string{
 		{"Name", t.Organization + "/" + t.Name}, {"Description", t.Description}, {"Source", t.Source}, {"Driver", t.Driver},
@@ -112,5 +112,5 @@ func (a *app) addTemplate(ctx context.Context, c *client, args []string) error {
 	if err := c.do(ctx, http.MethodPut, path("/templates/%s", args[0]), wire.Marshal(definition), &t); err != nil {
 		return err
 	}
-	return a.show(t, func() { a.printTemplate(t) })
+	return a.show(t, func() { printTemplate(a, t) })
 }

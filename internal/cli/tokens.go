@@ -13,7 +13,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) tokensCommand() *cobra.Command {
+func tokensCommand(a *app) *cobra.Command {
 	var request api.NewToken
 	create := a.command("create", "Make a token, and print only that", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 		var t api.CreatedToken
@@ -39,7 +39,7 @@ func (a *app) tokensCommand() *cobra.Command {
 	return group("tokens", "Make, list and revoke tokens",
 		create,
 		list,
-		a.tokensRevokeCommand(),
+		tokensRevokeCommand(a),
 	)
 }
 
@@ -75,7 +75,7 @@ func (a *app) listTokens(ctx context.Context, c *client, onlyClient string) erro
 	})
 }
 
-func (a *app) tokensRevokeCommand() *cobra.Command {
+func tokensRevokeCommand(a *app) *cobra.Command {
 	var clientName string
 	cmd := a.command("revoke (ID | --client NAME)", "Revoke a token, and end its open streams", cobra.MaximumNArgs(1),
 		func(ctx context.Context, c *client, args []string) error {

@@ -18,11 +18,11 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) toolsCommand() *cobra.Command {
+func toolsCommand(a *app) *cobra.Command {
 	return group("tools", "List, search, describe and call tools",
-		a.toolsListCommand(),
-		a.toolsSearchCommand(),
-		a.toolsForgetCommand(),
+		toolsListCommand(a),
+		toolsSearchCommand(a),
+		toolsForgetCommand(a),
 		a.command("describe NAME", "Show a tool and its input schema", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 			var t api.Tool
 			if err := c.get(ctx, path("/tools/%s?", args[0])+c.projectQuery(), &t); err != nil {
@@ -33,7 +33,7 @@ func (a *app) toolsCommand() *cobra.Command {
 					strings.TrimSpace(t.Description), indented(wire.Get(wire.Raw(t.Definition), "inputSchema")))
 			})
 		}),
-		a.toolsCallCommand(),
+		toolsCallCommand(a),
 	)
 }
 
@@ -53,7 +53,7 @@ func indented(raw wire.Raw) string {
 	return out.String()
 }
 
-func (a *app) toolsListCommand() *cobra.Command {
+func toolsListCommand(a *app) *cobra.Command {
 	var server string
 	cmd := a.command("list [SERVER]", "List the tools", cobra.MaximumNArgs(1), func(ctx context.Context, c *client, args []string) error {
 		route := "/tools"
@@ -79,7 +79,7 @@ func (a *app) toolsListCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) toolsCallCommand() *cobra.Command {
+func toolsCallCommand(a *app) *cobra.Command {
 	var flag string
 	cmd := a.command("call NAME [JSON | - | KEY=VALUE...]", "Call a tool", cobra.MinimumNArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
@@ -95,7 +95,7 @@ func (a *app) toolsCallCommand() *cobra.Command {
 			if err := c.post(ctx, route, api.ToolCall{Arguments: json.RawMessage(arguments)}, &result); err != nil {
 				return err
 			}
-			if err := a.show(result, func() { a.printResult(wire.Split(wire.Raw(result))) }); err != nil {
+			if err := a.show(result, func() { printResult(a, wire.Split(wire.Raw(result))) }); err != nil {
 				return err
 			}
 			if wire.IsTrue(wire.Get(wire.Raw(result), "isError")) {
@@ -147,7 +147,7 @@ func (a *app) toolArguments(ctx context.Context, c *client, name string, words [
 	return arguments.Raw(), nil
 }
 
-func (a *app) printResult(result wire.Object) {
+func printResult(a *app, result wire.Object) {
 	blocks := 0
 	for block := range wire.Elements(result.Get("content")) {
 		blocks++

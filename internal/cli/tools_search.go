@@ -11,7 +11,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 )
 
-func (a *app) toolsSearchCommand() *cobra.Command {
+func toolsSearchCommand(a *app) *cobra.Command {
 	var limit int
 	var server string
 	cmd := a.command("search WORD...", "Find tools, as a model does", cobra.MinimumNArgs(1), func(ctx context.Context, c *client, args []string) error {
@@ -37,7 +37,7 @@ func (a *app) toolsSearchCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) toolsForgetCommand() *cobra.Command {
+func toolsForgetCommand(a *app) *cobra.Command {
 	var all bool
 	cmd := a.command("forget", "Make search forget what it has learned from you", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 		if err := c.delete(ctx, "/search/learned?all="+strconv.FormatBool(all)); err != nil {

@@ -18,7 +18,7 @@ import (
 
 const trayRetry = time.Second
 
-func (a *app) trayCommand() *cobra.Command {
+func trayCommand(a *app) *cobra.Command {
 	return &cobra.Command{Use: "tray", Short: "Show the servers' health in the system tray", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return tray.Run(cmd.Context(), trayDaemon{app: a}) }}
 }

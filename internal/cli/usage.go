@@ -25,7 +25,7 @@ const (
 	untilHelp = "up to this `TIME`; a date includes its whole day"
 )
 
-func (a *app) usageCommand() *cobra.Command {
+func usageCommand(a *app) *cobra.Command {
 	var by, user, since, until string
 	cmd := a.command("usage", "Sum up calls, tokens and spend", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 		if !slices.Contains(store.Dimensions, store.Dimension(by)) {
@@ -52,13 +52,13 @@ func (a *app) usageCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) budgetsCommand() *cobra.Command {
+func budgetsCommand(a *app) *cobra.Command {
 	list := a.command("list", "List the budgets, with what has been used", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 		var list api.BudgetList
 		if err := c.get(ctx, "/budgets", &list); err != nil {
 			return err
 		}
-		return a.show(list, func() { a.budgetTable(list.Budgets) })
+		return a.show(list, func() { budgetTable(a, list.Budgets) })
 	})
 
 	var named config.Budget
@@ -86,7 +86,7 @@ func (a *app) budgetsCommand() *cobra.Command {
 	return group("budgets", "Limit what people and organizations may use", list, set, remove)
 }
 
-func (a *app) budgetTable(standings []budget.Standing) {
+func budgetTable(a *app, standings []budget.Standing) {
 	var rows [][]any
 	for _, s := range standings {
 		used := cell{text: fmt.Sprintf("%s (%.0f%%)", humanize.FtoaWithDigits(s.Used, 4), math.Floor(100*s.Share()))}

@@ -13,7 +13,7 @@ import (
 	"github.com/patchbay/patchbay/internal/surface/api"
 )
 
-func (a *app) userTable(people ...auth.Person) {
+func userTable(a *app, people ...auth.Person) {
 	var rows [][]any
 	for _, p := range people {
 		role := cell{text: string(p.Role)}
@@ -31,11 +31,11 @@ func (a *app) showUser(ctx context.Context, c *client, method, path string, in a
 	if err := c.do(ctx, method, path, in, &p); err != nil {
 		return err
 	}
-	return a.show(p, func() { a.userTable(p) })
+	return a.show(p, func() { userTable(a, p) })
 }
 
 // requestCommand returns a command whose arguments fill a route that answers nothing.
-func (a *app) requestCommand(use, short, method, route, done string) *cobra.Command {
+func requestCommand(a *app, use, short, method, route, done string) *cobra.Command {
 	return a.command(use, short, cobra.ExactArgs(strings.Count(route, "%s")), func(ctx context.Context, c *client, args []string) error {
 		if err := c.do(ctx, method, path(route, args...), nil, nil); err != nil {
 			return err
@@ -45,7 +45,7 @@ func (a *app) requestCommand(use, short, method, route, done string) *cobra.Comm
 	})
 }
 
-func (a *app) usersCommand() *cobra.Command {
+func usersCommand(a *app) *cobra.Command {
 	var user api.NewUser
 	create := a.command("create NAME", "Add a user", cobra.ExactArgs(1), func(ctx context.Context, c *client, args []string) error {
 		user.Name = args[0]
@@ -74,7 +74,7 @@ func (a *app) usersCommand() *cobra.Command {
 			if err := c.get(ctx, "/users", &list); err != nil {
 				return err
 			}
-			return a.show(list, func() { a.userTable(list.Users...) })
+			return a.show(list, func() { userTable(a, list.Users...) })
 		}),
 		a.command("me", "Show whose token this is", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 			return a.showUser(ctx, c, http.MethodGet, "/me", nil)

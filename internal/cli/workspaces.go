@@ -21,16 +21,16 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-func (a *app) workspacesCommand() *cobra.Command {
+func workspacesCommand(a *app) *cobra.Command {
 	return group("workspaces", "Create sandboxed checkouts, and work in them",
 		a.command("list", "List your workspaces", cobra.NoArgs, func(ctx context.Context, c *client, _ []string) error {
 			var list api.WorkspaceList
 			if err := c.get(ctx, "/workspaces", &list); err != nil {
 				return err
 			}
-			return a.show(list, func() { a.printWorkspaces(list.Workspaces...) })
+			return a.show(list, func() { printWorkspaces(a, list.Workspaces...) })
 		}),
-		a.createWorkspaceCommand(),
+		createWorkspaceCommand(a),
 		a.command("start WORKSPACE", "Start a workspace, and wait until it is ready", cobra.ExactArgs(1),
 			func(ctx context.Context, c *client, args []string) error {
 				return a.changeWorkspace(ctx, c, args[0], 0, path("/workspaces/%s/start", args[0]), nil)
@@ -39,25 +39,25 @@ func (a *app) workspacesCommand() *cobra.Command {
 			func(ctx context.Context, c *client, args []string) error {
 				return a.changeWorkspace(ctx, c, "", 0, path("/workspaces/%s/stop", args[0]), nil)
 			}),
-		a.deleteWorkspaceCommand(),
-		a.execCommand(),
+		deleteWorkspaceCommand(a),
+		execCommand(a),
 		a.shellCommand(),
-		a.sshCommand(),
-		a.configSSHCommand(),
-		a.cpCommand(),
-		a.psCommand(),
-		a.portsCommand(),
-		a.forwardCommand(),
+		sshCommand(a),
+		configSSHCommand(a),
+		cpCommand(a),
+		psCommand(a),
+		portsCommand(a),
+		forwardCommand(a),
 		a.command("diff WORKSPACE [PATH...]", "Print all of a workspace's changes as a patch for git apply", cobra.MinimumNArgs(1), a.diffWorkspace),
-		a.fetchCommand(),
-		a.pushCommand(),
-		a.workspaceLogsCommand(),
-		a.gitCredentialCommand(),
-		a.allowUnconfinedCommand(),
+		fetchCommand(a),
+		pushCommand(a),
+		workspaceLogsCommand(a),
+		gitCredentialCommand(a),
+		allowUnconfinedCommand(a),
 	)
 }
 
-func (a *app) printWorkspaces(workspaces ...workspace.Workspace) {
+func printWorkspaces(a *app, workspaces ...workspace.Workspace) {
 	if len(workspaces) == 0 {
 		a.notef(`You have no workspaces. Make one with "patchbay workspaces create NAME --repo .".`)
 		return
@@ -79,7 +79,7 @@ func (a *app) printWorkspaces(workspaces ...workspace.Workspace) {
 	a.table([]string{"NAME", "STATE", "TEMPLATE", "SANDBOX", "BRANCH", "TASK"}, rows)
 }
 
-func (a *app) createWorkspaceCommand() *cobra.Command {
+func createWorkspaceCommand(a *app) *cobra.Command {
 	var request api.NewWorkspace
 	var repo, ref string
 	var parameters []string
@@ -146,7 +146,7 @@ func (a *app) changeWorkspace(ctx context.Context, c *client, name string, backl
 	if w.LeftBehind != "" && route == "/workspaces" {
 		a.notef("%s", strings.Replace(w.LeftBehind, "with dirty", "with --dirty", 1))
 	}
-	return a.show(w, func() { a.printWorkspaces(w) })
+	return a.show(w, func() { printWorkspaces(a, w) })
 }
 
 func (c *client) followWorkspace(ctx context.Context, name string, backlog int, each func(store.LogLine)) error {
@@ -160,7 +160,7 @@ func (c *client) followWorkspace(ctx context.Context, name string, backlog int, 
 	})
 }
 
-func (a *app) deleteWorkspaceCommand() *cobra.Command {
+func deleteWorkspaceCommand(a *app) *cobra.Command {
 	var force bool
 	cmd := a.command("delete WORKSPACE", "Delete a workspace and its files", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
@@ -174,7 +174,7 @@ func (a *app) deleteWorkspaceCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) workspaceLogsCommand() *cobra.Command {
+func workspaceLogsCommand(a *app) *cobra.Command {
 	var limit int
 	var follow bool
 	emit := func(line store.LogLine) {
@@ -204,7 +204,7 @@ func (a *app) workspaceLogsCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) allowUnconfinedCommand() *cobra.Command {
+func allowUnconfinedCommand(a *app) *cobra.Command {
 	var revoke bool
 	cmd := a.command("allow-unconfined", "Allow local workspaces on a system that cannot confine them", cobra.NoArgs,
 		func(ctx context.Context, c *client, _ []string) error {

@@ -14,7 +14,7 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace/transfer"
 )
 
-func (a *app) cpCommand() *cobra.Command {
+func cpCommand(a *app) *cobra.Command {
 	cmd := a.command("cp SOURCE TARGET", "Copy a file or a folder into or out of a workspace", cobra.ExactArgs(2),
 		func(ctx context.Context, c *client, args []string) error {
 			fromWorkspace, source := splitWorkspacePath(args[0])

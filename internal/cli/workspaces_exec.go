@@ -20,7 +20,7 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-func (a *app) execCommand() *cobra.Command {
+func execCommand(a *app) *cobra.Command {
 	var background bool
 	var timeout time.Duration
 	cmd := a.command("exec WORKSPACE -- COMMAND...", "Run a command in a workspace, and exit with its code", cobra.MinimumNArgs(2),

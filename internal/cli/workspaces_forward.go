@@ -19,7 +19,7 @@ import (
 	"github.com/patchbay/patchbay/internal/workspace"
 )
 
-func (a *app) psCommand() *cobra.Command {
+func psCommand(a *app) *cobra.Command {
 	var all bool
 	cmd := a.command("ps WORKSPACE", "List the commands that run in a workspace for a model, or in the background", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
@@ -46,7 +46,7 @@ func (a *app) psCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) portsCommand() *cobra.Command {
+func portsCommand(a *app) *cobra.Command {
 	return a.command("ports WORKSPACE", "List the ports on which a workspace's processes listen", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			var list workspace.PortList
@@ -63,7 +63,7 @@ func (a *app) portsCommand() *cobra.Command {
 		})
 }
 
-func (a *app) forwardCommand() *cobra.Command {
+func forwardCommand(a *app) *cobra.Command {
 	cmd := a.command("forward WORKSPACE PORT[:LOCAL]", "Make a workspace's port reachable on this machine's loopback", cobra.ExactArgs(2),
 		func(ctx context.Context, c *client, args []string) error {
 			port, local, _ := strings.Cut(args[1], ":")

@@ -30,7 +30,7 @@ func configuredAuthor(ctx context.Context, c *client) store.Author {
 	return store.Author{Name: read("user.name"), Email: read("user.email")}
 }
 
-func (a *app) fetchCommand() *cobra.Command {
+func fetchCommand(a *app) *cobra.Command {
 	return a.command("fetch WORKSPACE", "Bring a workspace's origin/* up to date, with your credential", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
 			var fetched workspace.Fetched
@@ -40,11 +40,11 @@ func (a *app) fetchCommand() *cobra.Command {
 			if fetched.Warning != "" {
 				a.notef("%s", fetched.Warning)
 			}
-			return a.show(fetched, func() { a.printFetched(fetched) })
+			return a.show(fetched, func() { printFetched(a, fetched) })
 		})
 }
 
-func (a *app) printFetched(fetched workspace.Fetched) {
+func printFetched(a *app, fetched workspace.Fetched) {
 	if len(fetched.Updated) == 0 {
 		a.printf("Already up to date with %s\n", fetched.Repo)
 		return
@@ -71,7 +71,7 @@ func (a *app) diffWorkspace(ctx context.Context, c *client, args []string) (err 
 	return err
 }
 
-func (a *app) pushCommand() *cobra.Command {
+func pushCommand(a *app) *cobra.Command {
 	var push workspace.Push
 	cmd := a.command("push WORKSPACE", "Push a workspace's branch to the repository that it came from", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {
@@ -100,7 +100,7 @@ func (a *app) push(ctx context.Context, c *client, route string, push workspace.
 	})
 }
 
-func (a *app) gitCredentialCommand() *cobra.Command {
+func gitCredentialCommand(a *app) *cobra.Command {
 	var remove bool
 	cmd := a.command("credential HOST", "Store the token with which private repositories are cloned and pushed for you", cobra.ExactArgs(1),
 		func(ctx context.Context, c *client, args []string) error {

@@ -18,7 +18,7 @@ import (
 // sshSuffix ends the host name under which SSH knows a workspace.
 const sshSuffix = ".patchbay"
 
-func (a *app) sshCommand() *cobra.Command {
+func sshCommand(a *app) *cobra.Command {
 	var stdio bool
 	cmd := a.command("ssh WORKSPACE [-- SSH-ARGUMENT...]", "Connect to a workspace with ssh", cobra.MinimumNArgs(1),
 		func(ctx context.Context, c *client, args []string) error {

@@ -94,7 +94,7 @@ func editSSHConfig(file string, present bool) error {
 	return textfile.Write(file, encoding.Encode([]byte(edited)), mode)
 }
 
-func (a *app) configSSHCommand() *cobra.Command {
+func configSSHCommand(a *app) *cobra.Command {
 	var file string
 	var remove, printOnly bool
 	cmd := &cobra.Command{
