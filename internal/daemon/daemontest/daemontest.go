@@ -22,6 +22,7 @@ import (
 	"github.com/patchbay/patchbay/internal/gateway"
 	"github.com/patchbay/patchbay/internal/gateway/catalog"
 	"github.com/patchbay/patchbay/internal/store"
+	"github.com/patchbay/patchbay/internal/store/storetest"
 	"github.com/patchbay/patchbay/internal/surface/api"
 	"github.com/patchbay/patchbay/internal/workspace/workspacetest"
 )
@@ -53,6 +54,7 @@ func Start(t testing.TB, configuration string, adjust ...func(*daemon.Options)) 
 	t.Helper()
 	d := &Daemon{Client: Client{T: t}, Options: daemon.Options{Home: daemon.Home(t.TempDir()), Listen: "127.0.0.1:0"}}
 	d.WriteConfig(configuration)
+	storetest.WriteEmpty(t, d.Options.Home.Path("patchbay.db"))
 	for _, f := range adjust {
 		f(&d.Options)
 	}

@@ -2,10 +2,12 @@
 package storetest
 
 import (
+	"context"
 	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -23,9 +25,41 @@ func Open(t testing.TB) *store.DB {
 	if server := os.Getenv(ServerVariable); server != "" {
 		return OpenPostgres(t, NewDatabase(t, server))
 	}
-	db, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "patchbay.db"))
+	path := filepath.Join(t.TempDir(), "patchbay.db")
+	WriteEmpty(t, path)
+	db, err := store.Open(t.Context(), path)
 	return closing(t, db, err)
 }
+
+// WriteEmpty writes a SQLite database that has today's schema and no data. Under the
+// race detector the migrations take longer than most tests, so they run only once.
+func WriteEmpty(t testing.TB, path string) {
+	t.Helper()
+	contents, err := emptyDatabase()
+	if err == nil {
+		err = os.WriteFile(path, contents, 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var emptyDatabase = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "storetest")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	path := filepath.Join(dir, "empty.db")
+	db, err := store.Open(context.Background(), path)
+	if err == nil {
+		err = db.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+})
 
 // OpenPostgres opens the database at a URL until the test ends.
 func OpenPostgres(t testing.TB, url string) *store.DB {
