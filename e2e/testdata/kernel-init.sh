@@ -7,7 +7,7 @@ if [ "${1:-}" != switched ]; then
 	/bin/busybox --install -s /bin
 	mkdir /new
 	mount -t tmpfs -o mode=755 root /new
-	cp -a /bin /etc /init /new/
+	cp -a /bin /etc /init /lib /lib64 /new/
 	exec switch_root /new /init switched
 fi
 
