@@ -14,6 +14,7 @@ import (
 	"github.com/patchbay/patchbay/internal/base/fault"
 	"github.com/patchbay/patchbay/internal/base/panics"
 	"github.com/patchbay/patchbay/internal/base/patch"
+	"github.com/patchbay/patchbay/internal/base/wake"
 	"github.com/patchbay/patchbay/internal/store"
 	"github.com/patchbay/patchbay/internal/workspace"
 )
@@ -54,18 +55,13 @@ func (t *Turn) readDiff(ctx context.Context) func(*store.ChatEdit) {
 	if t.chat.WorkspaceID == "" || shuttingDown(ctx) {
 		return func(*store.ChatEdit) {}
 	}
-	timeout := time.Minute
-	if ctx.Err() != nil {
-		// Somebody is waiting for the interrupt to finish.
-		ctx, timeout = context.WithoutCancel(ctx), shutdownGrace
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	reading, cancel := outlastInterrupt(ctx, time.Minute)
 	defer cancel()
 	var diff, earlier []byte
 	err := panics.Catch("reading a chat's diff", func() (err error) {
-		diff, err = t.service.Workspaces.Diff(ctx, t.chat, maxFileBytes)
+		diff, err = t.service.Workspaces.Diff(reading, t.chat, maxFileBytes)
 		if err == nil && len(diff) > 0 && t.chat.DiffIsOnlyCopy {
-			earlier, err = t.service.DB.ChatFileContent(ctx, t.chat.ID, diffFile)
+			earlier, err = t.service.DB.ChatFileContent(reading, t.chat.ID, diffFile)
 		}
 		return err
 	})
@@ -84,6 +80,22 @@ func (t *Turn) readDiff(ctx context.Context) func(*store.ChatEdit) {
 			e.Attach(diffFile, nil)
 			e.Changes, e.DiffIsStale = patch.Stats{}, false
 		}
+	}
+}
+
+// outlastInterrupt returns a context for the last work of a turn. An interrupt may come
+// before that work or during it, and leaves it only shutdownGrace, since somebody then waits.
+func outlastInterrupt(turn context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(turn), timeout)
+	stop := context.AfterFunc(turn, func() {
+		if !shuttingDown(turn) {
+			wake.Sleep(ctx, shutdownGrace)
+		}
+		cancel()
+	})
+	return ctx, func() {
+		stop()
+		cancel()
 	}
 }
 
