@@ -55,7 +55,7 @@ func TestAChatsWorkIsListedPushedAndStopped(t *testing.T) {
 	equal(t, []string{guest.Outcome, c.workspaceState()}, []string{chat.Stopped, workspace.Running})
 
 	d.API("POST /chats/"+c.ID+"/unarchive", "", nil)
-	c.send("hang")
+	c.send("say So far", "hang").awaitDraft()
 	status, _ := d.Do(http.MethodPost, api.Prefix+"/chats/"+c.ID+"/push", "{}")
 	equal(t, status, http.StatusConflict)
 	d.API("POST /chats/"+c.ID+"/archive", "", nil)

@@ -64,6 +64,15 @@ func (c *harnessChat) until(what string, holds func() bool) {
 	})
 }
 
+// awaitDraft waits until the agent has begun a reply.
+func (c *harnessChat) awaitDraft() {
+	for event := range c.d.Events(api.Prefix + "/chats/" + c.ID + "/stream") {
+		if event.Name == "delta" {
+			return
+		}
+	}
+}
+
 // finish waits for the turn to end, approving whatever a machine without a sandbox asks, and returns the transcript.
 func (c *harnessChat) finish() string {
 	c.d.T.Helper()
@@ -170,11 +179,7 @@ func TestTheModelProxyNeedsItsChatsToken(t *testing.T) {
 func TestHarnessQueueInterruptAndLimits(t *testing.T) {
 	d := startWithHarness(t, `"chats": {"maxSteps": 1}`)
 	c := newChat(d, chat.Draft{}, "say So far", "hang").send("say Queued.")
-	for event := range d.Events(api.Prefix + "/chats/" + c.ID + "/stream") {
-		if event.Name == "delta" {
-			break
-		}
-	}
+	c.awaitDraft()
 	d.API("POST /chats/"+c.ID+"/interrupt", "", nil)
 	contains(t, c.finish(), "assistant: So far\nnotice: The turn was interrupted. Queued")
 
